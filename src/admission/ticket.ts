@@ -1,0 +1,31 @@
+import type { RequestInfo } from '../kube/request-info.ts';
+import type { Refusal } from '../kube/status.ts';
+import type { Payer } from '../policy/tenant.ts';
+
+export interface Demand {
+  readonly payer: Payer;
+  readonly request: RequestInfo;
+  readonly bodyBytes: number;
+}
+
+/** Hears the verdict on a demand exactly once, possibly before `admit` returns, unless it settles first. */
+export interface Applicant {
+  seated(ticket: Ticket): void;
+  refused(refusal: Refusal): void;
+}
+
+/** `failed`: the API server gave no whole reply. `aborted`: the client left. */
+export type Outcome = 'completed' | 'failed' | 'aborted';
+
+/** One request's claim on the API server, from the queue to the last byte of its reply. */
+export interface Ticket {
+  readonly waitedMs: number;
+  /** The server's reply headers came. `isCompressed`: its body has a `Content-Encoding`. */
+  replyStarted(status: number, isCompressed: boolean): void;
+  /** Bytes of the reply came from the server, or crossed a tunnel either way. */
+  carried(bytes: number): void;
+  /** The reply stopped, or went on again, because of how slowly the client reads it. */
+  readerBlocked(isBlocked: boolean): void;
+  /** The one exit, in any phase. Settling twice is harmless. */
+  settle(outcome: Outcome): void;
+}
