@@ -1,0 +1,221 @@
+import { type ChildProcess, execFile } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { join } from 'node:path';
+import { Agent, request } from 'undici';
+import { type CertificatePair, issueCertificate, makeAuthority } from './certificates.ts';
+import { apiServerFlags, startDaemon, startEtcd } from './control-plane.ts';
+import { freePort } from './free-port.ts';
+import { type Credential, type Endpoint, kubeconfigText } from './kubeconfig.ts';
+import { locatePrograms } from './programs.ts';
+import { endProcess, Workspace } from './workspace.ts';
+
+export interface SandboxUser {
+  readonly name: string;
+  readonly groups?: readonly string[];
+  readonly token?: string;
+}
+
+export interface SandboxOptions {
+  /** Known by token, and allowed nothing until a role is bound. `admin` always exists. */
+  readonly users?: readonly SandboxUser[];
+  readonly serverFlags?: readonly string[];
+  /** Keep an audit log of every request, at level Metadata. */
+  readonly audit?: boolean;
+}
+
+export interface Reply {
+  readonly status: number;
+  readonly text: string;
+}
+
+export interface KubectlResult {
+  readonly status: number;
+  readonly stdout: string;
+  readonly stderr: string;
+}
+
+export interface KubectlOptions {
+  /** A path; the admin's by default. */
+  readonly kubeconfig?: string;
+  readonly input?: string;
+  readonly env?: NodeJS.ProcessEnv;
+}
+
+/** A real etcd and kube-apiserver on loopback. */
+export interface Sandbox {
+  readonly url: string;
+  /** PEM. It signs the serving pair and client certificates. */
+  readonly ca: string;
+  readonly caPath: string;
+  /** A pair for 127.0.0.1 and localhost, which proxies and webhooks may serve with too. */
+  readonly serving: CertificatePair & { readonly certPath: string; readonly keyPath: string };
+  /** The path of the kubeconfig of `admin`, a member of system:masters. */
+  readonly adminKubeconfig: string;
+  readonly auditLogPath: string | undefined;
+  readonly etcdPort: number;
+  /** Files and processes put here go when the sandbox does. */
+  readonly workspace: Workspace;
+  serverPid(): number | undefined;
+  programPath(name: string): string;
+  tokenOf(user: string): string;
+  /** Writes a kubeconfig and gives its path. A bare URL is checked against the sandbox's CA. */
+  kubeconfigFor(user: string | Credential, server?: string | Endpoint): string;
+  issueClientCertificate(user: {
+    name: string;
+    groups?: readonly string[];
+    notAfter?: Date;
+  }): Promise<CertificatePair>;
+  /** As `admin`. The body is sent as JSON; with PATCH, as a merge patch. */
+  request(method: string, path: string, body?: unknown): Promise<Reply>;
+  kubectl(args: readonly string[], options?: KubectlOptions): Promise<KubectlResult>;
+  killServer(signal?: NodeJS.Signals): Promise<void>;
+  freezeServer(): void;
+  thawServer(): void;
+  /** Kills the server if it runs, and starts it on the same port, with these flags added. */
+  restartServer(options?: { flags?: readonly string[]; etcdPort?: number }): Promise<void>;
+  stop(): Promise<void>;
+}
+
+const ADMIN: SandboxUser = { name: 'admin', groups: ['system:masters'] };
+const REQUEST_TIMEOUT_MS = 60_000;
+
+export async function startSandbox(options: SandboxOptions = {}): Promise<Sandbox> {
+  const programPath = await locatePrograms();
+  const workspace = new Workspace();
+  try {
+    const sandbox = await assemble(workspace, programPath, options);
+    await sandbox.restartServer();
+    return sandbox;
+  } catch (error) {
+    await workspace.close();
+    throw error;
+  }
+}
+
+async function assemble(
+  workspace: Workspace,
+  programPath: (name: string) => string,
+  options: SandboxOptions,
+): Promise<Sandbox> {
+  const etcdPort = await startEtcd(workspace, programPath('etcd'));
+  const port = await freePort();
+  const url = `https://127.0.0.1:${port}`;
+  const authority = await makeAuthority('evenkeel-sandbox');
+  const serving = await issueCertificate(authority, {
+    commonName: 'kube-apiserver',
+    hosts: ['127.0.0.1', 'localhost'],
+  });
+  const users = [ADMIN, ...(options.users ?? [])].map((user) => ({
+    ...user,
+    token: user.token ?? randomUUID(),
+  }));
+  const files = {
+    caPath: workspace.write('ca.crt', authority.cert),
+    certPath: workspace.write('serving.crt', serving.cert),
+    keyPath: workspace.write('serving.key', serving.key),
+    tokensPath: workspace.write('tokens.csv', users.map(tokenFileLine).join('')),
+    auditLogPath: options.audit ? join(workspace.directory, 'audit.log') : undefined,
+  };
+  const baseFlags = [...apiServerFlags(workspace, port, files), ...(options.serverFlags ?? [])];
+  const dispatcher = new Agent({ connect: { ca: authority.cert } });
+  let server: ChildProcess | undefined;
+
+  function tokenOf(name: string): string {
+    const user = users.find((candidate) => candidate.name === name);
+    if (!user) throw new Error(`The sandbox was started without the user ${name}.`);
+    return user.token;
+  }
+
+  function kubeconfigFor(user: string | Credential, target: string | Endpoint = url): string {
+    const text = kubeconfigText(
+      typeof target === 'string' ? { url: target, ca: authority.cert } : target,
+      typeof user === 'string' ? { token: tokenOf(user) } : user,
+    );
+    return workspace.write(`kubeconfig-${randomUUID().slice(0, 8)}`, text);
+  }
+
+  async function requestAsAdmin(method: string, path: string, body?: unknown): Promise<Reply> {
+    const reply = await request(url + path, {
+      dispatcher,
+      method,
+      headers: {
+        authorization: `Bearer ${tokenOf(ADMIN.name)}`,
+        'content-type': method === 'PATCH' ? 'application/merge-patch+json' : 'application/json',
+      },
+      body: body === undefined ? undefined : JSON.stringify(body),
+      signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS),
+    });
+    return { status: reply.statusCode, text: await reply.body.text() };
+  }
+
+  async function isReady(): Promise<boolean> {
+    // The server makes this namespace in the background, at times after it calls itself ready.
+    for (const path of ['/readyz', '/api/v1/namespaces/default']) {
+      if ((await requestAsAdmin('GET', path)).status !== 200) return false;
+    }
+    return true;
+  }
+
+  async function killServer(signal?: NodeJS.Signals): Promise<void> {
+    if (server) await endProcess(server, signal);
+  }
+
+  const adminKubeconfig = kubeconfigFor(ADMIN.name);
+  return {
+    url,
+    ca: authority.cert,
+    caPath: files.caPath,
+    serving: { ...serving, certPath: files.certPath, keyPath: files.keyPath },
+    adminKubeconfig,
+    auditLogPath: files.auditLogPath,
+    etcdPort,
+    workspace,
+    programPath,
+    tokenOf,
+    kubeconfigFor,
+    killServer,
+    request: requestAsAdmin,
+    serverPid: () => server?.pid,
+    freezeServer: () => void server?.kill('SIGSTOP'),
+    thawServer: () => void server?.kill('SIGCONT'),
+    issueClientCertificate: ({ name, groups, notAfter }) =>
+      issueCertificate(authority, { commonName: name, organizations: groups, notAfter }),
+    kubectl: (args, { kubeconfig = adminKubeconfig, input, env } = {}) =>
+      runToEnd(programPath('kubectl'), args, input, {
+        ...process.env,
+        KUBECONFIG: kubeconfig,
+        KUBECACHEDIR: join(workspace.directory, 'kubectl-cache'),
+        ...env,
+      }),
+    async restartServer({ flags = [], etcdPort: storePort = etcdPort } = {}) {
+      await killServer();
+      const allFlags = [...baseFlags, `--etcd-servers=http://127.0.0.1:${storePort}`, ...flags];
+      server = await startDaemon(workspace, programPath('kube-apiserver'), allFlags, isReady);
+    },
+    async stop() {
+      await dispatcher.destroy();
+      await workspace.close();
+    },
+  };
+}
+
+function tokenFileLine({ name, groups = [], token }: SandboxUser & { token: string }): string {
+  const fields = [token, name, `uid-${name}`, ...(groups.length > 0 ? [groups.join(',')] : [])];
+  return `${fields.map((field) => `"${field.replaceAll('"', '""')}"`).join(',')}\n`;
+}
+
+function runToEnd(
+  program: string,
+  args: readonly string[],
+  input: string | undefined,
+  env: NodeJS.ProcessEnv,
+): Promise<KubectlResult> {
+  const limits = { timeout: REQUEST_TIMEOUT_MS, maxBuffer: 64 * 2 ** 20 };
+  return new Promise((resolve) => {
+    const child = execFile(program, args, { env, ...limits }, (_error, stdout, stderr) =>
+      resolve({ status: child.exitCode ?? -1, stdout, stderr }),
+    );
+    // kubectl may exit without reading its input.
+    child.stdin?.on('error', () => undefined).end(input);
+  });
+}
