@@ -1,16 +1,11 @@
 import type { ChildProcess } from 'node:child_process';
 import { createInterface } from 'node:readline';
-import { fileURLToPath } from 'node:url';
 import { OperatorError } from '../../src/kube/operator-error.ts';
+import { builtPath } from './package-paths.ts';
 import { waitUntil } from './wait-until.ts';
 import { endProcess, type Workspace } from './workspace.ts';
 
-/** The built code's folder, whether this file runs from there or from its source. */
-export const BUILD_URL = new URL(
-  import.meta.url.endsWith('.ts') ? '../../dist/' : '../../',
-  import.meta.url,
-);
-export const EVENKEEL_PATH = fileURLToPath(new URL('src/cli/main.js', BUILD_URL));
+export const EVENKEEL_PATH = builtPath('src/cli/main.js');
 
 const KEPT_LOG_LINES = 5000;
 

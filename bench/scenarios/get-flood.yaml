@@ -1,0 +1,9 @@
+version: 1
+description: One tenant keeps 200 small GETs in flight beside a quiet one.
+tenants:
+  - name: noisy
+    loads:
+      - { name: flood, requests: get, identities: 50, inFlight: 200 }
+  - name: quiet
+    loads:
+      - { name: quiet, requests: get, perSecond: 50, quiet: true }

@@ -1,0 +1,6 @@
+version: 1
+description: One tenant alone keeps 200 LISTs of 3 MB in flight.
+tenants:
+  - name: alone
+    loads:
+      - { name: flood, requests: list, identities: 50, inFlight: 200 }

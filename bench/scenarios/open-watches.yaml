@@ -1,0 +1,12 @@
+version: 1
+description: Five tenants hold 5,000 silent watches open over HTTP/2.
+warmUp: 10s
+protocol: http2
+tenants:
+  - name: watcher
+    copies: 5
+    loads:
+      - { name: watches, requests: open-watch, identities: 10, inFlight: 1000 }
+  - name: quiet
+    loads:
+      - { name: quiet, requests: get, perSecond: 50, quiet: true }
