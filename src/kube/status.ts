@@ -4,6 +4,8 @@ export interface Refusal {
   readonly message: string;
   /** Makes client-go retry, writes included, so set it only where a retry is safe. */
   readonly retryAfterSeconds?: number;
+  /** The object that was refused. `kind` is the plural resource, as in the server's own 403. */
+  readonly details?: { readonly name?: string; readonly group?: string; readonly kind?: string };
 }
 
 const REASON_BY_CODE: Readonly<Record<number, string>> = {
@@ -23,7 +25,7 @@ const REASON_BY_CODE: Readonly<Record<number, string>> = {
 };
 
 /** The refusal as a Kubernetes `Status`, which every client knows how to show. */
-export function statusBody({ code, message, retryAfterSeconds }: Refusal): string {
+export function statusBody({ code, message, retryAfterSeconds, details }: Refusal): string {
   return JSON.stringify({
     kind: 'Status',
     apiVersion: 'v1',
@@ -31,7 +33,7 @@ export function statusBody({ code, message, retryAfterSeconds }: Refusal): strin
     status: 'Failure',
     message,
     reason: REASON_BY_CODE[code],
-    details: retryAfterSeconds === undefined ? undefined : { retryAfterSeconds },
+    details: retryAfterSeconds === undefined ? details : { ...details, retryAfterSeconds },
     code,
   });
 }
