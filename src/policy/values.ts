@@ -1,0 +1,122 @@
+// The building blocks of the schema. Every scalar arrives as text, or as null if it was left blank.
+import { closest, distance } from 'fastest-levenshtein';
+import { z } from 'zod';
+import { parseDurationMs } from '../kube/duration.ts';
+import { quote } from './fault.ts';
+import { isMapping } from './yaml-tree.ts';
+
+export const NOT_SUPPORTED = 'is not supported by this version of Evenkeel';
+
+/** Words a fault as what was wanted and what was found. */
+export function expected(wanted: string): (issue: { input?: unknown }) => string {
+  return ({ input }) => {
+    if (input === undefined) return `is missing; it must be ${wanted}`;
+    if (input === null) return `has no value; it must be ${wanted}`;
+    if (typeof input === 'string') return `must be ${wanted}, not ${quote(input)}`;
+    if (typeof input === 'number') return `must be ${wanted}, not ${input}`;
+    return `must be ${wanted}, not ${Array.isArray(input) ? 'a list' : 'a mapping'}`;
+  };
+}
+
+/** A scalar that `read` makes sense of, or returns undefined for. */
+export function scalar<T>(wanted: string, read: (text: string) => T | undefined): z.ZodType<T> {
+  const error = expected(wanted);
+  return z.string({ error }).transform((input, context) => {
+    const value = read(input);
+    if (value !== undefined) return value;
+    context.issues.push({ code: 'custom', input, message: error({ input }) });
+    return z.NEVER;
+  });
+}
+
+export function text(wanted: string, pattern: RegExp): z.ZodType<string> {
+  return scalar(wanted, (input) => (pattern.test(input) ? input : undefined));
+}
+
+/** Refuses `010` and `1.000`, which mean different numbers to different readers. */
+export function readWholeNumber(input: string, min: number, max: number): number | undefined {
+  const value = /^\+?(?:0|[1-9]\d*)(?:\.00?)?$/.test(input.trim()) ? Number(input) : NaN;
+  return value >= min && value <= max ? value : undefined;
+}
+
+export function wholeNumber(min: number, max: number): z.ZodType<number> {
+  return scalar(`a whole number from ${min} to ${max}`, (input) =>
+    readWholeNumber(input, min, max),
+  );
+}
+
+export function durationMs(maxSeconds: number): z.ZodType<number> {
+  return scalar(`a duration from 1ms to ${maxSeconds}s with its unit, such as 15s`, (input) => {
+    const ms = parseDurationMs(input.replaceAll(' ', '')) ?? 0;
+    return ms >= 1 && ms <= maxSeconds * 1000 ? ms : undefined;
+  });
+}
+
+/** Takes the spellings of YAML 1.1 too, as Kubernetes does. */
+export const flag = scalar('true or false', (input) => {
+  if (/^(?:true|yes|on)$/i.test(input)) return true;
+  return /^(?:false|no|off)$/i.test(input) ? false : undefined;
+});
+
+/** One of `words`, typed in any case. */
+export function oneOf<const Word extends string>(words: readonly Word[]): z.ZodType<Word> {
+  const wanted = new Intl.ListFormat('en-GB', { type: 'disjunction' }).format(words);
+  return scalar(wanted, (input) =>
+    words.find((word) => word.toLowerCase() === input.toLowerCase()),
+  );
+}
+
+/** A list. Left blank, as when its last item is commented out, it is empty. */
+export function list<T>(item: z.ZodType<T>): z.ZodType<T[]> {
+  return z.preprocess(
+    (input) => (input === null ? [] : input),
+    z.array(item, { error: expected('a list') }),
+  );
+}
+
+type Mapping<Shape extends z.ZodRawShape> = z.output<z.ZodObject<Shape>>;
+
+/** A mapping with the keys of `shape` and no others. Left blank, it is empty. */
+export function mapping<Shape extends z.ZodRawShape>(
+  shape: Shape,
+  unsupportedKeys: readonly string[] = [],
+): z.ZodType<Mapping<Shape>> {
+  const keys = Object.keys(shape);
+  const known = z.object(shape, { error: expected(`a mapping with the keys ${keys.join(', ')}`) });
+  return z.unknown().transform((input, context) => {
+    for (const key of isMapping(input) ? Object.keys(input) : []) {
+      if (keys.includes(key)) continue;
+      const message = unsupportedKeys.includes(key)
+        ? `${NOT_SUPPORTED}; remove it`
+        : unknownKey(key, keys);
+      context.issues.push({ code: 'custom', input, path: [key], message });
+    }
+    return parseWithin(context, known, input === null ? {} : input);
+  });
+}
+
+/** Applies `schema` inside a transform, whose faults its faults become. */
+export function parseWithin<T>(
+  context: z.RefinementCtx,
+  schema: z.ZodType<T>,
+  input: unknown,
+  at: readonly PropertyKey[] = [],
+): T {
+  const result = schema.safeParse(input);
+  if (result.success) return result.data;
+  for (const { path, message } of result.error.issues) {
+    context.issues.push({ code: 'custom', input, path: [...at, ...path], message });
+  }
+  return z.NEVER;
+}
+
+function unknownKey(key: string, keys: readonly string[]): string {
+  if (/^\w+:\S/.test(key)) return 'is not a known key; put a space after the colon';
+  const typed = key.slice(0, 64).toLowerCase();
+  const lowered = keys.map((known) => known.toLowerCase());
+  const nearest = closest(typed, lowered);
+  const suggestion = keys[lowered.indexOf(nearest)] ?? nearest;
+  return distance(typed, nearest) <= Math.max(2, nearest.length / 3)
+    ? `is not a known key; did you mean "${suggestion}"?`
+    : `is not a known key; the nearest is "${suggestion}" (the keys here are ${keys.join(', ')})`;
+}
