@@ -1,0 +1,254 @@
+import type { Readable } from 'node:stream';
+import { text as readText } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Labels } from '../kube/label-selector.ts';
+import type { Log } from '../telemetry/log.ts';
+import type { ApiClient } from './api-client.ts';
+
+/** Keeps something in step with its source until stopped. It outlives every fault of the source. */
+export interface Follower {
+  /** Resolves once there is data to act on. Never rejects. */
+  readonly ready: Promise<void>;
+  /** When the source last answered, as a Unix time. Undefined until it has. */
+  readonly lastHeardMs: number | undefined;
+  stop(): void;
+}
+
+export interface KubeObject {
+  readonly metadata: {
+    readonly name: string;
+    readonly uid: string;
+    readonly resourceVersion: string;
+    readonly labels?: Labels;
+  };
+}
+
+export interface Collection<T extends KubeObject> {
+  /** For the log, such as "namespaces". */
+  readonly description: string;
+  readonly path: string;
+  readonly fieldSelector?: string;
+  readonly metadataOnly?: boolean;
+  /** These are all the objects now; forget any others. */
+  listed(objects: readonly T[]): void;
+  changed(object: T): void;
+  deleted(object: T): void;
+}
+
+export interface Timing {
+  /** A watch is renewed after one to one and a half times this, which shows a dead connection up. */
+  readonly watchSeconds: number;
+  /** How long past its end a watch may stay open before it is given up for dead. */
+  readonly graceMs: number;
+  readonly firstRetryMs: number;
+  readonly longestRetryMs: number;
+}
+
+const TIMING: Timing = { watchSeconds: 10, graceMs: 5000, firstRetryMs: 200, longestRetryMs: 3000 };
+const PAGE_SIZE = 1000;
+const PAGE_TIMEOUT_MS = 20_000;
+/** A watch that ends sooner counts as a failure, so that no way of ending makes a tight loop. */
+const SHORTEST_GOOD_WATCH_MS = 1000;
+
+interface Status {
+  readonly code?: number;
+  readonly message?: string;
+}
+
+type WatchEvent<T> =
+  | { readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; readonly object: T }
+  | { readonly type: 'ERROR'; readonly object: Status };
+
+interface Page<T> {
+  readonly metadata: { readonly resourceVersion: string; readonly continue?: string };
+  readonly items: readonly T[] | null;
+}
+
+class ServerRefusal extends Error {
+  readonly code: number;
+
+  constructor(code: number, message: string | undefined) {
+    super(`the API server answered ${code}${message ? `: ${message}` : ''}`);
+    this.code = code;
+  }
+}
+
+/**
+ * Lists a collection, then watches it. After any failure it lists again rather than resume: a server
+ * restored from a backup would accept a version from its future, and then say nothing.
+ */
+export class ListWatch<T extends KubeObject> {
+  lastHeardMs: number | undefined;
+  readonly #api: Pick<ApiClient, 'request' | 'stream'>;
+  readonly #collection: Collection<T>;
+  readonly #log: Log;
+  readonly #timing: Timing;
+  #interrupt = new AbortController();
+  #isStopped = false;
+  #failures = 0;
+  #reportedFailure: string | undefined;
+
+  constructor(
+    api: Pick<ApiClient, 'request' | 'stream'>,
+    collection: Collection<T>,
+    log: Log,
+    timing = TIMING,
+  ) {
+    this.#api = api;
+    this.#collection = collection;
+    this.#log = log;
+    this.#timing = timing;
+    void this.#run();
+  }
+
+  stop(): void {
+    this.#isStopped = true;
+    this.#interrupt.abort();
+  }
+
+  async #run(): Promise<void> {
+    let version: string | undefined;
+    while (!this.#isStopped) {
+      try {
+        version = await (version === undefined ? this.#list() : this.#watch(version));
+      } catch (error) {
+        version = undefined;
+        await this.#backOff(error);
+      }
+    }
+  }
+
+  async #list(): Promise<string> {
+    const objects: T[] = [];
+    let page: Page<T> | undefined;
+    do {
+      const { status, text } = await this.#api.request({
+        method: 'GET',
+        path: this.#pathWith({ limit: String(PAGE_SIZE), continue: page?.metadata.continue }),
+        accept: this.#accept('PartialObjectMetadataList'),
+        timeoutMs: PAGE_TIMEOUT_MS,
+      });
+      if (this.#isStopped) return '';
+      if (status !== 200) throw new ServerRefusal(status, messageIn(text));
+      page = JSON.parse(text) as Page<T>;
+      objects.push(...(page.items ?? []));
+    } while (page.metadata.continue);
+
+    this.lastHeardMs = Date.now();
+    this.#collection.listed(objects);
+    return page.metadata.resourceVersion;
+  }
+
+  /** Returns the version to resume from, once the server has ended the watch in good order. */
+  async #watch(fromVersion: string): Promise<string> {
+    const seconds = Math.round(this.#timing.watchSeconds * (1 + Math.random() / 2));
+    const startedMs = performance.now();
+    const interrupt = (this.#interrupt = new AbortController());
+    const deadline = setTimeout(
+      () => interrupt.abort(new Error('the watch fell silent')),
+      seconds * 1000 + this.#timing.graceMs,
+    );
+    let version = fromVersion;
+    try {
+      const { status, body } = await this.#api.stream({
+        path: this.#pathWith({
+          watch: 'true',
+          resourceVersion: version,
+          allowWatchBookmarks: 'true',
+          timeoutSeconds: String(seconds),
+        }),
+        accept: this.#accept('PartialObjectMetadata'),
+        signal: interrupt.signal,
+      });
+      if (status !== 200) throw new ServerRefusal(status, messageIn(await readText(body)));
+      for await (const line of linesOf(body))
+        version = this.#apply(JSON.parse(line) as WatchEvent<T>);
+    } finally {
+      clearTimeout(deadline);
+    }
+
+    if (performance.now() - startedMs < SHORTEST_GOOD_WATCH_MS)
+      throw new Error('the watch ended at once');
+    this.#noteHealthy();
+    return version;
+  }
+
+  #apply(event: WatchEvent<T>): string {
+    if (event.type === 'ERROR')
+      throw new ServerRefusal(event.object.code ?? 500, event.object.message);
+    const { resourceVersion } = event.object.metadata;
+    this.lastHeardMs = Date.now();
+    if (event.type === 'DELETED') this.#collection.deleted(event.object);
+    else if (event.type !== 'BOOKMARK') this.#collection.changed(event.object);
+    return resourceVersion;
+  }
+
+  #noteHealthy(): void {
+    this.lastHeardMs = Date.now();
+    this.#failures = 0;
+    if (this.#reportedFailure === undefined) return;
+    this.#reportedFailure = undefined;
+    this.#log.info(`following ${this.#collection.description} again`);
+  }
+
+  async #backOff(error: unknown): Promise<void> {
+    if (this.#isStopped) return;
+    this.#report(error);
+    const { firstRetryMs, longestRetryMs } = this.#timing;
+    const ceilingMs = Math.min(longestRetryMs, firstRetryMs * 2 ** this.#failures++);
+    const { signal } = (this.#interrupt = new AbortController());
+    await sleep((ceilingMs * (1 + Math.random())) / 2, undefined, { signal }).catch(
+      () => undefined,
+    );
+  }
+
+  /** Says each kind of trouble once, however long it lasts. */
+  #report(error: unknown): void {
+    const code = error instanceof ServerRefusal ? error.code : undefined;
+    // One expired version is routine.
+    if (code === 410 && this.#failures === 0) return;
+    const { description } = this.#collection;
+    let advice = 'check that the API server is up and that the kubeconfig points at it';
+    if (code === 401) advice = "renew the proxy's credential";
+    if (code === 403) advice = `allow the proxy's user to list and watch ${description}`;
+    if (advice === this.#reportedFailure) return;
+    this.#reportedFailure = advice;
+    const cause = error instanceof Error ? error.message : String(error);
+    this.#log.warn({ cause }, `cannot follow ${description}, and will keep trying; ${advice}`);
+  }
+
+  #pathWith(parameters: Record<string, string | undefined>): string {
+    const { path, fieldSelector } = this.#collection;
+    const query = new URLSearchParams();
+    for (const [key, value] of Object.entries({ fieldSelector, ...parameters })) {
+      if (value !== undefined) query.set(key, value);
+    }
+    return `${path}?${query.toString()}`;
+  }
+
+  #accept(metadataKind: string): string | undefined {
+    return this.#collection.metadataOnly
+      ? `application/json;as=${metadataKind};g=meta.k8s.io;v=v1`
+      : undefined;
+  }
+}
+
+function messageIn(statusText: string): string | undefined {
+  try {
+    return (JSON.parse(statusText) as Status).message;
+  } catch {
+    return undefined;
+  }
+}
+
+async function* linesOf(body: Readable): AsyncGenerator<string> {
+  const decoder = new TextDecoder();
+  let partial = '';
+  for await (const chunk of body) {
+    const [first = '', ...others] = decoder.decode(chunk as Buffer, { stream: true }).split('\n');
+    const lines = [partial + first, ...others];
+    partial = lines.pop() ?? '';
+    yield* lines.filter((line) => line !== '');
+  }
+  if (partial !== '') throw new Error('the watch was cut in the middle of an event');
+}

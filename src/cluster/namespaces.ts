@@ -1,0 +1,40 @@
+import type { Labels } from '../kube/label-selector.ts';
+import type { Log } from '../telemetry/log.ts';
+import type { ApiClient } from './api-client.ts';
+import { ListWatch, type Follower, type KubeObject } from './list-watch.ts';
+
+export interface NamespaceListener {
+  replaceNamespaces(namespaces: ReadonlyMap<string, Labels>): void;
+  setNamespace(name: string, labels: Labels): void;
+  deleteNamespace(name: string): void;
+}
+
+/** Follows the names and labels of the cluster's namespaces. It is ready after the first list. */
+export function followNamespaces(api: ApiClient, listener: NamespaceListener, log: Log): Follower {
+  let becomeReady: () => void;
+  const ready = new Promise<void>((resolve) => (becomeReady = resolve));
+  const watch = new ListWatch<KubeObject>(
+    api,
+    {
+      description: 'namespaces',
+      path: '/api/v1/namespaces',
+      metadataOnly: true,
+      listed(namespaces) {
+        listener.replaceNamespaces(
+          new Map(namespaces.map(({ metadata }) => [metadata.name, metadata.labels ?? {}])),
+        );
+        becomeReady();
+      },
+      changed: ({ metadata }) => listener.setNamespace(metadata.name, metadata.labels ?? {}),
+      deleted: ({ metadata }) => listener.deleteNamespace(metadata.name),
+    },
+    log,
+  );
+  return {
+    ready,
+    get lastHeardMs() {
+      return watch.lastHeardMs;
+    },
+    stop: () => watch.stop(),
+  };
+}
