@@ -1,0 +1,97 @@
+import type { Claim, Job, JobKind } from './claim.ts';
+import { Competitor, FairOrder } from './fair-order.ts';
+import { Lane } from './lane.ts';
+import { dealHand } from './shuffle-shard.ts';
+import { Usage } from './usage.ts';
+
+export interface Terms {
+  readonly shares: number;
+  readonly exempt: boolean;
+  readonly queues: number;
+  readonly handSize: number;
+  readonly maxQueued: number;
+}
+
+const LANE_OF_KIND: Readonly<Record<JobKind, number>> = { read: 0, write: 1, heavy: 2 };
+const LANES_PER_QUEUE = 3;
+/** Just enough that a lane which was idle goes before the busy ones. */
+const LANE_CREDIT_SEAT_MS = 50;
+
+/** One tenant's standing, and the shuffle-sharded queues in which its flows wait. */
+export class Account extends Competitor {
+  queued = 0;
+  lightQueued = 0;
+  /** Seats held now, on headroom or exempt too, but not parked ones. */
+  seats = 0;
+  usedSeatMs = 0;
+  headroomJobs = 0;
+  parkedSeats = 0;
+  /** Seats, parked or not, of the jobs in the server that have stalled or tend to. */
+  stallingSeats = 0;
+  readonly lightUsage = new Usage();
+  readonly headroomUsage = new Usage();
+  /** The usage of the lane from which a typical light job starts. */
+  typicalLaneSeats = 0;
+  readonly order = new FairOrder<Lane>();
+  /** Holds the jobs that tend to stall while too many of their like are in the server. */
+  readonly siding = new Lane();
+  private readonly lanes: (Lane | undefined)[] = [];
+
+  constructor(public terms: Terms) {
+    super();
+    this.weight = terms.shares;
+  }
+
+  /** The lane in the flow's hand with the least waiting work; of equals, the least served. */
+  laneFor(job: Job, salt: number): Lane {
+    let best: Lane | undefined;
+    for (const queue of dealHand(job.flow, salt, this.terms.queues, this.terms.handSize)) {
+      const lane = (this.lanes[queue * LANES_PER_QUEUE + LANE_OF_KIND[job.kind]] ??= new Lane());
+      if (
+        best === undefined ||
+        (lane.waitingSeatMs - best.waitingSeatMs || lane.tag - best.tag) < 0
+      )
+        best = lane;
+    }
+    if (best === undefined) throw new RangeError('a hand holds at least one queue');
+    this.order.catchUp(best, LANE_CREDIT_SEAT_MS);
+    return best;
+  }
+
+  enqueue(claim: Claim, lane: Lane): void {
+    lane.append(claim);
+    this.queued++;
+    if (claim.job.kind !== 'heavy') this.lightQueued++;
+    if (lane !== this.siding) this.order.join(lane, LANE_CREDIT_SEAT_MS);
+  }
+
+  dequeue(claim: Claim): void {
+    const { lane } = claim;
+    if (lane === undefined) return;
+    lane.unlink(claim);
+    this.queued--;
+    if (claim.job.kind !== 'heavy') this.lightQueued--;
+    if (lane.length === 0) this.order.leave(lane);
+  }
+
+  /** Lets the siding compete with the other lanes, or takes it out of their order. */
+  openSiding(isOpen: boolean): void {
+    if (isOpen && this.siding.length > 0) this.order.join(this.siding, LANE_CREDIT_SEAT_MS);
+    else this.order.leave(this.siding);
+  }
+
+  fullestLane(): Lane {
+    let fullest = this.siding;
+    for (const lane of this.order.waiting) if (lane.length > fullest.length) fullest = lane;
+    return fullest;
+  }
+
+  waitingClaims(): Claim[] {
+    const claims: Claim[] = [];
+    const { waiting } = this.order;
+    for (const lane of this.siding.position < 0 ? [...waiting, this.siding] : waiting) {
+      for (let claim = lane.head; claim !== undefined; claim = claim.next) claims.push(claim);
+    }
+    return claims;
+  }
+}

@@ -1,0 +1,52 @@
+import type { Account } from './account.ts';
+import type { Lane } from './lane.ts';
+
+/** Each kind waits in lanes of its own. Reads and writes are light: they may use headroom. */
+export type JobKind = 'read' | 'write' | 'heavy';
+
+export type ShedReason = 'queue-full' | 'proxy-full' | 'time-out';
+
+/** A request, as far as the scheduler cares. */
+export interface Job {
+  readonly flow: string;
+  readonly kind: JobKind;
+  readonly mayUseHeadroom: boolean;
+  readonly deadlineMs: number;
+  /** The three estimates are read again when the job starts, as they may improve while it waits. */
+  readonly width: number;
+  readonly expectedMs: number;
+  /** Requests like this one have had to be parked lately. */
+  readonly tendsToStall: boolean;
+  started(nowMs: number): void;
+  shed(reason: ShedReason): void;
+}
+
+/**
+ * `seated` counts against the limit and `headroom` sits above it. `unseated` is an exempt or a
+ * parked job: in the server, but in nobody's way.
+ */
+export type Place = 'new' | 'waiting' | 'seated' | 'headroom' | 'unseated' | 'done';
+
+/** The scheduler's record of one job. Only the scheduler writes to it. */
+export class Claim {
+  place: Place = 'new';
+  lane: Lane | undefined;
+  previous: Claim | undefined;
+  next: Claim | undefined;
+  /** What it adds to its lane's waiting work. */
+  waitingSeatMs = 0;
+  seats = 0;
+  /** What it adds to its tenant's stalling seats. */
+  stallingSeats = 0;
+  isParked = false;
+  startedOnHeadroom = false;
+  isPaying = true;
+  usedSeatMs = 0;
+  usedUntilMs = 0;
+  chargedSeatMs = 0;
+
+  constructor(
+    readonly account: Account,
+    readonly job: Job,
+  ) {}
+}

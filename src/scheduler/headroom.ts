@@ -1,0 +1,43 @@
+import type { Account } from './account.ts';
+import type { Claim } from './claim.ts';
+
+/** A sparse tenant needs several seats, or its own requests queue behind each other. */
+const MAX_JOBS_PER_TENANT = 8;
+const MAX_JOBS = 64;
+/** The part of its share below which a tenant is sparse. */
+const SPARSE_PART_OF_SHARE = 0.5;
+/** The part of a typical lane's usage below which a flow is sparse among its tenant's others. */
+const SPARSE_PART_OF_TYPICAL_LANE = 0.25;
+
+/** The seats above the limit, on which the light jobs of sparse tenants and flows start at once. */
+export class Headroom {
+  private jobs = 0;
+
+  /** `shareSeats` is what the tenant would get if it competed with those that wait. */
+  isTenantSparse(account: Account, shareSeats: number, nowMs: number): boolean {
+    return account.lightUsage.seats(nowMs) < shareSeats * SPARSE_PART_OF_SHARE;
+  }
+
+  /** Sparse flows draw on one budget, their tenant's, so a thousand identities gain nothing. */
+  isFlowSparse({ account, lane }: Claim, shareSeats: number, nowMs: number): boolean {
+    return (
+      lane?.length === 0 &&
+      lane.usage.seats(nowMs) < account.typicalLaneSeats * SPARSE_PART_OF_TYPICAL_LANE &&
+      account.headroomUsage.seats(nowMs) < shareSeats * SPARSE_PART_OF_SHARE
+    );
+  }
+
+  hasRoomFor(account: Account): boolean {
+    return this.jobs < MAX_JOBS && account.headroomJobs < MAX_JOBS_PER_TENANT;
+  }
+
+  take(account: Account): void {
+    this.jobs++;
+    account.headroomJobs++;
+  }
+
+  free(account: Account): void {
+    this.jobs--;
+    account.headroomJobs--;
+  }
+}
