@@ -1,6 +1,6 @@
 import type { RequestInfo } from '../kube/request-info.ts';
-import type { Refusal } from '../kube/status.ts';
 import type { Payer } from '../policy/tenant.ts';
+import type { Throttled } from './refusals.ts';
 
 export interface Demand {
   readonly payer: Payer;
@@ -11,7 +11,7 @@ export interface Demand {
 /** Hears the verdict on a demand exactly once, possibly before `admit` returns, unless it settles first. */
 export interface Applicant {
   seated(ticket: Ticket): void;
-  refused(refusal: Refusal): void;
+  refused(refusal: Throttled): void;
 }
 
 /** `failed`: the API server gave no whole reply. `aborted`: the client left. */

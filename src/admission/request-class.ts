@@ -1,0 +1,60 @@
+import type { RequestInfo } from '../kube/request-info.ts';
+
+export const HEAVY_WIDTH = 8;
+const BYTES_PER_SEAT = 128 * 1024;
+/** A collection that keeps the server busy is wide even if a selector leaves its reply small. */
+const WORK_MS_PER_SEAT = 20;
+/** How far one reply moves an estimate. */
+const LEARNING_RATE = 0.2;
+
+export function widthOfBytes(bytes: number): number {
+  return Math.min(HEAVY_WIDTH, 1 + Math.floor(bytes / BYTES_PER_SEAT));
+}
+
+/** What one good reply shows. */
+export interface Lesson {
+  readonly heldMs: number;
+  readonly firstByteMs: number;
+  readonly bytes: number;
+  /** The part of `firstByteMs` that the server's general slowness does not explain. */
+  readonly workMs: number;
+  readonly startedNearIdle: boolean;
+}
+
+/** What has been learnt about requests of one shape. */
+export class RequestClass {
+  isKnown = false;
+  width: number;
+  heldMs: number;
+  bytes = 0;
+  /** The time to the first byte when nothing is in the way. */
+  calmFirstByteMs = Infinity;
+  tendsToStall = false;
+  private workMs = 0;
+
+  /** An unknown collection is heavy. */
+  constructor(private readonly isCollection: boolean) {
+    this.width = isCollection ? HEAVY_WIDTH : 1;
+    this.heldMs = isCollection ? 100 : 5;
+  }
+
+  learn({ heldMs, firstByteMs, bytes, workMs, startedNearIdle }: Lesson): void {
+    const rate = this.isKnown ? LEARNING_RATE : 1;
+    this.isKnown = true;
+    this.heldMs += (heldMs - this.heldMs) * rate;
+    this.workMs += (workMs - this.workMs) * rate;
+    // Growth counts at once, so that small replies cannot pave the way for a flood of huge ones.
+    this.bytes = Math.max(bytes, this.bytes + (bytes - this.bytes) * rate);
+    // Only an idle server may raise it, or it would drift up under a long overload.
+    if (firstByteMs < this.calmFirstByteMs) this.calmFirstByteMs = firstByteMs;
+    else if (startedNearIdle) this.calmFirstByteMs += (firstByteMs - this.calmFirstByteMs) * rate;
+    const workWidth = this.isCollection ? Math.floor(this.workMs / WORK_MS_PER_SEAT) + 1 : 1;
+    this.width = Math.min(HEAVY_WIDTH, Math.max(widthOfBytes(this.bytes), workWidth));
+  }
+}
+
+/** Whether the request reads or removes many objects at once. */
+export function isCollection({ listOptions, lifetime, name }: RequestInfo): boolean {
+  if (listOptions === undefined || name !== '') return false;
+  return lifetime !== 'watch' || listOptions.sendsInitialEvents;
+}
