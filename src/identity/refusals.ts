@@ -1,0 +1,39 @@
+import type { Refusal } from '../kube/status.ts';
+
+const AWKWARD = 'is empty, starts or ends with a space, or holds a control character';
+
+export function unauthorized(explanation: string): Refusal {
+  return { code: 401, message: `Unauthorized: ${explanation}` };
+}
+
+export const BAD_TOKEN = unauthorized(
+  'the API server does not accept this token; log in again or get a new one',
+);
+
+export const MALFORMED_SUBPROTOCOL = unauthorized(
+  'offer one token in Sec-WebSocket-Protocol, in base64url without padding, and one other subprotocol beside it',
+);
+
+export const UNKNOWN_AUTHORITY = unauthorized(
+  "the client certificate is not signed by a CA that Evenkeel trusts; get a new one, or ask Evenkeel's operator to add its CA to --client-ca-file",
+);
+
+export const AWKWARD_SUBJECT = unauthorized(
+  `the client certificate names no user, or a name in it ${AWKWARD}; get a new one`,
+);
+
+export const AWKWARD_IMPERSONATION: Refusal = {
+  code: 400,
+  message: `a name to impersonate ${AWKWARD}; correct it`,
+};
+
+export function certificateExpired(epochMs: number): Refusal {
+  const time = new Date(epochMs).toISOString();
+  return unauthorized(`the client certificate or its CA expired at ${time}; get a new one`);
+}
+
+export function badCertificate(openSslCode: string): Refusal {
+  return unauthorized(
+    `the client certificate was not valid when this connection was made (${openSslCode}); connect again, or get a new one`,
+  );
+}
