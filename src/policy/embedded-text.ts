@@ -7,12 +7,16 @@ const DOUBLE_QUOTED_TOKEN = /\\(?:x\w{2}|u\w{4}|U\w{8}|[^])|\S/g;
 const BLANK_ESCAPE = /^\\[\stnvfr_LP]/;
 
 /**
- * Maps offsets in a scalar's value to offsets in the YAML that holds it. Indentation, folding and
+ * Maps offsets in a scalar's `value` to offsets in the YAML that holds it. Indentation, folding and
  * escapes change the white space, so the two are aligned by counting the characters that are not.
  */
-export function offsetMapper(yaml: string, scalar: Scalar.Parsed): (offset: number) => number {
+export function offsetMapper(
+  yaml: string,
+  scalar: Scalar.Parsed,
+  value: string,
+): (offset: number) => number {
   const written = inkOffsetsOfScalar(yaml, scalar);
-  const read = Array.from(scalar.source.matchAll(INK), (match) => match.index);
+  const read = Array.from(value.matchAll(INK), (match) => match.index);
   return (offset) =>
     written[read.findIndex((inkOffset) => inkOffset >= offset)] ??
     written.at(-1) ??

@@ -2,12 +2,13 @@
 import { z } from 'zod';
 import { LABEL_OPERATORS, type LabelSelector } from '../kube/label-selector.ts';
 import type { Subject } from './policy.ts';
-import { expected, list, mapping, oneOf, parseWithin, text } from './values.ts';
-import { isMapping } from './yaml-tree.ts';
+import { blankAs, expected, list, mapping, oneOf, text } from './values.ts';
 
 const LABEL_NAME = '[A-Za-z0-9](?:[\\w.-]{0,61}[A-Za-z0-9])?';
 const LABEL_NAME_RULE =
   'up to 63 letters, digits, "-", "_" or ".", with a letter or digit at each end';
+const LABEL_KEY = new RegExp(`^(?:[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?/)?${LABEL_NAME}$`);
+const LABEL_KEY_RULE = 'a label key, such as owner or example.com/owner';
 const SERVICE_ACCOUNT_NAME = /^[a-z0-9*.-]{1,253}$/;
 
 /** Safe in a header and in a metric's label. */
@@ -18,13 +19,22 @@ export const namespacePattern = text(
   /^(?!-)[a-z0-9*-]{1,63}(?<!-)$/,
 );
 
+/** Refuses what looks right on the screen and would silently match nobody. */
+const subjectName = text('a name of 1 to 1024 characters', /^[^]{1,1024}$/)
+  .refine(
+    (name) => !name.includes('\ufffd'),
+    'has a byte that is not UTF-8; save the file as UTF-8',
+  )
+  .refine(
+    (name) => !/[\p{Cc}\u200b\ufeff]/u.test(name),
+    'has an invisible character; type it again',
+  )
+  .refine((name) => name === name.trim(), 'starts or ends with a space; remove it')
+  .refine((name) => !/^[“”‘’]|[“”‘’]$/.test(name), 'is in curly quotes; use straight ones');
+
 export const subject: z.ZodType<Subject> = mapping({
   kind: oneOf(['User', 'Group', 'ServiceAccount']),
-  // Curly quotes at an end are a word processor's work, and YAML takes them as part of the name.
-  name: text(
-    'a name with no space or curly quote at either end, and no invisible character',
-    /^(?![\s“”‘’])[^\p{Cc}\u200b\ufeff]{1,1024}(?<![\s“”‘’])$/u,
-  ),
+  name: subjectName,
   namespace: z.preprocess((input) => input || undefined, namespacePattern.optional()).optional(),
   apiGroup: text(
     'rbac.authorization.k8s.io or empty',
@@ -49,28 +59,22 @@ export const subject: z.ZodType<Subject> = mapping({
   return { kind, namespace, name };
 });
 
-const labelKey = text(
-  'a label key, such as owner or example.com/owner',
-  new RegExp(`^(?:[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?/)?${LABEL_NAME}$`),
-);
 const labelValue = text(`a label value of ${LABEL_NAME_RULE}`, new RegExp(`^(?:${LABEL_NAME})?$`));
 
-const matchLabels = z.unknown().transform((input, context): LabelSelector => {
-  if (input === null) return [];
-  if (!isMapping(input)) {
-    const message = expected('a mapping of label keys to values')({ input });
-    context.issues.push({ code: 'custom', input, message });
-    return z.NEVER;
-  }
-  return Object.entries(input).map(([key, value]) => ({
-    key: parseWithin(context, labelKey, key, [key]),
-    operator: 'In',
-    values: [parseWithin(context, labelValue, value, [key])],
-  }));
-});
+const matchLabels = blankAs(
+  {},
+  z.record(z.string().regex(LABEL_KEY), labelValue, {
+    error: (issue) =>
+      issue.code === 'invalid_key'
+        ? `is not ${LABEL_KEY_RULE}`
+        : expected('a mapping of label keys to values')(issue),
+  }),
+).transform((labels): LabelSelector =>
+  Object.entries(labels).map(([key, value]) => ({ key, operator: 'In', values: [value] })),
+);
 
 const matchExpression = mapping({
-  key: labelKey,
+  key: text(LABEL_KEY_RULE, LABEL_KEY),
   operator: oneOf(LABEL_OPERATORS),
   values: list(labelValue).optional(),
 }).transform(({ key, operator, values = [] }, context) => {
@@ -91,7 +95,4 @@ const selector = mapping({
 ]);
 
 /** As in Kubernetes, a blank selector matches nothing and `{}` matches everything. */
-export const namespaceSelector: z.ZodType<LabelSelector | undefined> = z.preprocess(
-  (input) => input ?? undefined,
-  selector.optional(),
-);
+export const namespaceSelector = blankAs(undefined, selector.optional());

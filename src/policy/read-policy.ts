@@ -1,10 +1,11 @@
-import { isScalar, parseAllDocuments, type YAMLError } from 'yaml';
+import { isScalar } from 'yaml';
 import { decodeText } from './decode-text.ts';
 import { offsetMapper } from './embedded-text.ts';
-import { printable, quote, type Fault } from './fault.ts';
+import { quote, type Fault } from './fault.ts';
+import { parseYaml } from './parse-yaml.ts';
 import { completePolicy, type Policy } from './policy.ts';
 import { policySchema } from './schema.ts';
-import { YamlTree, isMapping, type Flaw, type Value } from './yaml-tree.ts';
+import { isMapping, type Flaw, type Value, type YamlTree } from './yaml-tree.ts';
 
 export const MAX_POLICY_BYTES = 1024 * 1024;
 /** The key of a ConfigMap that holds the policy. */
@@ -21,54 +22,59 @@ export function readPolicy(input: string | Uint8Array): PolicyReading {
     const message = 'the policy is larger than 1 MiB; shorten it with patterns and defaults';
     return { kind: 'faults', faults: [{ line: undefined, message }] };
   }
-  const text = (typeof input === 'string' ? input : decodeText(input)).replace(/\r\n?/g, '\n');
+  const text = normalize(typeof input === 'string' ? input : decodeText(input));
   const result = readText(text, true);
   if (!Array.isArray(result)) return { kind: 'policy', policy: result };
   return { kind: 'faults', faults: toFaults(text, result) };
 }
 
+/** No-break spaces come with text that is copied from a web page, and YAML does not take them as blanks. */
+function normalize(text: string): string {
+  return text
+    .replace(/^\ufeff/, '')
+    .replace(/\r\n?/g, '\n')
+    .replaceAll('\u00a0', ' ');
+}
+
 function readText(text: string, mayBeManifest: boolean): Policy | Flaw[] {
-  const documents = parseAllDocuments(text, {
-    schema: 'failsafe',
-    uniqueKeys: false,
-    prettyErrors: false,
-  });
-  const errors = documents.flatMap((document) => document.errors);
-  if (errors.length > 0) return errors.map(syntaxFlaw);
-
-  const trees = documents.map(({ contents }) => new YamlTree(contents));
+  const parsed = parseYaml(text);
+  if ('flaws' in parsed) return parsed.flaws;
+  const { trees } = parsed;
+  const isManifests =
+    mayBeManifest && trees.length > 0 && trees.every(({ root }) => isManifest(root));
+  const result = isManifests ? readManifests(text, trees) : readBare(trees);
   const flaws = trees.flatMap((tree) => tree.flaws);
-  if (flaws.length > 0) return flaws;
+  return flaws.length === 0 ? result : flaws.concat(Array.isArray(result) ? result : []);
+}
 
-  const filled = trees.filter(({ root }) => root !== null);
-  const [tree, second] = filled;
+function readBare([tree, second]: readonly YamlTree[]): Policy | Flaw[] {
   if (tree === undefined) {
     return [{ offset: 0, message: 'the policy is empty; it needs at least "version: 1"' }];
   }
-  if (mayBeManifest && filled.every(({ root }) => isManifest(root)))
-    return readManifests(text, filled);
   if (second !== undefined) {
     return [flawAt(second, [], 'a second document starts here; a policy is one document')];
   }
 
   const result = policySchema.safeParse(tree.root);
   if (result.success) return completePolicy(result.data);
-  return result.error.issues.map(({ path, message }) =>
-    flawAt(tree, path, `${formatPath(path)} ${message}`),
-  );
+  return result.error.issues
+    .slice(0, MAX_FAULTS + 1)
+    .map(({ path, message }) => flawAt(tree, path, `${formatPath(path)} ${message}`));
 }
 
 function isManifest(value: Value): boolean {
-  return isMapping(value) && 'kind' in value && !('version' in value);
+  return isMapping(value) && 'kind' in value && !('version' in value || 'tenants' in value);
 }
 
 function readManifests(text: string, trees: readonly YamlTree[]): Policy | Flaw[] {
   const configMaps = trees.flatMap(configMapsIn);
   const [holder, second] = configMaps.filter(({ data }) => isMapping(data) && POLICY_KEY in data);
   if (holder === undefined) {
-    const message = `no ConfigMap here has the key "${POLICY_KEY}" under "data"`;
     const [first] = configMaps;
-    return [first ? flawAt(first.tree, first.path, message) : { offset: 0, message }];
+    if (first)
+      return [flawAt(first.tree, first.path, `the ConfigMap's data has no key "${POLICY_KEY}"`)];
+    const message = 'kind is not ConfigMap; give a ConfigMap, or a bare policy with "version: 1"';
+    return trees.slice(0, 1).map((tree) => flawAt(tree, ['kind'], message));
   }
   if (second !== undefined) {
     return [
@@ -82,9 +88,10 @@ function readManifests(text: string, trees: readonly YamlTree[]): Policy | Flaw[
       { offset, message: `a ConfigMap holds text; write "${POLICY_KEY}: |" above the policy` },
     ];
   }
-  const result = readText(node.source, false);
+  const policyText = normalize(node.source);
+  const result = readText(policyText, false);
   if (!Array.isArray(result)) return result;
-  const toOuter = offsetMapper(text, node);
+  const toOuter = offsetMapper(text, node, policyText);
   return firstFlaws(result).map((flaw) => ({ ...flaw, offset: toOuter(flaw.offset) }));
 }
 
@@ -102,10 +109,6 @@ function configMapsIn(
       ? [{ tree, path: [...path, 'data'], data: object.data }]
       : [],
   );
-}
-
-function syntaxFlaw({ pos: [offset], message }: YAMLError): Flaw {
-  return { offset, message: `not valid YAML: ${printable(message.slice(0, 200))}` };
 }
 
 function flawAt(tree: YamlTree, path: readonly PropertyKey[], message: string): Flaw {

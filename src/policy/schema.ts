@@ -9,7 +9,6 @@ import {
   list,
   mapping,
   oneOf,
-  parseWithin,
   readWholeNumber,
   scalar,
   wholeNumber,
@@ -36,13 +35,14 @@ const seatRange = mapping({
 const seatCount = scalar(`auto, a whole number from 1 to ${MAX_SEATS}, or {min, max}`, (input) =>
   input.toLowerCase() === 'auto' ? ('auto' as const) : readWholeNumber(input, 1, MAX_SEATS),
 );
-const seats = z
-  .unknown()
-  .transform((input, context) =>
-    isMapping(input)
-      ? parseWithin(context, seatRange, input)
-      : parseWithin(context, seatCount, input),
-  );
+// A union would word every fault as "matches neither", so the input picks the schema.
+const seats = z.unknown().transform((input, context) => {
+  const result = isMapping(input) ? seatRange.safeParse(input) : seatCount.safeParse(input);
+  for (const { path, message } of result.error?.issues ?? []) {
+    context.issues.push({ code: 'custom', input, path, message });
+  }
+  return result.data;
+});
 
 const queuing = mapping({
   queues: wholeNumber(1, 4096).optional(),
@@ -92,19 +92,21 @@ const tenant = mapping(
   });
 });
 
-/** Looks at the input itself, so that a repeated name is reported along with any other fault. */
-const tenants = z.unknown().transform((input, context) => {
-  const names = new Set<string>();
-  (Array.isArray(input) ? input : []).forEach((entry: unknown, index) => {
-    if (!isMapping(entry) || typeof entry.name !== 'string') return;
-    if (names.has(entry.name)) {
-      const message = `repeats the tenant ${quote(entry.name)}; merge the two or rename one`;
-      context.issues.push({ code: 'custom', input, path: [index, 'name'], message });
-    }
-    names.add(entry.name);
-  });
-  return parseWithin(context, list(tenant), input);
-});
+const tenants = list(tenant).superRefine(
+  (entries: unknown[], context) => {
+    const names = new Set<string>();
+    entries.forEach((entry, index) => {
+      if (!isMapping(entry) || typeof entry.name !== 'string') return;
+      if (names.has(entry.name)) {
+        const message = `repeats the tenant ${quote(entry.name)}; merge the two or rename one`;
+        context.addIssue({ code: 'custom', path: [index, 'name'], message });
+      }
+      names.add(entry.name);
+    });
+  },
+  // Runs on faulty entries too, so that a repeated name is reported along with any other fault.
+  { when: ({ value }) => Array.isArray(value) },
+);
 
 export const policySchema = mapping(
   {

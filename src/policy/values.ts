@@ -3,7 +3,6 @@ import { closest, distance } from 'fastest-levenshtein';
 import { z } from 'zod';
 import { parseDurationMs } from '../kube/duration.ts';
 import { quote } from './fault.ts';
-import { isMapping } from './yaml-tree.ts';
 
 export const NOT_SUPPORTED = 'is not supported by this version of Evenkeel';
 
@@ -62,16 +61,13 @@ export const flag = scalar('true or false', (input) => {
 export function oneOf<const Word extends string>(words: readonly Word[]): z.ZodType<Word> {
   const wanted = new Intl.ListFormat('en-GB', { type: 'disjunction' }).format(words);
   return scalar(wanted, (input) =>
-    words.find((word) => word.toLowerCase() === input.toLowerCase()),
+    words.find((word) => word.toLowerCase() === input.trim().toLowerCase()),
   );
 }
 
 /** A list. Left blank, as when its last item is commented out, it is empty. */
 export function list<T>(item: z.ZodType<T>): z.ZodType<T[]> {
-  return z.preprocess(
-    (input) => (input === null ? [] : input),
-    z.array(item, { error: expected('a list') }),
-  );
+  return blankAs([], z.array(item, { error: expected('a list') }));
 }
 
 type Mapping<Shape extends z.ZodRawShape> = z.output<z.ZodObject<Shape>>;
@@ -82,36 +78,24 @@ export function mapping<Shape extends z.ZodRawShape>(
   unsupportedKeys: readonly string[] = [],
 ): z.ZodType<Mapping<Shape>> {
   const keys = Object.keys(shape);
-  const known = z.object(shape, { error: expected(`a mapping with the keys ${keys.join(', ')}`) });
-  return z.unknown().transform((input, context) => {
-    for (const key of isMapping(input) ? Object.keys(input) : []) {
-      if (keys.includes(key)) continue;
-      const message = unsupportedKeys.includes(key)
-        ? `${NOT_SUPPORTED}; remove it`
-        : unknownKey(key, keys);
-      context.issues.push({ code: 'custom', input, path: [key], message });
-    }
-    return parseWithin(context, known, input === null ? {} : input);
+  const otherKey = z.custom<never>(() => false, {
+    abort: false,
+    error: ({ path }) => {
+      const key = String(path?.at(-1));
+      return unsupportedKeys.includes(key) ? `${NOT_SUPPORTED}; remove it` : unknownKey(key, keys);
+    },
   });
+  const error = expected(`a mapping with the keys ${keys.join(', ')}`);
+  return blankAs({}, z.object(shape, { error }).catchall(otherKey) as z.ZodType<Mapping<Shape>>);
 }
 
-/** Applies `schema` inside a transform, whose faults its faults become. */
-export function parseWithin<T>(
-  context: z.RefinementCtx,
-  schema: z.ZodType<T>,
-  input: unknown,
-  at: readonly PropertyKey[] = [],
-): T {
-  const result = schema.safeParse(input);
-  if (result.success) return result.data;
-  for (const { path, message } of result.error.issues) {
-    context.issues.push({ code: 'custom', input, path: [...at, ...path], message });
-  }
-  return z.NEVER;
+/** Reads a key that was given no value as if it had `standIn`. */
+export function blankAs<T>(standIn: unknown, schema: z.ZodType<T>): z.ZodType<T> {
+  return z.preprocess((input) => (input === null ? standIn : input), schema);
 }
 
 function unknownKey(key: string, keys: readonly string[]): string {
-  if (/^\w+:\S/.test(key)) return 'is not a known key; put a space after the colon';
+  if (/^\w{1,64}:\S/.test(key)) return 'is not a known key; put a space after the colon';
   const typed = key.slice(0, 64).toLowerCase();
   const lowered = keys.map((known) => known.toLowerCase());
   const nearest = closest(typed, lowered);

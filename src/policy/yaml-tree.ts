@@ -20,9 +20,9 @@ interface Place {
   readonly node: ParsedNode | null;
 }
 
-/** More than a policy of the largest size can hold without aliases. */
-const MAX_VALUES = 600_000;
-const MAX_DEPTH = 64;
+/** What the aliases of a document may stand for, roughly in bytes were they written out. */
+const MAX_ALIAS_WEIGHT = 4 * 1024 * 1024;
+const WEIGHT_PER_VALUE = 16;
 const NULL = /^(?:|~|null|Null|NULL)$/;
 
 /**
@@ -32,15 +32,17 @@ const NULL = /^(?:|~|null|Null|NULL)$/;
 export class YamlTree {
   readonly root: Value;
   readonly flaws: Flaw[] = [];
+  /** False if a flaw left a hole in `root`. */
+  isWhole = true;
   readonly #rootPlace: Place;
   readonly #places = new Map<Value, Map<PropertyKey, Place>>();
-  readonly #anchors = new Map<string, { value: Value; size: number }>();
-  /** How many values there are so far, were every alias written out. */
-  #size = 0;
+  readonly #anchors = new Map<string, { value: Value; weight: number }>();
+  #writtenWeight = 0;
+  #aliasWeight = 0;
 
   constructor(contents: ParsedNode | null) {
     this.#rootPlace = { offset: contents?.range[0] ?? 0, node: contents };
-    this.root = this.#convert(contents, 0);
+    this.root = this.#convert(contents);
   }
 
   /** Where `path` was written or, if it was not, the nearest thing that encloses it. */
@@ -56,17 +58,21 @@ export class YamlTree {
     return place;
   }
 
-  #convert(node: ParsedNode | null, depth: number): Value {
-    if (node === null || this.#size > MAX_VALUES) return null;
+  #convert(node: ParsedNode | null): Value {
+    if (node === null || this.#aliasWeight > MAX_ALIAS_WEIGHT) return null;
     if (isAlias(node)) return this.#resolve(node);
-    if (depth > MAX_DEPTH) return this.#flaw(node, `nested more than ${MAX_DEPTH} levels deep`);
+    if (node.tag?.startsWith('!')) {
+      return this.#hole(node, `${quote(node.tag)} is a YAML tag, which a policy has no use for`);
+    }
 
-    const sizeBefore = this.#size++;
+    const weightBefore = this.#writtenWeight + this.#aliasWeight;
+    this.#writtenWeight += WEIGHT_PER_VALUE + (isScalar(node) ? node.source.length : 0);
     let value: Value;
-    if (isMap(node)) value = this.#convertMap(node, depth + 1);
-    else if (isSeq(node)) value = this.#convertList(node, depth + 1);
+    if (isMap(node)) value = this.#convertMap(node);
+    else if (isSeq(node)) value = this.#convertList(node);
     else value = textOf(node);
-    if (node.anchor) this.#anchors.set(node.anchor, { value, size: this.#size - sizeBefore });
+    const weight = this.#writtenWeight + this.#aliasWeight - weightBefore;
+    if (node.anchor) this.#anchors.set(node.anchor, { value, weight });
     return value;
   }
 
@@ -74,15 +80,15 @@ export class YamlTree {
     const anchor = this.#anchors.get(alias.source);
     if (anchor === undefined) {
       const text = quote(`*${alias.source}`);
-      return this.#flaw(alias, `no anchor comes before ${text}; if it is a pattern, quote it`);
+      return this.#hole(alias, `no anchor comes before ${text}; if it is a pattern, quote it`);
     }
-    this.#size += anchor.size;
-    if (this.#size <= MAX_VALUES) return anchor.value;
-    return this.#flaw(alias, `aliases expand to more than ${MAX_VALUES} values; use fewer`);
+    this.#aliasWeight += anchor.weight;
+    if (this.#aliasWeight <= MAX_ALIAS_WEIGHT) return anchor.value;
+    return this.#hole(alias, 'the aliases expand to more than 4 MiB; use defaults in their place');
   }
 
-  #convertList(list: YAMLSeq.Parsed, depth: number): Value {
-    const values = list.items.map((item) => this.#convert(item, depth));
+  #convertList(list: YAMLSeq.Parsed): Value {
+    const values = list.items.map((item) => this.#convert(item));
     const places = list.items.map(
       (node, index) => [index, { offset: node.range[0], node }] as const,
     );
@@ -90,23 +96,24 @@ export class YamlTree {
     return values;
   }
 
-  #convertMap(map: YAMLMap.Parsed, depth: number): Value {
+  #convertMap(map: YAMLMap.Parsed): Value {
     const values = new Map<string, Value>();
     const places = new Map<PropertyKey, Place>();
     const merges: [key: ParsedNode, source: Value][] = [];
     for (const { key: keyNode, value: node } of map.items) {
-      const key = this.#convert(keyNode, depth);
-      const value = this.#convert(node, depth);
-      if (this.#size > MAX_VALUES) return null;
-      if (typeof key !== 'string') {
-        this.#flaw(keyNode, 'a key must be plain text; is this a template that was not filled in?');
+      const key = this.#convert(keyNode);
+      const value = this.#convert(node);
+      if (this.#aliasWeight > MAX_ALIAS_WEIGHT) return null;
+      if (typeof key !== 'string' || key === '__proto__') {
+        this.#hole(
+          keyNode,
+          'a key must be a plain name; is this a template that was not filled in?',
+        );
       } else if (key === '<<' && isScalar(keyNode) && keyNode.type === 'PLAIN') {
         for (const source of Array.isArray(value) ? value : [value]) merges.push([keyNode, source]);
       } else if (values.has(key)) {
-        this.#flaw(
-          keyNode,
-          `the key ${quote(key)} appears twice; remove one, or add a missing "-"`,
-        );
+        const message = `the key ${quote(key)} appears twice; remove one, or add a missing "-"`;
+        this.flaws.push({ offset: keyNode.range[0], message });
       } else {
         values.set(key, value);
         places.set(key, { offset: keyNode.range[0], node });
@@ -115,7 +122,7 @@ export class YamlTree {
 
     for (const [keyNode, source] of merges) {
       if (!isMapping(source))
-        return this.#flaw(keyNode, '"<<" takes a mapping, or an alias of one');
+        return this.#hole(keyNode, '"<<" takes a mapping, or an alias of one');
       for (const [key, place] of this.#places.get(source) ?? []) {
         if (places.has(key)) continue;
         values.set(String(key), source[String(key)] ?? null);
@@ -127,8 +134,9 @@ export class YamlTree {
     return mapping;
   }
 
-  #flaw(node: ParsedNode, message: string): null {
+  #hole(node: ParsedNode, message: string): null {
     this.flaws.push({ offset: node.range[0], message });
+    this.isWhole = false;
     return null;
   }
 }
