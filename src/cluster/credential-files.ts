@@ -1,5 +1,6 @@
 import { readFileSync, statSync, type Stats } from 'node:fs';
 import { OperatorError } from '../kube/operator-error.ts';
+import { decodeText } from '../policy/decode-text.ts';
 import type { Log } from '../telemetry/log.ts';
 
 const POLL_MS = 500;
@@ -15,17 +16,13 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** The file's text without a byte order mark. Windows PowerShell's `>` writes UTF-16. */
 export function readText(path: string, what: string): string {
-  let bytes: Buffer;
   try {
-    bytes = readFileSync(path);
+    return decodeText(readFileSync(path));
   } catch (error) {
     const cause = CAUSE_BY_CODE[(error as NodeJS.ErrnoException).code ?? ''] ?? messageOf(error);
     throw new OperatorError(`cannot read ${what} ${path}: ${cause}`);
   }
-  const isUtf16 = bytes[0] === 0xff && bytes[1] === 0xfe;
-  return bytes.toString(isUtf16 ? 'utf16le' : 'utf8').replace(/^\uFEFF/, '');
 }
 
 /**
