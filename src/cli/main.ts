@@ -1,0 +1,23 @@
+#!/usr/bin/env node
+import { readFileSync } from 'node:fs';
+import { Command } from 'commander';
+import { OperatorError } from '../kube/operator-error.ts';
+import { addCheckCommand } from './check.ts';
+import { addKubeconfigCommand } from './kubeconfig.ts';
+import { addServeCommand } from './serve.ts';
+
+// This file runs from dist/src/cli.
+const manifest = readFileSync(new URL('../../../package.json', import.meta.url), 'utf8');
+const { version, description } = JSON.parse(manifest) as { version: string; description: string };
+
+const program = new Command('evenkeel').description(description).version(version);
+addServeCommand(program);
+addCheckCommand(program);
+addKubeconfigCommand(program);
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (!(error instanceof OperatorError)) throw error;
+  process.stderr.write(`error: ${error.message}\n`, () => process.exit(1));
+}

@@ -1,0 +1,121 @@
+import { Admission } from '../admission/admission.ts';
+import { serverProbe } from '../admission/server-probe.ts';
+import { ApiClient } from '../cluster/api-client.ts';
+import { loadCluster, type Cluster } from '../cluster/credential.ts';
+import { Identifier } from '../identity/identifier.ts';
+import { BUILT_IN_POLICY, type Policy } from '../policy/policy.ts';
+import { LIMITS } from '../relay/limits.ts';
+import { Upstreams } from '../relay/upstream.ts';
+import { createAdminServer } from '../server/admin.ts';
+import { listen, type ListenAddress } from '../server/listen.ts';
+import { Listener } from '../server/listener.ts';
+import { Proxy } from '../server/proxy.ts';
+import { loadServingTls } from '../server/serving-certificate.ts';
+import { drain } from '../server/shutdown.ts';
+import { createLog } from '../telemetry/log.ts';
+import { createMetrics } from '../telemetry/metrics.ts';
+import { Tallies } from '../telemetry/tally.ts';
+import { Tenancy } from '../tenancy/tenancy.ts';
+import { Sources, type PolicyFlags } from './serve-sources.ts';
+
+export interface ServeOptions extends PolicyFlags {
+  readonly kubeconfig?: string;
+  readonly upstream?: URL;
+  readonly listen: ListenAddress;
+  readonly adminListen: ListenAddress;
+  readonly tlsCertFile?: string;
+  readonly tlsPrivateKeyFile?: string;
+  readonly certDir?: string;
+  readonly clientCaFile?: string;
+  readonly logLevel: string;
+}
+
+/** Wires the parts together, and runs until SIGTERM or SIGINT. */
+export async function serve(options: ServeOptions): Promise<never> {
+  const log = createLog(options.logLevel);
+  const cluster = withUpstream(await loadCluster(options.kubeconfig, log), options.upstream);
+  const api = new ApiClient(cluster);
+
+  const tenancy = new Tenancy();
+  const tallies = new Tallies();
+  const admission = new Admission({ seats: BUILT_IN_POLICY.seats, probe: serverProbe(api) });
+  const applyPolicy = (policy: Policy): void => {
+    tenancy.setPolicy(policy);
+    admission.configure(policy.seats, policy.tenants);
+    tallies.setTenants(policy.tenants.map(({ name }) => name));
+  };
+  applyPolicy(BUILT_IN_POLICY);
+  const sources = new Sources(api, log);
+  await sources.followPolicy(options, applyPolicy);
+
+  const { tlsCertFile: certFile, tlsPrivateKeyFile: keyFile, clientCaFile, certDir } = options;
+  const tlsFlags = { certFile, keyFile, clientCaFile, certDir, listenHost: options.listen.host };
+  const servingTls = await loadServingTls(tlsFlags, api, log);
+  const { clientAuthorities } = servingTls;
+  const identifier = new Identifier({
+    api,
+    credential: cluster.credential,
+    clientAuthorities,
+    log,
+  });
+  const upstreams = new Upstreams(cluster, LIMITS);
+  const proxy = new Proxy({
+    identifier,
+    tenancy,
+    admission,
+    upstreams,
+    tallies,
+    limits: LIMITS,
+    log,
+  });
+  const listener = new Listener(servingTls.options, LIMITS, (exchange, client) =>
+    proxy.handle(exchange, client),
+  );
+  servingTls.onChange((tlsOptions) => listener.server.setSecureContext(tlsOptions));
+
+  let isShuttingDown = false;
+  const metrics = createMetrics({ tallies, admission, sources, connections: listener.connections });
+  const admin = createAdminServer(metrics, () => {
+    if (isShuttingDown) return 'shutting down';
+    if (sources.awaited.size === 0) return undefined;
+    return `waiting for the ${[...sources.awaited].join(' and the ')}; the log says why`;
+  });
+
+  const stopSignal = nextStopSignal();
+  const address = await listen(listener.server, options.listen, '--listen');
+  sources.followNamespaces(tenancy);
+  const adminAddress = await listen(admin, options.adminListen, '--admin-listen');
+  for (const server of [listener.server, admin]) {
+    server.on('error', ({ message }) =>
+      log.error({ cause: message }, 'cannot accept a connection'),
+    );
+  }
+  log.info({ address, adminAddress, upstream: cluster.origin }, 'listening');
+  void sources.ready().then(() => {
+    log.info('ready');
+    return identifier.checkPermissions();
+  });
+
+  const signal = await stopSignal;
+  isShuttingDown = true;
+  log.info({ signal }, 'shutting down');
+  const cutRequests = await drain(listener, proxy, LIMITS.shutdownMs);
+  log.info({ cutRequests }, 'stopped');
+  process.exit(0);
+}
+
+function withUpstream(cluster: Cluster, upstream: URL | undefined): Cluster {
+  if (upstream === undefined) return cluster;
+  return { ...cluster, origin: upstream.origin, pathPrefix: upstream.pathname.replace(/\/+$/, '') };
+}
+
+/** Only the first is caught, so a second ends the process at once. */
+function nextStopSignal(): Promise<NodeJS.Signals> {
+  return new Promise((resolve) => {
+    const stop = (signal: NodeJS.Signals): void => {
+      process.off('SIGTERM', stop).off('SIGINT', stop);
+      resolve(signal);
+    };
+    process.on('SIGTERM', stop).on('SIGINT', stop);
+  });
+}

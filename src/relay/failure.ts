@@ -1,0 +1,42 @@
+import type { Refusal } from '../kube/status.ts';
+import { jitteredRetrySeconds } from './exchange.ts';
+
+const TIMEOUT_CODES = new Set(['UND_ERR_HEADERS_TIMEOUT', 'ETIMEDOUT']);
+
+// A code names the cause without the server's address, which is no business of a caller's.
+function codeOf(error: Error): string {
+  return (error as NodeJS.ErrnoException).code ?? 'connection lost';
+}
+
+export function isTimeout(error: Error): boolean {
+  return TIMEOUT_CODES.has(codeOf(error));
+}
+
+/** What to tell a client whose request got no reply. `Retry-After` makes client-go send it again. */
+export function refusalForFailure(error: Error, wasSent: boolean, isRead: boolean): Refusal {
+  const cause = codeOf(error);
+  if (cause === 'UND_ERR_INVALID_ARG') {
+    return { code: 400, message: `Evenkeel cannot forward this request: ${error.message}.` };
+  }
+  if (!wasSent) {
+    return {
+      code: 503,
+      message: `Evenkeel cannot reach the API server (${cause}) and sent it nothing. Try again shortly.`,
+      retryAfterSeconds: jitteredRetrySeconds(),
+    };
+  }
+  const whatHappened = isTimeout(error)
+    ? 'The API server did not answer Evenkeel in time.'
+    : `Evenkeel got no usable reply from the API server (${cause}).`;
+  if (isRead) {
+    return {
+      code: isTimeout(error) ? 504 : 503,
+      message: `${whatHappened} Try again shortly.`,
+      retryAfterSeconds: jitteredRetrySeconds(),
+    };
+  }
+  return {
+    code: isTimeout(error) ? 504 : 502,
+    message: `${whatHappened} The request may have taken effect: check before you repeat it.`,
+  };
+}

@@ -1,0 +1,32 @@
+const KIB = 1024;
+const MIB = 1024 * KIB;
+
+/** The limits that docs/reference.md states. */
+export const LIMITS = {
+  /** The API server's own limit. */
+  bodyBytes: 3 * MIB,
+  /** The request target and all header names and values. */
+  headBytes: 128 * KIB,
+  headerLines: 4096,
+  connections: 8192,
+  streamsPerConnection: 1000,
+  pipelinedRequests: 32,
+  handshakeMs: 10_000,
+  /** For the head of a request, and again for its body. */
+  sendMs: 30_000,
+  /** Longer than client-go keeps an idle connection, so that the client is the one to close it. */
+  idleConnectionMs: 120_000,
+  /** A little over the API server's own 60 s, whose answer says more than ours. */
+  serverSilenceMs: 65_000,
+  readerStallMs: 30_000,
+  /** How long a request runs on after its client has left. */
+  abandonedMs: 500,
+  shutdownMs: 20_000,
+
+  uploadBudgetBytes: 48 * MIB,
+  /** For the part of a body that a client may send before anyone reads it. */
+  waitingUploadBudgetBytes: 32 * MIB,
+  replyBudgetBytes: 64 * MIB,
+};
+
+export type Limits = Readonly<typeof LIMITS>;

@@ -1,0 +1,188 @@
+import type { Duplex } from 'node:stream';
+import type { Payer } from '../policy/tenant.ts';
+import { refuse, type Exchange, type HeaderLines } from './exchange.ts';
+import { isTimeout, refusalForFailure } from './failure.ts';
+import { readReplyHead } from './headers.ts';
+import type { Limits } from './limits.ts';
+import { ReplyBuffer, type ReplyBuffers } from './reply-buffer.ts';
+import type { ReplyHandler } from './reply-handler.ts';
+import { openTunnel } from './tunnel.ts';
+import type { Upstream, UpstreamRequest } from './upstream.ts';
+
+const NEWLINE = 0x0a;
+const ABANDONED = new Error('nobody waits for the reply');
+
+export interface RelayListener {
+  replyStarted(status: number, isCompressed: boolean): void;
+  carried(bytes: number): void;
+  readerBlocked(isBlocked: boolean): void;
+  /** Runs once, when the server is done with the request. The client may still be reading. */
+  finished(outcome: 'completed' | 'failed' | 'aborted', error?: Error): void;
+}
+
+export interface RelayOrder {
+  readonly exchange: Exchange;
+  readonly request: UpstreamRequest;
+  readonly upstream: Upstream;
+  readonly payer: Payer;
+  /** The proxy's own lines for the reply. */
+  readonly ownHeaders: HeaderLines;
+}
+
+/** Sends one seated request to the server and its reply to the client. */
+export class Relay implements ReplyHandler {
+  private readonly exchange: Exchange;
+  private readonly reply: ReplyBuffer;
+  private phase: 'unsent' | 'sent' | 'replying' | 'finished' = 'unsent';
+  private wasResent = false;
+  private isBlocked = false;
+  /** The last byte from the server, or undefined if none came since `windDown` last looked. */
+  private lastByte: number | undefined;
+  private abort: ((error: Error) => void) | undefined;
+  private resume: (() => void) | undefined;
+  private endTunnel: (() => void) | undefined;
+  private abandonment: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly order: RelayOrder,
+    private readonly listener: RelayListener,
+    buffers: ReplyBuffers,
+    private readonly limits: Limits,
+  ) {
+    this.exchange = order.exchange;
+    this.reply = new ReplyBuffer(
+      buffers,
+      order.exchange,
+      order.payer,
+      order.request.lifetime,
+      this,
+    );
+  }
+
+  start(): void {
+    this.exchange.onClose = () => this.exchangeClosed();
+    this.order.upstream.send(this.order.request, this);
+  }
+
+  /**
+   * Ends a reply that would never end by itself, if it is between two events: after a line of
+   * JSON or of a log, or after silence. Call it at intervals until the relay finishes.
+   */
+  windDown(): void {
+    if (this.endTunnel !== undefined) return this.endTunnel();
+    if (this.phase !== 'replying' || this.isBlocked) return;
+    if (this.lastByte === undefined || this.lastByte === NEWLINE) {
+      this.stop('completed');
+      this.reply.end();
+    }
+    this.lastByte = undefined;
+  }
+
+  onConnect(abort: (error: Error) => void): void {
+    // Throwing keeps the connection, which `abort` would close.
+    if (this.exchange.isClosed) throw ABANDONED;
+    this.phase = 'sent';
+    this.abort = abort;
+  }
+
+  onHeaders(status: number, rawHeaders: (Buffer | string)[], resume: () => void): boolean {
+    if (status < 200 || this.phase === 'finished') return true;
+    const { lines, hasLength, isCompressed } = readReplyHead(rawHeaders);
+    const isShort = this.order.request.lifetime === 'short';
+    if (!this.exchange.isClosed) {
+      lines.push(...this.order.ownHeaders);
+      this.exchange.writeHead(status, lines, !(isShort && hasLength));
+    }
+    this.phase = 'replying';
+    this.resume = resume;
+    this.listener.replyStarted(status, isCompressed);
+    return true;
+  }
+
+  onData(chunk: Buffer): boolean {
+    if (this.phase === 'finished') return true;
+    this.listener.carried(chunk.length);
+    this.lastByte = chunk[chunk.length - 1];
+    if (this.exchange.isClosed || this.reply.push(chunk)) return true;
+    if (!this.isBlocked) this.listener.readerBlocked(true);
+    this.isBlocked = true;
+    return false;
+  }
+
+  replyHasRoom(): void {
+    if (!this.isBlocked || this.phase === 'finished') return;
+    this.isBlocked = false;
+    this.listener.readerBlocked(false);
+    this.resume?.();
+  }
+
+  onUpgrade(status: number, rawHeaders: (Buffer | string)[] | null, server: Duplex): void {
+    const { upgrade } = this.exchange;
+    if (upgrade === undefined || this.exchange.isClosed) {
+      server.on('error', () => undefined).destroy();
+      return this.finish('aborted');
+    }
+    const { lines, protocol } = readReplyHead(rawHeaders ?? []);
+    lines.push('Connection', 'Upgrade', 'Upgrade', protocol, ...this.order.ownHeaders);
+    this.phase = 'replying';
+    this.exchange.onClose = undefined;
+    this.listener.replyStarted(status, false);
+    this.endTunnel = openTunnel(upgrade.accept(lines), server, {
+      carried: (bytes) => this.listener.carried(bytes),
+      closed: () => this.finish('completed'),
+    });
+  }
+
+  onComplete(): void {
+    if (this.phase === 'finished') return;
+    if (this.phase !== 'replying') return this.onError(new Error('the reply had no head'));
+    // Freeing the seat first lets the next request reach the server sooner.
+    this.finish(this.exchange.isClosed ? 'aborted' : 'completed');
+    this.reply.end();
+  }
+
+  onError(error: Error): void {
+    const { phase, exchange } = this;
+    if (phase === 'finished') return;
+    if (exchange.isClosed) return this.finish('aborted');
+    const { request, upstream, ownHeaders } = this.order;
+    const isRead = isRepeatable(request);
+    if (phase === 'sent' && isRead && !this.wasResent && !isTimeout(error)) {
+      this.wasResent = true;
+      this.phase = 'unsent';
+      return upstream.send({ ...request, mayShareConnection: false }, this);
+    }
+    this.finish('failed', error);
+    if (phase === 'replying') exchange.cut();
+    else refuse(exchange, refusalForFailure(error, phase === 'sent', isRead), ownHeaders);
+  }
+
+  private exchangeClosed(): void {
+    this.reply.discard();
+    if (this.phase === 'finished') return;
+    const isStreaming = this.phase === 'replying' && this.order.request.lifetime !== 'short';
+    if (this.phase === 'unsent' || isStreaming) return this.stop('aborted');
+    // The server works on for a while whatever we do, and cutting it off costs a new connection.
+    // So the request keeps its seat for a moment, and its reply is dropped.
+    this.abandonment = setTimeout(() => this.stop('aborted'), this.limits.abandonedMs);
+    this.replyHasRoom();
+  }
+
+  private stop(outcome: 'completed' | 'aborted'): void {
+    const isUnderWay = this.phase !== 'unsent';
+    this.finish(outcome);
+    if (isUnderWay) this.abort?.(ABANDONED);
+  }
+
+  private finish(outcome: 'completed' | 'failed' | 'aborted', error?: Error): void {
+    if (this.phase === 'finished') return;
+    this.phase = 'finished';
+    clearTimeout(this.abandonment);
+    this.listener.finished(outcome, error);
+  }
+}
+
+/** A GET of a stream may run a command, or reach a pod that treats it as a write. */
+function isRepeatable({ method, lifetime }: UpstreamRequest): boolean {
+  return (method === 'GET' || method === 'HEAD') && lifetime !== 'stream';
+}

@@ -1,0 +1,149 @@
+import type { RequestInfo } from '../kube/request-info.ts';
+import type { Payer } from '../policy/tenant.ts';
+import { accountOf, ByteBudget } from './byte-budget.ts';
+import type { Exchange } from './exchange.ts';
+import type { Limits } from './limits.ts';
+
+/** Large enough to be cheap, small enough that a slow reader still shows progress. */
+const WRITE_BYTES = 256 * 1024;
+/** A reply may always hold this much, so that it moves even when its budget is spent. */
+const FLOOR_BYTES = 16 * 1024;
+/** A watch or stream holds no seat, so running far ahead of its reader would free nothing. */
+const LONG_RUNNING_CEILING_BYTES = 1024 * 1024;
+/** What a chunk costs beyond its bytes, so that tiny chunks cannot hide from the budget. */
+const CHUNK_OVERHEAD_BYTES = 256;
+/** Stalled replies also fill buffers that no budget sees, so their number is bounded too. */
+const STALLED_PER_ACCOUNT = 256;
+const STALLED_OVERALL = 1024;
+const SWEEPS_PER_STALL = 30;
+
+/** The memory of all replies that are ahead of their readers. Cuts those that have stalled. */
+export class ReplyBuffers {
+  readonly budget: ByteBudget;
+  readonly unsent = new Set<ReplyBuffer>();
+  private readonly sweeper: NodeJS.Timeout;
+
+  constructor(limits: Limits) {
+    this.budget = new ByteBudget(limits.replyBudgetBytes);
+    this.sweeper = setInterval(() => this.sweep(), limits.readerStallMs / SWEEPS_PER_STALL).unref();
+  }
+
+  stop(): void {
+    clearInterval(this.sweeper);
+  }
+
+  private sweep(): void {
+    const keptByAccount = new Map<string, number>();
+    let keptOverall = 0;
+    for (const reply of this.unsent) {
+      if (++reply.sweepsWithoutProgress < 2) continue;
+      const account = accountOf(reply.payer);
+      const kept = keptByAccount.get(account) ?? 0;
+      const isCrowded = kept >= STALLED_PER_ACCOUNT || keptOverall >= STALLED_OVERALL;
+      // Someone may page through a log for as long as they like.
+      const isOverdue =
+        reply.lifetime !== 'stream' && reply.sweepsWithoutProgress > SWEEPS_PER_STALL;
+      if (isOverdue || (isCrowded && !this.budget.hasRoom(reply.payer, FLOOR_BYTES))) {
+        reply.exchange.cut();
+      } else {
+        keptByAccount.set(account, kept + 1);
+        keptOverall++;
+      }
+    }
+  }
+}
+
+/**
+ * One reply's body on its way to the client. The server sends a large list as a thousand small
+ * chunks; all that arrive in one turn of the event loop leave as one write.
+ */
+export class ReplyBuffer {
+  sweepsWithoutProgress = 0;
+  private chunks: Buffer[] = [];
+  private heldBytes = 0;
+  private isWriting = false;
+  private isFlushDue = false;
+  private isEnded = false;
+  private isFull = false;
+
+  constructor(
+    private readonly all: ReplyBuffers,
+    readonly exchange: Exchange,
+    readonly payer: Payer,
+    readonly lifetime: RequestInfo['lifetime'],
+    private readonly source: { replyHasRoom(): void },
+  ) {}
+
+  /** After false, the source must stop until it hears `replyHasRoom`. */
+  push(chunk: Buffer): boolean {
+    if (this.heldBytes === 0) this.all.unsent.add(this);
+    this.chunks.push(chunk);
+    this.heldBytes += chunk.length + CHUNK_OVERHEAD_BYTES;
+    this.all.budget.take(this.payer, chunk.length + CHUNK_OVERHEAD_BYTES);
+    if (!this.isWriting && !this.isFlushDue) {
+      this.isFlushDue = true;
+      setImmediate(ReplyBuffer.flushWhenDue, this);
+    }
+    this.isFull = !this.hasRoom();
+    return !this.isFull;
+  }
+
+  end(): void {
+    this.isEnded = true;
+    this.flush();
+  }
+
+  /** Call when the exchange closes, whether or not everything was sent. */
+  discard(): void {
+    this.chunks = [];
+    this.giveBack(this.heldBytes);
+  }
+
+  private hasRoom(): boolean {
+    if (this.heldBytes <= FLOOR_BYTES) return true;
+    if (this.lifetime !== 'short' && this.heldBytes > LONG_RUNNING_CEILING_BYTES) return false;
+    return this.all.budget.hasRoom(this.payer, 0);
+  }
+
+  private static flushWhenDue(this: void, reply: ReplyBuffer): void {
+    reply.isFlushDue = false;
+    reply.flush();
+  }
+
+  private flush(): void {
+    if (this.isWriting || this.exchange.isClosed) return;
+    let count = 0;
+    let length = 0;
+    for (const chunk of this.chunks) {
+      count++;
+      length += chunk.length;
+      if (length >= WRITE_BYTES) break;
+    }
+    const bytes = count > 1 ? Buffer.concat(this.chunks.splice(0, count)) : this.chunks.shift();
+    if (this.isEnded && this.chunks.length === 0) {
+      this.isWriting = true;
+      this.exchange.end(bytes);
+    } else if (bytes !== undefined) {
+      this.isWriting = true;
+      this.exchange.write(bytes, () => this.written(length + count * CHUNK_OVERHEAD_BYTES));
+    }
+  }
+
+  private written(costBytes: number): void {
+    if (this.exchange.isClosed) return;
+    this.isWriting = false;
+    this.sweepsWithoutProgress = 0;
+    this.giveBack(costBytes);
+    this.flush();
+    if (this.isFull && this.hasRoom()) {
+      this.isFull = false;
+      this.source.replyHasRoom();
+    }
+  }
+
+  private giveBack(bytes: number): void {
+    this.heldBytes -= bytes;
+    this.all.budget.giveBack(this.payer, bytes);
+    if (this.heldBytes === 0) this.all.unsent.delete(this);
+  }
+}

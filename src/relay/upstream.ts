@@ -1,0 +1,109 @@
+import type { Readable } from 'node:stream';
+import { createSecureContext, type ConnectionOptions } from 'node:tls';
+import { Pool } from 'undici';
+import type { Cluster, Credential } from '../cluster/credential.ts';
+import type { RequestInfo } from '../kube/request-info.ts';
+import type { HeaderLines } from './exchange.ts';
+import type { Limits } from './limits.ts';
+import type { ReplyHandler } from './reply-handler.ts';
+import { WatchSessions } from './watch-sessions.ts';
+
+/** Under the API server's 90 s, so that it does not close a connection as a write goes out. */
+const KEEP_ALIVE_MS = 60_000;
+
+type Server = Pick<Cluster, 'origin' | 'pathPrefix'> & { readonly tls: ConnectionOptions };
+
+export interface UpstreamRequest {
+  readonly method: string;
+  readonly target: string;
+  readonly headers: HeaderLines;
+  readonly body: Buffer | Readable | undefined;
+  readonly upgrade: string | undefined;
+  readonly lifetime: RequestInfo['lifetime'];
+  /** Only for a watch that the server is expected to accept: a 401 closes the whole connection. */
+  readonly mayShareConnection: boolean;
+}
+
+/** The connections to one API server that present one client certificate, or none. */
+export class Upstream {
+  private readonly shortPool: Pool;
+  private readonly longPool: Pool;
+  private readonly watches: WatchSessions;
+  private readonly pathPrefix: string;
+
+  constructor(
+    { origin, pathPrefix, tls }: Server,
+    private readonly limits: Limits,
+  ) {
+    // Without a shared context, each connection would parse the certificates again.
+    const connect = { ...tls, secureContext: createSecureContext(tls) };
+    const options = {
+      connect: connect as Pool.Options['connect'],
+      keepAliveTimeout: KEEP_ALIVE_MS,
+      maxHeaderSize: 2 * limits.headBytes,
+    };
+    this.shortPool = new Pool(origin, options);
+    this.longPool = new Pool(origin, options);
+    this.watches = new WatchSessions(origin, connect, limits);
+    this.pathPrefix = pathPrefix;
+  }
+
+  send(request: UpstreamRequest, handler: ReplyHandler): void {
+    const { method, headers, body, upgrade, lifetime } = request;
+    const path = this.pathPrefix + request.target;
+    if (request.mayShareConnection && this.watches.isSupported) {
+      return this.watches.dispatch(path, headers, handler);
+    }
+    const { serverSilenceMs } = this.limits;
+    const options = {
+      method,
+      path,
+      headers,
+      body,
+      upgrade,
+      // Left to itself, undici closes the connection after a HEAD, or a DELETE with a body.
+      reset: upgrade !== undefined,
+      headersTimeout: lifetime === 'stream' ? 0 : serverSilenceMs,
+      bodyTimeout: lifetime === 'short' ? serverSilenceMs : 0,
+    };
+    (lifetime === 'short' ? this.shortPool : this.longPool).dispatch(options, handler);
+  }
+
+  /** Takes no more requests, and lets those under way finish. */
+  close(): void {
+    this.watches.close();
+    void Promise.allSettled([this.shortPool.close(), this.longPool.close()]);
+  }
+
+  destroy(): void {
+    this.watches.destroy();
+    void Promise.allSettled([this.shortPool.destroy(), this.longPool.destroy()]);
+  }
+}
+
+/** A client certificate would beat a caller's token, so the two never share a connection. */
+export class Upstreams {
+  readonly asCaller: Upstream;
+  asProxy: Upstream;
+  readonly credential: Credential;
+
+  constructor(cluster: Cluster, limits: Limits) {
+    const connectAsProxy = (): Upstream =>
+      new Upstream(
+        { ...cluster, tls: { ...cluster.tls, ...cluster.credential.certificate } },
+        limits,
+      );
+    this.credential = cluster.credential;
+    this.asCaller = new Upstream(cluster, limits);
+    this.asProxy = connectAsProxy();
+    cluster.credential.onCertificateChange(() => {
+      this.asProxy.close();
+      this.asProxy = connectAsProxy();
+    });
+  }
+
+  destroy(): void {
+    this.asCaller.destroy();
+    this.asProxy.destroy();
+  }
+}

@@ -1,0 +1,135 @@
+import { connect, constants, type ClientHttp2Session, type ClientHttp2Stream } from 'node:http2';
+import type { ConnectionOptions } from 'node:tls';
+import type { HeaderLines } from './exchange.ts';
+import { headerRecord } from './headers.ts';
+import type { Limits } from './limits.ts';
+import type { ReplyHandler } from './reply-handler.ts';
+
+/** The API server's default. A server that allows fewer is heeded once its settings arrive. */
+const STREAMS_PER_SESSION = 100;
+const STREAM_WINDOW_BYTES = 64 * 1024;
+const CONNECT_MS = 10_000;
+const PING_INTERVAL_MS = 30_000;
+
+interface Session {
+  readonly http2: ClientHttp2Session;
+  streams: number;
+  maxStreams: number;
+}
+
+/**
+ * Carries watches over shared HTTP/2 connections, which spares both ends a TLS handshake and its
+ * buffers for each. Every stream has its own window, so a paused watch holds up no other.
+ */
+export class WatchSessions {
+  /** Turns false if the server, or a load balancer before it, proves not to speak HTTP/2. */
+  isSupported = true;
+  private readonly sessions = new Set<Session>();
+
+  constructor(
+    private readonly origin: string,
+    private readonly tls: ConnectionOptions,
+    private readonly limits: Limits,
+  ) {}
+
+  dispatch(path: string, headers: HeaderLines, handler: ReplyHandler): void {
+    const session = this.sessionWithRoom();
+    let stream: ClientHttp2Stream;
+    try {
+      stream = session.http2.request(headerRecord([':path', path, ...headers]));
+    } catch (error) {
+      return handler.onError(error as Error);
+    }
+    session.streams++;
+
+    let failure: Error | undefined;
+    const silence = setTimeout(() => {
+      failure = Object.assign(new Error('no reply'), { code: 'ETIMEDOUT' });
+      stream.destroy(failure);
+    }, this.limits.serverSilenceMs);
+    stream.on('response', (_headers, _flags, rawHeaders: string[] = []) => {
+      clearTimeout(silence);
+      try {
+        // HTTP/2 puts `:status` first.
+        handler.onHeaders(Number(rawHeaders[1]), rawHeaders, () => stream.resume());
+      } catch (error) {
+        stream.destroy(error as Error);
+      }
+    });
+    stream.on('data', (chunk: Buffer) => {
+      if (!handler.onData(chunk)) stream.pause();
+    });
+    stream.on('error', (error: Error) => (failure ??= error));
+    stream.on('close', () => {
+      clearTimeout(silence);
+      session.streams--;
+      const isWhole = stream.readableEnded && stream.rstCode === constants.NGHTTP2_NO_ERROR;
+      if (failure === undefined && isWhole) handler.onComplete();
+      else handler.onError(failure ?? new Error('the stream was reset'));
+    });
+    handler.onConnect((error) => stream.destroy(error));
+  }
+
+  /** Open watches go on; each connection closes after its last. */
+  close(): void {
+    for (const { http2 } of this.sessions) http2.close();
+  }
+
+  destroy(): void {
+    for (const { http2 } of this.sessions) http2.destroy(new Error('shutting down'));
+  }
+
+  private sessionWithRoom(): Session {
+    for (const session of this.sessions) {
+      const { http2, streams, maxStreams } = session;
+      if (streams < maxStreams && !http2.closed && !http2.destroyed) return session;
+    }
+    return this.open();
+  }
+
+  private open(): Session {
+    const http2 = connect(this.origin, {
+      ...this.tls,
+      // Undeclared in Node's types: offers both protocols, so that the handshake says which it has.
+      ...{ allowHTTP1: true },
+      maxSendHeaderBlockLength: 4 * this.limits.headBytes,
+      maxSessionMemory: 64,
+      settings: { enablePush: false, initialWindowSize: STREAM_WINDOW_BYTES },
+    });
+    const session = { http2, streams: 0, maxStreams: STREAMS_PER_SESSION };
+    this.sessions.add(session);
+
+    const giveUp = (): void => http2.destroy(new Error('the connection went silent'));
+    const connectDeadline = setTimeout(giveUp, CONNECT_MS);
+    // Watches may be quiet for an hour, so only a ping tells a dead server from an idle one.
+    let awaitsPong = false;
+    const pinger = setInterval(() => {
+      if (awaitsPong) return giveUp();
+      if (session.streams === 0) return http2.close();
+      if (http2.closed || http2.destroyed) return;
+      awaitsPong = true;
+      http2.ping(() => (awaitsPong = false));
+    }, PING_INTERVAL_MS).unref();
+
+    http2.on('connect', () => {
+      if (http2.destroyed) return;
+      if (http2.alpnProtocol === 'h2') {
+        http2.setLocalWindowSize(STREAMS_PER_SESSION * STREAM_WINDOW_BYTES);
+      } else {
+        this.isSupported = false;
+        http2.destroy(new Error('the server does not speak HTTP/2'));
+      }
+    });
+    http2.on('remoteSettings', ({ maxConcurrentStreams = STREAMS_PER_SESSION }) => {
+      clearTimeout(connectDeadline);
+      session.maxStreams = Math.min(maxConcurrentStreams, STREAMS_PER_SESSION);
+    });
+    http2.on('error', () => undefined); // Each stream reports it.
+    http2.on('close', () => {
+      clearTimeout(connectDeadline);
+      clearInterval(pinger);
+      this.sessions.delete(session);
+    });
+    return session;
+  }
+}

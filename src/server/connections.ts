@@ -1,0 +1,139 @@
+import type { Socket } from 'node:net';
+import type { TLSSocket } from 'node:tls';
+import type { Peer } from '../identity/peer.ts';
+import type { Exchange } from '../relay/exchange.ts';
+import type { Limits } from '../relay/limits.ts';
+
+/** The far end of one connection. */
+export interface Client {
+  readonly connection: Connection;
+  readonly peer: Peer;
+}
+
+export type Handle = (exchange: Exchange, client: Client) => void;
+
+/** A client's connection, from before its TLS handshake. */
+export class Connection {
+  openExchanges = 0;
+  hasBeenUsed = false;
+  idleSweeps = 0;
+  /** The client has been asked to take its next request to a new connection. */
+  isRetiring = false;
+  /** Asks so in the way of the connection's protocol. */
+  onRetire: () => void = () => this.tcp.destroy();
+
+  constructor(
+    readonly tcp: Socket,
+    readonly address: string,
+    readonly endpoints: string,
+  ) {}
+
+  exchangeOpened(): void {
+    this.openExchanges++;
+    this.hasBeenUsed = true;
+    this.idleSweeps = 0;
+  }
+
+  exchangeClosed(): void {
+    if (--this.openExchanges === 0 && this.isRetiring) this.onRetire();
+  }
+
+  /** Closes the connection once its open exchanges have ended. */
+  retire(): void {
+    this.isRetiring = true;
+    this.onRetire();
+  }
+}
+
+const SWEEPS_UNTIL_IDLE = 24;
+
+/** Bounds the number of connections, at the expense of the address that holds the most. */
+export class Connections {
+  private readonly byEndpoints = new Map<string, Connection>();
+  private readonly byAddress = new Map<string, Set<Connection>>();
+  private readonly sweeper: NodeJS.Timeout;
+
+  constructor(private readonly limits: Limits) {
+    const intervalMs = limits.idleConnectionMs / SWEEPS_UNTIL_IDLE;
+    this.sweeper = setInterval(() => this.sweep(), intervalMs).unref();
+  }
+
+  get size(): number {
+    return this.byEndpoints.size;
+  }
+
+  get openExchanges(): number {
+    let count = 0;
+    for (const connection of this.byEndpoints.values()) count += connection.openExchanges;
+    return count;
+  }
+
+  /** Closes the socket and returns false if no room can be made for it. */
+  accept(tcp: Socket): boolean {
+    const address = tcp.remoteAddress?.replace(/^::ffff:(?=\d+\.)/, '');
+    if (address === undefined || (this.size >= this.limits.connections && !this.evict(address))) {
+      tcp.destroy();
+      return false;
+    }
+    const connection = new Connection(tcp, address, endpointsOf(tcp));
+    this.byEndpoints.set(connection.endpoints, connection);
+    this.byAddress.set(address, (this.byAddress.get(address) ?? new Set()).add(connection));
+    tcp.on('close', () => this.forget(connection));
+    return true;
+  }
+
+  /** Node does not say which TCP socket a TLS socket wraps, but their endpoints do. */
+  find(socket: TLSSocket): Connection | undefined {
+    return this.byEndpoints.get(endpointsOf(socket));
+  }
+
+  retireAll(): void {
+    for (const connection of this.byEndpoints.values()) connection.retire();
+  }
+
+  destroyAll(): void {
+    clearInterval(this.sweeper);
+    for (const { tcp } of this.byEndpoints.values()) tcp.destroy();
+  }
+
+  private forget(connection: Connection): void {
+    const siblings = this.byAddress.get(connection.address);
+    if (siblings?.delete(connection) !== true) return;
+    if (siblings.size === 0) this.byAddress.delete(connection.address);
+    this.byEndpoints.delete(connection.endpoints);
+  }
+
+  /** Takes a connection that was never used, else an idle one, else a greedier address's newest. */
+  private evict(newcomer: string): boolean {
+    let most = new Set<Connection>();
+    for (const held of this.byAddress.values()) if (held.size > most.size) most = held;
+    const isGreedier = most.size > (this.byAddress.get(newcomer)?.size ?? 0) + 1;
+
+    let victim: Connection | undefined;
+    for (const connection of most) {
+      if (!connection.hasBeenUsed) {
+        victim = connection;
+        break;
+      }
+      const isVictimIdle = victim?.openExchanges === 0;
+      if (!isVictimIdle && (connection.openExchanges === 0 || isGreedier)) victim = connection;
+    }
+    if (victim === undefined) return false;
+    this.forget(victim);
+    victim.tcp.destroy();
+    return true;
+  }
+
+  private sweep(): void {
+    for (const connection of this.byEndpoints.values()) {
+      if (connection.openExchanges > 0) continue;
+      connection.idleSweeps++;
+      if (connection.idleSweeps > SWEEPS_UNTIL_IDLE + 1) connection.tcp.destroy();
+      else if (connection.idleSweeps > SWEEPS_UNTIL_IDLE) connection.retire();
+    }
+  }
+}
+
+function endpointsOf({ remoteAddress, remotePort, localAddress }: Socket): string {
+  return [remoteAddress, remotePort, localAddress].join(' ');
+}

@@ -1,0 +1,17 @@
+import type { Refusal } from '../kube/status.ts';
+import type { Exchange } from '../relay/exchange.ts';
+import type { Limits } from '../relay/limits.ts';
+
+/** The size of the target and headers. HTTP/2 has the target among its headers. */
+export function headBytesOf({ target, rawHeaders }: Exchange): number {
+  let bytes = rawHeaders[0]?.startsWith(':') ? 0 : target.length;
+  for (const part of rawHeaders) bytes += part.length;
+  return bytes;
+}
+
+export function headTooLarge({ headBytes, headerLines }: Limits): Refusal {
+  return {
+    code: 431,
+    message: `The request's URL and headers are over Evenkeel's limit of ${headBytes / 1024} KiB or ${headerLines} lines. Send a shorter URL, a smaller token or fewer headers.`,
+  };
+}

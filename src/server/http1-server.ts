@@ -1,0 +1,115 @@
+import * as http from 'node:http';
+import type { Socket } from 'node:net';
+import { statusBody, type Refusal } from '../kube/status.ts';
+import type { Limits } from '../relay/limits.ts';
+import type { Client, Handle } from './connections.ts';
+import { headTooLarge } from './head-limits.ts';
+import { Http1Exchange, SelectivelyUpgradedRequest, upgradeExchange } from './http1-exchange.ts';
+
+/** Speaks HTTP/1.1 on the sockets that it is handed. */
+export class Http1Server {
+  private readonly server: http.Server;
+  private readonly clients = new WeakMap<Socket, Client & { pipelined: number }>();
+
+  constructor(
+    private readonly limits: Limits,
+    private readonly handle: Handle,
+  ) {
+    this.server = this.createServer();
+  }
+
+  serve(socket: Socket, client: Client): void {
+    client.connection.onRetire = () => {
+      if (client.connection.openExchanges === 0) socket.destroySoon();
+    };
+    this.clients.set(socket, { ...client, pipelined: 0 });
+    this.server.emit('connection', socket);
+  }
+
+  close(): void {
+    this.server.close();
+  }
+
+  private createServer(): http.Server {
+    const { headBytes, sendMs } = this.limits;
+    const server = http.createServer({
+      IncomingMessage: SelectivelyUpgradedRequest,
+      maxHeaderSize: headBytes + 1,
+      headersTimeout: sendMs,
+      connectionsCheckingInterval: Math.ceil(sendMs / 30),
+      // `Uploads` times bodies and `Connections` idleness, alike for both HTTP versions.
+      requestTimeout: 0,
+      keepAliveTimeout: 0,
+    });
+    // Node would drop the lines past its own limit in silence.
+    server.maxHeadersCount = 0;
+    for (const event of ['request', 'checkContinue']) {
+      server.on(event, (request: http.IncomingMessage, response: http.ServerResponse) =>
+        this.serveRequest(request, response),
+      );
+    }
+    for (const event of ['upgrade', 'connect']) {
+      server.on(event, (request: http.IncomingMessage, socket: Socket, earlyBytes: Buffer) => {
+        const client = this.clients.get(socket);
+        // A reply to an earlier request would end up inside the tunnel.
+        if (client === undefined || hasReplyUnderWay(socket)) return void socket.destroy();
+        this.handle(upgradeExchange(request, socket, earlyBytes, client.connection), client);
+      });
+    }
+    server.on('clientError', (error: NodeJS.ErrnoException, socket: Socket) =>
+      this.refuseUnreadable(error, socket),
+    );
+    // This server is only handed sockets. The event starts its check of `headersTimeout`.
+    server.emit('listening');
+    return server;
+  }
+
+  private serveRequest(request: http.IncomingMessage, response: http.ServerResponse): void {
+    const client = this.clients.get(request.socket);
+    if (client === undefined) return;
+    if (response.socket !== null) {
+      this.handle(new Http1Exchange(request, response, client.connection, undefined), client);
+    } else if (++client.pipelined > this.limits.pipelinedRequests) {
+      request.socket.destroy();
+    } else {
+      // As at the API server, a pipelined request waits for the reply before it.
+      response.once('socket', () => {
+        client.pipelined--;
+        if (!request.socket.destroyed) process.nextTick(() => this.serveRequest(request, response));
+      });
+    }
+  }
+
+  private refuseUnreadable({ code }: NodeJS.ErrnoException, socket: Socket): void {
+    // The parser reports each further chunk while the refusal is on its way.
+    if (socket.writableEnded) return;
+    if (!socket.writable || hasReplyUnderWay(socket)) return void socket.destroy();
+    const refusal = this.refusalFor(code);
+    const body = statusBody(refusal);
+    socket.end(
+      `HTTP/1.1 ${refusal.code} ${http.STATUS_CODES[refusal.code] ?? ''}\r\nConnection: close\r\n` +
+        `Content-Type: application/json\r\nContent-Length: ${body.length}\r\n\r\n${body}`,
+    );
+    // Closing on a client that is still sending could keep it from reading the refusal.
+    setTimeout(() => socket.destroy(), 1000).unref();
+  }
+
+  private refusalFor(code: string | undefined): Refusal {
+    if (code === 'HPE_HEADER_OVERFLOW') return headTooLarge(this.limits);
+    if (code === 'ERR_HTTP_REQUEST_TIMEOUT') {
+      const seconds = this.limits.sendMs / 1000;
+      return {
+        code: 408,
+        message: `Evenkeel did not get the request's headers within ${seconds} s. Try again.`,
+      };
+    }
+    return {
+      code: 400,
+      message: `Evenkeel cannot read this request as HTTP/1.1 (${code ?? 'unknown fault'}). Check how the client builds it.`,
+    };
+  }
+}
+
+function hasReplyUnderWay(socket: Socket): boolean {
+  return Boolean((socket as { _httpMessage?: unknown })._httpMessage);
+}

@@ -1,0 +1,83 @@
+import type { IncomingHttpHeaders, ServerHttp2Stream } from 'node:http2';
+import type { Readable } from 'node:stream';
+import type { Exchange, HeaderLines } from '../relay/exchange.ts';
+import { headerRecord } from '../relay/headers.ts';
+import type { Connection } from './connections.ts';
+
+const CUT = new Error('the reply was cut');
+
+function ignore(): void {
+  // A stream's 'close' follows its error, and says all that the proxy needs.
+}
+
+// Left alone, a stream that was reset with NO_ERROR would wait for its reads and writes to end.
+function destroyStream(this: ServerHttp2Stream): void {
+  this.destroy();
+}
+
+export class Http2Exchange implements Exchange {
+  readonly method: string;
+  readonly target: string;
+  readonly bodyLength: number | undefined;
+  readonly upgrade = undefined;
+  onClose: (() => void) | undefined;
+  private readonly expectsContinue: boolean;
+
+  constructor(
+    private readonly stream: ServerHttp2Stream,
+    headers: IncomingHttpHeaders,
+    readonly rawHeaders: readonly string[],
+    connection: Connection,
+  ) {
+    this.method = headers[':method'] ?? '';
+    this.target = headers[':path'] ?? '';
+    const declaredLength = headers['content-length'];
+    if (stream.endAfterHeaders) this.bodyLength = 0;
+    else if (declaredLength !== undefined) this.bodyLength = Number(declaredLength);
+    this.expectsContinue = headers.expect?.toLowerCase() === '100-continue';
+
+    connection.exchangeOpened();
+    stream.on('error', ignore);
+    stream.on('close', () => {
+      connection.exchangeClosed();
+      this.onClose?.();
+    });
+    stream.on('aborted', destroyStream);
+  }
+
+  get isClosed(): boolean {
+    return this.stream.closed || this.stream.destroyed;
+  }
+
+  openBody(): Readable {
+    if (this.expectsContinue && !this.isClosed && !this.stream.headersSent) {
+      this.stream.additionalHeaders({ ':status': 100 });
+    }
+    return this.stream;
+  }
+
+  writeHead(status: number, headers: HeaderLines): void {
+    const record = headerRecord(headers);
+    record[':status'] = String(status);
+    this.stream.respond(record);
+  }
+
+  write(bytes: Buffer, onWritten: () => void): void {
+    this.stream.write(bytes, onWritten);
+  }
+
+  end(lastBytes?: Buffer): void {
+    const { stream } = this;
+    // Node has ended the stream already if the reply can have no body, as for HEAD or 204.
+    if (!stream.writableEnded) stream.end(lastBytes);
+    if (stream.endAfterHeaders || stream.readableEnded) return;
+    // The reply came before the end of the request: tell the client to stop sending.
+    stream.unpipe().resume();
+    if (stream.writableFinished) setImmediate(() => stream.close());
+    else stream.once('finish', () => setImmediate(() => stream.close()));
+  }
+
+  cut(): void {
+    this.stream.destroy(CUT);
+  }
+}

@@ -1,0 +1,81 @@
+import * as http2 from 'node:http2';
+import type { Socket } from 'node:net';
+import * as tls from 'node:tls';
+import { Peer } from '../identity/peer.ts';
+import type { Limits } from '../relay/limits.ts';
+import { Connections, type Client, type Handle } from './connections.ts';
+import { Http1Server } from './http1-server.ts';
+import { Http2Exchange } from './http2-exchange.ts';
+
+/** The TLS port: turns connections of either HTTP version into exchanges. */
+export class Listener {
+  readonly server: tls.Server;
+  readonly connections: Connections;
+  private readonly http1: Http1Server;
+  private readonly http2: http2.Http2Server;
+
+  constructor(
+    tlsOptions: tls.TlsOptions,
+    limits: Limits,
+    private readonly handle: Handle,
+  ) {
+    this.connections = new Connections(limits);
+    this.http1 = new Http1Server(limits, handle);
+    this.http2 = http2.createServer({
+      // Above the stated limits, so that most requests past them get a Status and not a bare reset.
+      maxHeaderListPairs: 2 * limits.headerLines,
+      settings: {
+        maxConcurrentStreams: limits.streamsPerConnection,
+        maxHeaderListSize: 4 * limits.headBytes,
+      },
+      maxSendHeaderBlockLength: 4 * limits.headBytes,
+      // In MB. Replies count towards it, and they have a budget of their own.
+      maxSessionMemory: 128,
+    });
+    this.server = tls.createServer({
+      ...tlsOptions,
+      ALPNProtocols: ['h2', 'http/1.1'],
+      handshakeTimeout: limits.handshakeMs,
+      noDelay: true,
+      // Finds clients that vanished during a quiet watch.
+      keepAlive: true,
+      keepAliveInitialDelay: 60_000,
+    });
+    this.server.on('connection', (tcp: Socket) => this.connections.accept(tcp));
+    this.server.on('tlsClientError', (_error, socket) => socket.destroy());
+    this.server.on('secureConnection', (socket) => this.serve(socket));
+  }
+
+  /** Takes no more connections, and closes each open one once its exchanges have ended. */
+  retire(): void {
+    this.server.close();
+    this.connections.retireAll();
+  }
+
+  destroy(): void {
+    this.http1.close();
+    this.connections.destroyAll();
+  }
+
+  private serve(socket: tls.TLSSocket): void {
+    const connection = this.connections.find(socket);
+    if (connection === undefined) return void socket.destroy();
+    const client = { connection, peer: new Peer(socket) };
+    if (socket.alpnProtocol === 'h2') {
+      this.http2.once('session', (session) => this.serveHttp2(session, client));
+      this.http2.emit('connection', socket);
+    } else {
+      this.http1.serve(socket, client);
+    }
+  }
+
+  private serveHttp2(session: http2.ServerHttp2Session, client: Client): void {
+    client.connection.onRetire = () => session.close();
+    // The default would let only 64 KiB of all uploads be on their way at once.
+    session.setLocalWindowSize(1024 * 1024);
+    session.on('stream', (stream, headers, _flags, rawHeaders: string[] = []) => {
+      if (stream.destroyed) return;
+      this.handle(new Http2Exchange(stream, headers, rawHeaders, client.connection), client);
+    });
+  }
+}

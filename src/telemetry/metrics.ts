@@ -1,0 +1,164 @@
+import { Registry, type Metric } from 'prom-client';
+import { BUCKET_BOUNDS, type Durations, type Tallies, type Tally } from './tally.ts';
+
+interface Standing {
+  readonly tenant: string;
+  readonly queued: number;
+  readonly seats: number;
+  readonly parkedSeats: number;
+  readonly seatSeconds: number;
+  readonly watches: number;
+  readonly streams: number;
+}
+
+export interface MetricSources {
+  readonly tallies: Tallies;
+  readonly admission: {
+    readonly seatLimit: number;
+    readonly seesOutsideLoad: boolean;
+    standings(): readonly Standing[];
+  };
+  readonly sources: {
+    readonly isPolicyGood: boolean;
+    readonly followers: ReadonlyMap<string, { readonly lastHeardMs: number | undefined }>;
+  };
+  readonly connections: { readonly size: number };
+}
+
+interface Sample {
+  readonly metricName?: string;
+  readonly labels: Readonly<Record<string, string | number>>;
+  readonly value: number;
+}
+
+type MetricType = 'counter' | 'gauge' | 'histogram';
+
+/** Every metric is read from its source when scraped, so requests never touch prom-client. */
+export function createMetrics({
+  tallies,
+  admission,
+  sources,
+  connections,
+}: MetricSources): Registry {
+  const registry = new Registry();
+
+  function add(
+    type: MetricType,
+    shortName: string,
+    help: string,
+    read: (name: string) => Sample[],
+  ): void {
+    const name = `evenkeel_${shortName}`;
+    const get = (): object => ({ name, help, type, values: read(name), aggregator: 'sum' });
+    registry.registerMetric({ name, get } as unknown as Metric);
+  }
+  const single = (read: () => number | boolean) => () => [{ labels: {}, value: Number(read()) }];
+  const perTenant =
+    (read: (tally: Tally, tenant: string, name: string) => Sample[]) => (name: string) =>
+      [...tallies.byTenant].flatMap(([tenant, tally]) => read(tally, tenant, name));
+  const counted = (field: 'dispatched' | 'failed'): ((name: string) => Sample[]) =>
+    perTenant((tally, tenant) => [{ labels: { tenant }, value: tally[field] }]);
+  const timed = (field: 'waits' | 'executions'): ((name: string) => Sample[]) =>
+    perTenant((tally, tenant, name) =>
+      tally.dispatched > 0 ? histogram(name, tenant, tally[field]) : [],
+    );
+  const standing = (field: Exclude<keyof Standing, 'tenant'>) => () => {
+    const byTenant = new Map(admission.standings().map((each) => [each.tenant, each[field]]));
+    return [...tallies.byTenant.keys()].map((tenant) => ({
+      labels: { tenant },
+      value: byTenant.get(tenant) ?? 0,
+    }));
+  };
+
+  add(
+    'counter',
+    'dispatched_requests_total',
+    'Requests sent to the API server.',
+    counted('dispatched'),
+  );
+  add(
+    'counter',
+    'failed_requests_total',
+    'Dispatched requests that got no whole reply.',
+    counted('failed'),
+  );
+  add(
+    'counter',
+    'rejected_requests_total',
+    'Requests that the proxy refused.',
+    perTenant(({ rejectedByReason }, tenant) =>
+      [...rejectedByReason].map(([reason, value]) => ({ labels: { tenant, reason }, value })),
+    ),
+  );
+  add('histogram', 'request_wait_duration_seconds', 'Time in the queue.', timed('waits'));
+  add('histogram', 'request_execution_seconds', 'Time at the API server.', timed('executions'));
+  add('counter', 'seat_seconds_total', 'Seats used, times how long.', standing('seatSeconds'));
+  add('gauge', 'current_inqueue_requests', 'Requests waiting for a seat.', standing('queued'));
+  add('gauge', 'current_executing_seats', 'Seats in use.', standing('seats'));
+  add(
+    'gauge',
+    'current_parked_seats',
+    'Seats of slow but cheap requests.',
+    standing('parkedSeats'),
+  );
+  add('gauge', 'current_watches', 'Open watches.', standing('watches'));
+  add('gauge', 'current_streams', 'Open streams, such as exec and logs.', standing('streams'));
+
+  add(
+    'gauge',
+    'seat_limit',
+    'Seats that all tenants share.',
+    single(() => admission.seatLimit),
+  );
+  add(
+    'gauge',
+    'outside_load_detected',
+    '1 while load that bypasses the proxy slows the API server.',
+    single(() => admission.seesOutsideLoad),
+  );
+  add(
+    'gauge',
+    'policy_last_reload_successful',
+    '0 while the policy source is bad or missing.',
+    single(() => sources.isPolicyGood),
+  );
+  add('gauge', 'source_last_heard_timestamp_seconds', 'When each source last answered.', () =>
+    [...sources.followers].map(([source, { lastHeardMs = 0 }]) => ({
+      labels: { source },
+      value: lastHeardMs / 1000,
+    })),
+  );
+  add(
+    'gauge',
+    'current_connections',
+    'Open client connections.',
+    single(() => connections.size),
+  );
+  add('counter', 'process_cpu_seconds_total', 'CPU time of the proxy.', single(cpuSeconds));
+  add(
+    'gauge',
+    'process_resident_memory_bytes',
+    'Memory of the proxy.',
+    single(() => process.memoryUsage.rss()),
+  );
+  return registry;
+}
+
+function histogram(name: string, tenant: string, durations: Durations): Sample[] {
+  let count = 0;
+  const buckets = Array.from(durations.countByBucket, (inBucket, i) => ({
+    metricName: `${name}_bucket`,
+    labels: { tenant, le: BUCKET_BOUNDS[i] ?? '+Inf' },
+    value: (count += inBucket),
+  }));
+  return [
+    ...buckets,
+    { metricName: `${name}_sum`, labels: { tenant }, value: durations.sumSeconds },
+    { metricName: `${name}_count`, labels: { tenant }, value: count },
+  ];
+}
+
+function cpuSeconds(): number {
+  const { user, system } = process.cpuUsage();
+  return (user + system) / 1e6;
+}
