@@ -3,6 +3,7 @@ import type { Account } from '../scheduler/account.ts';
 import { AdaptiveLimit, NEAR_IDLE_SEATS } from '../scheduler/adaptive-limit.ts';
 import type { Clock } from '../scheduler/clock.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
+import { CommonDelay, median } from './common-delay.ts';
 import { Prober, type Probe } from './prober.ts';
 
 const WINDOW_MS = 250;
@@ -17,27 +18,6 @@ const HEALTHY_DELAY_MS = 25;
 /** Stalled requests hold seats of the server's own, of which people share 49 as it is shipped. */
 const SHARED_STALLING_SEATS = 32;
 const ALONE_STALLING_SEATS = 256;
-/** Fewer replies than this in a window say nothing about everyone. */
-const MIN_REPLIES = 3;
-
-/** The least delay among a window's replies: if even that is long, all of them queued somewhere. */
-class LeastDelay {
-  private leastMs = Infinity;
-  private replies = 0;
-
-  add(delayMs: number): void {
-    this.leastMs = Math.min(this.leastMs, delayMs);
-    this.replies++;
-  }
-
-  take(): number | undefined {
-    if (this.replies < MIN_REPLIES) return undefined;
-    const leastMs = Math.max(0, this.leastMs);
-    this.leastMs = Infinity;
-    this.replies = 0;
-    return leastMs;
-  }
-}
 
 /** Watches the server's health and sets the scheduler's limits by it. */
 export class Governor {
@@ -47,8 +27,8 @@ export class Governor {
   private readonly seats: AdaptiveLimit;
   private readonly writes: AdaptiveLimit;
   private readonly prober: Prober;
-  private readonly readDelay = new LeastDelay();
-  private readonly writeDelay = new LeastDelay();
+  private readonly readDelay = new CommonDelay();
+  private readonly writeDelay = new CommonDelay();
   private probeDelaysMs: number[] = [];
   private windowStartMs = 0;
   private peakSeats = 0;
@@ -126,9 +106,14 @@ export class Governor {
   }
 
   /** The probe may be in another priority level than the tenants, and it never writes to etcd. */
-  noteReply(isWrite: boolean, firstByteMs: number, calmFirstByteMs: number): void {
-    if (isWrite) this.writeDelay.add(firstByteMs - 2 * calmFirstByteMs);
-    else this.readDelay.add(firstByteMs - 3 * calmFirstByteMs);
+  noteReply(
+    account: Account,
+    isWrite: boolean,
+    firstByteMs: number,
+    calmFirstByteMs: number,
+  ): void {
+    if (isWrite) this.writeDelay.add(account, firstByteMs - 2 * calmFirstByteMs);
+    else this.readDelay.add(account, firstByteMs - 3 * calmFirstByteMs);
   }
 
   stop(): void {
@@ -137,8 +122,7 @@ export class Governor {
 
   private closeWindow(nowMs: number): void {
     if (nowMs - this.windowStartMs < WINDOW_MS) return;
-    const sortedMs = this.probeDelaysMs.sort((a, b) => a - b);
-    const probeDelayMs = sortedMs[sortedMs.length >> 1] ?? 0;
+    const probeDelayMs = median(this.probeDelaysMs);
     const wasBinding = this.wasShortOfSeats;
     this.seats.update(
       {
@@ -159,9 +143,9 @@ export class Governor {
   }
 
   private governWrites(probeDelayMs: number, nowMs: number): void {
-    const leastMs = this.writeDelay.take();
-    if (leastMs === undefined) return;
-    const delayMs = Math.max(0, leastMs - probeDelayMs);
+    const commonMs = this.writeDelay.take();
+    if (commonMs === undefined) return;
+    const delayMs = Math.max(0, commonMs - probeDelayMs);
     const peakInFlight = this.peakWrites;
     this.writes.update(
       { delayMs, targetMs: WRITE_TARGET_MS, peakInFlight, wasBinding: true },

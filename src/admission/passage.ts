@@ -12,6 +12,8 @@ const COMPRESSION_RATIO = 10;
 /** A megabyte of events or of a stream costs about a fifth of what a megabyte of LIST does. */
 const SEAT_MS_PER_STREAMED_BYTE = 50 / 1e6;
 const PARK_AFTER_MS = 100;
+/** Shorter stalls free the server's own seats quickly enough to need no cap. */
+const LONG_STALL_MS = 250;
 /** A collection is silent while the server works on it, so it gets much longer. */
 const PARK_COLLECTION_AFTER_MS = 1000;
 /** The silence that ends a watch's replay: short once about all that was expected has come. */
@@ -51,6 +53,7 @@ export class Passage implements Job, Ticket {
   private byteWeight = 1;
   private bytes = 0;
   private blockedSinceMs = Infinity;
+  private hasStalledLong = false;
 
   constructor(
     private readonly around: Surroundings,
@@ -160,11 +163,17 @@ export class Passage implements Job, Ticket {
     this.around.scheduler.chargeOverrun(this.claim, nowMs);
     if (this.status !== 0 && this.demand.request.lifetime === 'watch' && this.hasReplayed(nowMs)) {
       this.leaveSeats('completed', nowMs);
-    } else if (!this.claim.isParked && this.hasStalled(nowMs)) {
-      this.requestClass.tendsToStall = true;
+    } else if (this.hasStalled(nowMs)) {
+      if (this.blockedSinceMs < nowMs || nowMs - this.lastHeardMs >= LONG_STALL_MS)
+        this.markLongStall();
       // A silent collection may be hard at work for all that we know, so it goes on paying.
       this.around.scheduler.park(this.claim, isCollection(this.demand.request), nowMs);
     }
+  }
+
+  private markLongStall(): void {
+    this.hasStalledLong = this.requestClass.tendsToStall = true;
+    this.around.scheduler.countAsStalling(this.claim);
   }
 
   private hasReplayed(nowMs: number): boolean {
@@ -199,13 +208,17 @@ export class Passage implements Job, Ticket {
   private teach(outcome: Outcome, nowMs: number): void {
     const { requestClass, claim, firstByteMs, bytes, startedNearIdle } = this;
     const { governor, scheduler } = this.around;
-    if (outcome === 'completed' && !claim.isParked) requestClass.tendsToStall = false;
+    if (outcome === 'completed' && !this.hasStalledLong) requestClass.tendsToStall = false;
     // Failures are quick and say nothing; a reply cut short says only that it is at least so large.
     if (this.status === 0 || this.status >= 400) return;
     if (outcome !== 'completed' && bytes <= requestClass.bytes) return;
     if (outcome !== 'completed' && !requestClass.isKnown) return;
-    if (requestClass.isKnown && this.demand.request.lifetime === 'short')
-      governor.noteReply(this.isWrite, firstByteMs, requestClass.calmFirstByteMs);
+    if (
+      requestClass.isKnown &&
+      claim.place === 'seated' &&
+      this.demand.request.lifetime === 'short'
+    )
+      governor.noteReply(claim.account, this.isWrite, firstByteMs, requestClass.calmFirstByteMs);
     scheduler.chargeOverrun(claim, nowMs);
     const heldMs = claim.isParked ? claim.usedSeatMs / claim.seats : nowMs - this.startedMs;
     const workMs = Math.max(0, firstByteMs - 3 * governor.probeMs);

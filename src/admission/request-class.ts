@@ -54,7 +54,9 @@ export class RequestClass {
 }
 
 /** Whether the request reads or removes many objects at once. */
-export function isCollection({ listOptions, lifetime, name }: RequestInfo): boolean {
-  if (listOptions === undefined || name !== '') return false;
-  return lifetime !== 'watch' || listOptions.sendsInitialEvents;
+export function isCollection({ listOptions, lifetime, name, namespace }: RequestInfo): boolean {
+  if (listOptions === undefined) return false;
+  if (lifetime === 'watch') return listOptions.sendsInitialEvents && name === '';
+  // A name without a namespace is looked for in all of them.
+  return name === '' || namespace === '';
 }

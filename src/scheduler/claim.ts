@@ -15,7 +15,7 @@ export interface Job {
   /** The three estimates are read again when the job starts, as they may improve while it waits. */
   readonly width: number;
   readonly expectedMs: number;
-  /** Requests like this one have had to be parked lately. */
+  /** Requests like this one have lately stalled in the server for long. */
   readonly tendsToStall: boolean;
   started(nowMs: number): void;
   shed(reason: ShedReason): void;

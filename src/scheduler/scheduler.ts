@@ -153,8 +153,12 @@ export class Scheduler {
     claim.isParked = true;
     claim.isPaying = keepsPaying;
     this.addParkedSeats(account, seats);
-    this.setStallingSeats(claim, seats);
     this.dispatch(nowMs);
+  }
+
+  /** Counts a running job against its tenant's bound on stalling seats. */
+  countAsStalling(claim: Claim): void {
+    this.setStallingSeats(claim, claim.seats);
   }
 
   shedExpired(nowMs: number): void {
@@ -202,7 +206,7 @@ export class Scheduler {
     claim.usedUntilMs = nowMs;
     this.occupy(claim, place, job.width);
     this.charge(claim, claim.seats * job.expectedMs, nowMs);
-    if (job.tendsToStall) this.setStallingSeats(claim, claim.seats);
+    if (job.tendsToStall) this.countAsStalling(claim);
     job.started(nowMs);
   }
 
