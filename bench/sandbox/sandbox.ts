@@ -2,11 +2,12 @@ import { type ChildProcess, execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
 import { Agent, request } from 'undici';
-import { type CertificatePair, issueCertificate, makeAuthority } from './certificates.ts';
+import { issueCertificate, type KeyPair } from '../../src/server/tls-certificates.ts';
 import { apiServerFlags, startDaemon, startEtcd } from './control-plane.ts';
 import { freePort } from './free-port.ts';
 import { type Credential, type Endpoint, kubeconfigText } from './kubeconfig.ts';
 import { locatePrograms } from './programs.ts';
+import { makeServingFiles, type ServingFiles } from './serving-files.ts';
 import { endProcess, Workspace } from './workspace.ts';
 
 export interface SandboxUser {
@@ -47,8 +48,10 @@ export interface Sandbox {
   /** PEM. It signs the serving pair and client certificates. */
   readonly ca: string;
   readonly caPath: string;
+  /** That CA with its key. */
+  readonly authority: KeyPair;
   /** A pair for 127.0.0.1 and localhost, which proxies and webhooks may serve with too. */
-  readonly serving: CertificatePair & { readonly certPath: string; readonly keyPath: string };
+  readonly serving: ServingFiles;
   /** The path of the kubeconfig of `admin`, a member of system:masters. */
   readonly adminKubeconfig: string;
   readonly auditLogPath: string | undefined;
@@ -64,7 +67,7 @@ export interface Sandbox {
     name: string;
     groups?: readonly string[];
     notAfter?: Date;
-  }): Promise<CertificatePair>;
+  }): Promise<KeyPair>;
   /** As `admin`. The body is sent as JSON; with PATCH, as a merge patch. */
   request(method: string, path: string, body?: unknown): Promise<Reply>;
   kubectl(args: readonly string[], options?: KubectlOptions): Promise<KubectlResult>;
@@ -100,19 +103,15 @@ async function assemble(
   const etcdPort = await startEtcd(workspace, programPath('etcd'));
   const port = await freePort();
   const url = `https://127.0.0.1:${port}`;
-  const authority = await makeAuthority('evenkeel-sandbox');
-  const serving = await issueCertificate(authority, {
-    commonName: 'kube-apiserver',
-    hosts: ['127.0.0.1', 'localhost'],
-  });
+  const { authority, serving } = await makeServingFiles(workspace);
   const users = [ADMIN, ...(options.users ?? [])].map((user) => ({
     ...user,
     token: user.token ?? randomUUID(),
   }));
   const files = {
     caPath: workspace.write('ca.crt', authority.cert),
-    certPath: workspace.write('serving.crt', serving.cert),
-    keyPath: workspace.write('serving.key', serving.key),
+    certPath: serving.certPath,
+    keyPath: serving.keyPath,
     tokensPath: workspace.write('tokens.csv', users.map(tokenFileLine).join('')),
     auditLogPath: options.audit ? join(workspace.directory, 'audit.log') : undefined,
   };
@@ -165,7 +164,8 @@ async function assemble(
     url,
     ca: authority.cert,
     caPath: files.caPath,
-    serving: { ...serving, certPath: files.certPath, keyPath: files.keyPath },
+    authority,
+    serving,
     adminKubeconfig,
     auditLogPath: files.auditLogPath,
     etcdPort,
@@ -179,7 +179,12 @@ async function assemble(
     freezeServer: () => void server?.kill('SIGSTOP'),
     thawServer: () => void server?.kill('SIGCONT'),
     issueClientCertificate: ({ name, groups, notAfter }) =>
-      issueCertificate(authority, { commonName: name, organizations: groups, notAfter }),
+      issueCertificate(authority, {
+        commonName: name,
+        organizations: groups,
+        usage: 'client',
+        notAfter,
+      }),
     kubectl: (args, { kubeconfig = adminKubeconfig, input, env } = {}) =>
       runToEnd(programPath('kubectl'), args, input, {
         ...process.env,

@@ -19,7 +19,9 @@ export function shippedScenarioNames(): string[] {
 export function readScenario(nameOrPath: string): Scenario {
   const shipped = shippedScenarioNames().includes(nameOrPath);
   const path = shipped ? join(SHIPPED_FOLDER, `${nameOrPath}.yaml`) : nameOrPath;
-  const parsed = scenarioSchema.safeParse(parseYaml(readFileSync(path, 'utf8')));
+  const parsed = scenarioSchema.safeParse(
+    parseYaml(readFileSync(path, 'utf8'), { schema: 'failsafe' }),
+  );
   if (!parsed.success) throw new OperatorError(parsed.error.message);
   return { name: parse(path).name, ...parsed.data };
 }

@@ -1,4 +1,7 @@
 import { z } from 'zod';
+import { parseDurationMs } from '../../src/kube/duration.ts';
+import { flag, list, mapping, oneOf, scalar, text, wholeNumber } from '../../src/policy/values.ts';
+import { isMapping, type Value } from '../../src/policy/yaml-tree.ts';
 import {
   type Load,
   PROTOCOLS,
@@ -13,68 +16,69 @@ const MAX_IDENTITIES = 2000;
 const MAX_IN_FLIGHT = 10_000;
 const MAX_PER_SECOND = 10_000;
 const MAX_COLLECTION_BYTES = 100_000_000;
-const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
+const MAX_LOADS = 50;
 
-function duration(minMs: number, maxMs: number, range: string): z.ZodType<number, string> {
-  const error = 'must be a duration such as 500ms, 10s or 5m';
-  return z
-    .string({ error })
-    .regex(/^\d+(\.\d+)?(ms|s|m|h)$/, { error })
-    .transform((text) => parseFloat(text) * (UNIT_MS[text.replace(/^[\d.]+/, '')] ?? NaN))
-    .refine((ms) => ms >= minMs && ms <= maxMs, { error: `must be from ${range}` });
+function duration(min: string, max: string): z.ZodType<number> {
+  const [minMs = 0, maxMs = 0] = [parseDurationMs(min), parseDurationMs(max)];
+  return scalar(`a duration from ${min} to ${max}, with its unit`, (input) => {
+    const ms = parseDurationMs(input.replaceAll(' ', '')) ?? NaN;
+    return ms >= minMs && ms <= maxMs ? ms : undefined;
+  });
 }
 
-export const runDuration = duration(1000, 4 * 3_600_000, '1s to 4h');
-export const warmUpDuration = duration(0, 600_000, '0s to 10m');
+export const runDuration = duration('1s', '4h');
+export const warmUpDuration = duration('0s', '10m');
 
-function whole(min: number, max: number): z.ZodType<number> {
-  const error = `must be a whole number from ${min} to ${max}`;
-  return z.preprocess(
-    (value) => (typeof value === 'string' && /^\d+$/.test(value) ? Number(value) : value),
-    z.int({ error }).min(min, { error }).max(max, { error }),
-  );
-}
-
-const name = z.string({ error: 'must be a name' }).regex(/^[a-z]([a-z0-9-]{0,28}[a-z0-9])?$/, {
-  error: 'must be at most 30 lower-case letters, digits and dashes, starting with a letter',
-});
-
-const mix = z.preprocess(
-  (value) => (typeof value === 'string' ? { [value]: 1 } : value),
-  z
-    .record(z.string(), whole(1, 1000), { error: 'must be a kind of request, or a map of weights' })
-    .superRefine((weights, context) => {
-      const kinds = Object.keys(weights);
-      if (kinds.length === 0 || kinds.some((kind) => !REQUEST_KINDS.some((one) => one === kind))) {
-        context.addIssue(`must name only these kinds: ${REQUEST_KINDS.join(', ')}`);
-      }
-    })
-    .transform((weights) =>
-      REQUEST_KINDS.map((kind) => ({ kind, weight: weights[kind] ?? 0 })).filter(
-        ({ weight }) => weight > 0,
-      ),
-    ),
+const name = text(
+  'a name of at most 30 lower-case letters, digits and dashes',
+  /^[a-z]([a-z0-9-]{0,28}[a-z0-9])?$/,
 );
 
-const load = z
-  .strictObject({
-    name,
-    requests: mix,
-    identities: whole(1, MAX_IDENTITIES).default(1),
-    inFlight: whole(1, MAX_IN_FLIGHT).optional(),
-    perSecond: whole(1, MAX_PER_SECOND).optional(),
-    quiet: z.boolean().default(false),
-    bypass: z.boolean().default(false),
-    readBytesPerSecond: whole(1000, 1e9).optional(),
-  })
+const weights = mapping(
+  Object.fromEntries(REQUEST_KINDS.map((kind) => [kind, wholeNumber(0, 1000).default(0)])),
+)
+  .transform((weightOf) =>
+    REQUEST_KINDS.map((kind) => ({ kind, weight: weightOf[kind] ?? 0 })).filter(
+      ({ weight }) => weight > 0,
+    ),
+  )
+  .refine((parts) => parts.length > 0, { error: 'must give some kind of request a weight' });
+
+const oneKind = oneOf(REQUEST_KINDS).transform((kind) => [{ kind, weight: 1 }]);
+
+/** A kind, or a mapping of kinds to weights. A union would hide which of the two was meant. */
+const mix = z.custom<Value | undefined>().transform((input, context) => {
+  const { data, error } = (isMapping(input) ? weights : oneKind).safeParse(input);
+  for (const { path, message } of error?.issues ?? []) {
+    context.issues.push({ code: 'custom', input, path, message });
+  }
+  return data ?? z.NEVER;
+});
+
+const whenWellFormed = { when: ({ issues }: { issues: unknown[] }) => issues.length === 0 };
+
+const load = mapping({
+  name,
+  requests: mix,
+  identities: wholeNumber(1, MAX_IDENTITIES).default(1),
+  inFlight: wholeNumber(1, MAX_IN_FLIGHT).optional(),
+  perSecond: wholeNumber(1, MAX_PER_SECOND).optional(),
+  quiet: flag.default(false),
+  bypass: flag.default(false),
+  readBytesPerSecond: wholeNumber(1000, 1e9).optional(),
+})
   .refine(({ inFlight, perSecond }) => (inFlight === undefined) !== (perSecond === undefined), {
     error: 'needs either inFlight (closed loop) or perSecond (open loop)',
+    ...whenWellFormed,
   })
   .refine(
     ({ requests, inFlight, quiet }) =>
       !requests.some(({ kind }) => kind === 'open-watch') ||
       (requests.length === 1 && inFlight !== undefined && !quiet),
-    { error: 'open-watch needs a load of its own, with inFlight and without quiet' },
+    {
+      error: 'holds watches open, so it takes inFlight, no other kind and no quiet',
+      ...whenWellFormed,
+    },
   )
   .transform(({ requests, inFlight, perSecond, readBytesPerSecond, ...rest }): Load => ({
     ...rest,
@@ -83,13 +87,18 @@ const load = z
     pace: inFlight ? { loop: 'closed', inFlight } : { loop: 'open', perSecond: perSecond ?? 0 },
   }));
 
-const tenant = z.strictObject({
-  name: name.refine((text) => !/^(default$|system$|kube-|evenkeel)/.test(text), {
-    error: 'is reserved: choose another name',
+function someOf<T>(item: z.ZodType<T>, max: number): z.ZodType<T[]> {
+  const error = `must have 1 to ${max} entries`;
+  return list(item).refine(({ length }) => length >= 1 && length <= max, { error });
+}
+
+const tenant = mapping({
+  name: name.refine((typed) => !/^(default$|system$|kube-|evenkeel)/.test(typed), {
+    error: 'is reserved; choose another',
   }),
-  shares: whole(1, 10_000).default(10),
-  copies: whole(1, MAX_TENANTS).default(1),
-  loads: z.array(load).min(1).max(20),
+  shares: wholeNumber(1, 10_000).default(10),
+  copies: wholeNumber(1, MAX_TENANTS).default(1),
+  loads: someOf(load, MAX_LOADS),
 });
 
 function checkTogether(tenants: readonly ScenarioTenant[], context: z.RefinementCtx): void {
@@ -97,7 +106,8 @@ function checkTogether(tenants: readonly ScenarioTenant[], context: z.Refinement
   const loadsSeen = new Set<string>();
   const claim = (seen: Set<string>, names: string[], path: (string | number)[]): void => {
     const taken = names.find((one) => seen.has(one));
-    if (taken) context.addIssue({ code: 'custom', path, message: `"${taken}" is used twice` });
+    if (taken)
+      context.addIssue({ code: 'custom', path, message: `gives "${taken}" a second time` });
     for (const one of names) seen.add(one);
   };
   tenants.forEach((entry, at) => {
@@ -111,6 +121,7 @@ function checkTogether(tenants: readonly ScenarioTenant[], context: z.Refinement
       .reduce((total, amount) => total + amount, 0);
   const totals = [
     ['tenants', tenantsSeen.size, MAX_TENANTS],
+    ['loads', loadsSeen.size, MAX_LOADS],
     ['identities', sum((one) => one.identities), MAX_IDENTITIES],
     ['in flight', sum(({ pace }) => (pace.loop === 'closed' ? pace.inFlight : 0)), MAX_IN_FLIGHT],
     ['a second', sum(({ pace }) => (pace.loop === 'open' ? pace.perSecond : 0)), MAX_PER_SECOND],
@@ -120,41 +131,34 @@ function checkTogether(tenants: readonly ScenarioTenant[], context: z.Refinement
   }
 }
 
-export const scenarioSchema = z
-  .strictObject({
-    version: z.literal([1, '1'], { error: 'must be 1' }),
-    description: z.string().max(500).default(''),
-    duration: runDuration.default(10_000),
-    warmUp: warmUpDuration.default(3000),
-    objects: z
-      .strictObject({
-        count: whole(1, 20_000).default(1000),
-        bytes: whole(600, 1_000_000).default(3000),
-      })
-      .refine(({ count, bytes }) => count * bytes <= MAX_COLLECTION_BYTES, {
-        error: `must be at most ${MAX_COLLECTION_BYTES / 1e6} MB in all`,
-      })
-      .prefault({}),
-    protocol: z.enum(PROTOCOLS).default('http1'),
-    gzip: z.boolean().default(false),
-    etcdDelay: duration(0, 500, '0s to 500ms').default(0),
-    webhookDelay: duration(0, 20_000, '0s to 20s').default(1000),
-    policy: z.boolean().default(true),
-    tenants: z
-      .array(tenant)
-      .min(1)
-      .max(MAX_TENANTS)
-      .superRefine(checkTogether, { when: ({ issues }) => issues.length === 0 }),
+export const scenarioSchema = mapping({
+  version: text('1', /^1$/),
+  description: text('at most 500 characters', /^.{0,500}$/s).default(''),
+  duration: runDuration.default(10_000),
+  warmUp: warmUpDuration.default(3000),
+  objects: mapping({
+    count: wholeNumber(1, 20_000).default(1000),
+    bytes: wholeNumber(600, 1_000_000).default(3000),
   })
-  .transform((file): Omit<Scenario, 'name'> => ({
-    description: file.description,
-    durationMs: file.duration,
-    warmUpMs: file.warmUp,
-    objects: file.objects,
-    protocol: file.protocol,
-    gzip: file.gzip,
-    etcdDelayMs: file.etcdDelay,
-    webhookDelayMs: file.webhookDelay,
-    usesPolicy: file.policy,
-    tenants: file.tenants,
-  }));
+    .refine(({ count, bytes }) => count * bytes <= MAX_COLLECTION_BYTES, {
+      error: `must be at most ${MAX_COLLECTION_BYTES / 1e6} MB in all`,
+    })
+    .prefault({}),
+  protocol: oneOf(PROTOCOLS).default('http1'),
+  gzip: flag.default(false),
+  etcdDelay: duration('0s', '500ms').default(0),
+  webhookDelay: duration('0s', '20s').default(1000),
+  policy: flag.default(true),
+  tenants: someOf(tenant, MAX_TENANTS).superRefine(checkTogether, whenWellFormed),
+}).transform((file): Omit<Scenario, 'name'> => ({
+  description: file.description.replaceAll(/\s+/g, ' ').trim(),
+  durationMs: file.duration,
+  warmUpMs: file.warmUp,
+  objects: file.objects,
+  protocol: file.protocol,
+  gzip: file.gzip,
+  etcdDelayMs: file.etcdDelay,
+  webhookDelayMs: file.webhookDelay,
+  usesPolicy: file.policy,
+  tenants: file.tenants,
+}));

@@ -1,0 +1,20 @@
+#!/usr/bin/env node
+import { Command } from 'commander';
+import { OperatorError } from '../../src/kube/operator-error.ts';
+import { printable } from '../../src/policy/fault.ts';
+import { addDemoCommand } from './demo.ts';
+import { addRunCommand } from './run.ts';
+
+const program = new Command('evenkeel-bench').description(
+  'Load tests that show what a noisy tenant does to its neighbours, with and without Evenkeel',
+);
+addDemoCommand(program);
+addRunCommand(program);
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (!(error instanceof OperatorError)) throw error;
+  process.stderr.write(`${error.message.split('\n').map(printable).join('\n')}\n`);
+  process.exitCode = 1;
+}

@@ -1,0 +1,93 @@
+import { resolve } from 'node:path';
+import { type Command, Option } from 'commander';
+import { OperatorError } from '../../src/kube/operator-error.ts';
+import { Output } from '../report/output.ts';
+import { readScenario, shippedScenarioNames } from '../scenario/read-scenario.ts';
+import { type Protocol, PROTOCOLS, type Scenario } from '../scenario/scenario.ts';
+import { TARGET_NAMES, type TargetName } from '../testbed/target-names.ts';
+import { openClusterTestbed, openSandboxTestbed } from '../testbed/testbed.ts';
+import { compareAndReport } from './compare.ts';
+import { askToStart, checkFitsNamedCluster, describeTest } from './consent.ts';
+import { durationFlag, repeatsFlag, targetsFlag, warmUpFlag } from './flags.ts';
+import { interruptibly } from './interruption.ts';
+
+/** The targets that change nothing outside the harness's own namespaces. */
+const NAMED_CLUSTER_TARGETS: TargetName[] = ['direct', 'http-proxy', 'evenkeel'];
+
+interface RunFlags {
+  readonly targets?: TargetName[];
+  readonly repeats: number;
+  readonly duration?: number;
+  readonly warmUp?: number;
+  readonly protocol?: Protocol;
+  readonly policy?: string;
+  readonly output?: string;
+  readonly kubeconfig?: string;
+  readonly yes?: boolean;
+}
+
+export function addRunCommand(program: Command): void {
+  program
+    .command('run')
+    .description('run scenarios against APF, a plain proxy and Evenkeel, and compare them')
+    .argument('<scenario...>', 'a YAML file, a shipped scenario, or "all" of those but the soak')
+    .option('--targets <names>', `some of ${TARGET_NAMES.join(',')}`, targetsFlag)
+    .option('--repeats <count>', 'runs of each scenario on each target', repeatsFlag, 3)
+    .option('--duration <time>', "measured time of a run, in place of the scenario's", durationFlag)
+    .option('--warm-up <time>', "load before that, in place of the scenario's", warmUpFlag)
+    .addOption(new Option('--protocol <name>', "in place of the scenario's").choices(PROTOCOLS))
+    .option('--policy <file>', "Evenkeel's policy, in place of the one that the scenario implies")
+    .option('--output <folder>', 'where results go (default: results/TIME)')
+    .option('--kubeconfig <file>', 'test the cluster of its current context, not the sandbox')
+    .option('--yes', 'do not ask before loading that cluster')
+    .addHelpText('after', () => `\nShipped scenarios:\n${listScenarios()}`)
+    .action(run);
+}
+
+function listScenarios(): string {
+  return shippedScenarioNames()
+    .map((name) => `  ${name.padEnd(21)}${readScenario(name).description}`)
+    .join('\n');
+}
+
+async function run(names: string[], flags: RunFlags): Promise<void> {
+  const { kubeconfig, repeats, policy } = flags;
+  const scenarios = readScenarios(names, flags);
+  const isNamed = kubeconfig !== undefined;
+  const targets = flags.targets ?? (isNamed ? NAMED_CLUSTER_TARGETS : TARGET_NAMES);
+  if (kubeconfig === '') throw new OperatorError('--kubeconfig is empty; give it a file.');
+  if (isNamed) checkFitsNamedCluster(scenarios, targets);
+  const policyFlags = policy === undefined ? undefined : [`--policy=${resolve(policy)}`];
+  const output = new Output(flags.output);
+
+  await interruptibly(async (signal) => {
+    if (!isNamed) process.stderr.write('Starting etcd and kube-apiserver.\n');
+    const testbed = isNamed
+      ? await openClusterTestbed(kubeconfig, targets.includes('apf-per-tenant'))
+      : await openSandboxTestbed();
+    try {
+      const options = { scenarios, targets, repeats, policyFlags, signal };
+      if (isNamed) process.stderr.write(describeTest(testbed, options));
+      if (isNamed && !flags.yes) await askToStart(signal);
+      await compareAndReport(testbed, output, options);
+    } finally {
+      await testbed.close();
+    }
+  });
+}
+
+function readScenarios(names: readonly string[], flags: RunFlags): Scenario[] {
+  const all = shippedScenarioNames().filter((name) => name !== 'soak');
+  const chosen = new Set(names.flatMap((name) => (name === 'all' ? all : name)));
+  const scenarios = [...chosen].map(readScenario).map((scenario) => ({
+    ...scenario,
+    durationMs: flags.duration ?? scenario.durationMs,
+    warmUpMs: flags.warmUp ?? scenario.warmUpMs,
+    protocol: flags.protocol ?? scenario.protocol,
+  }));
+  const twin = scenarios.find(
+    (one, at) => scenarios.findIndex(({ name }) => name === one.name) < at,
+  );
+  if (twin) throw new OperatorError(`Two scenarios are named ${twin.name}; rename one file.`);
+  return scenarios;
+}

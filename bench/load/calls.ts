@@ -1,0 +1,70 @@
+import { randomBytes, randomUUID } from 'node:crypto';
+import type { RequestKind } from '../scenario/scenario.ts';
+import type { Objects } from './plan.ts';
+
+export interface Call {
+  readonly method: 'GET' | 'PUT';
+  readonly path: string;
+  readonly body?: string;
+}
+
+export type ObjectRole = 'read' | 'write' | 'webhook-write';
+
+interface ConfigMap {
+  readonly apiVersion: 'v1';
+  readonly kind: 'ConfigMap';
+  readonly metadata: { readonly name: string; readonly labels?: Record<string, string> };
+  readonly data: { readonly text: string };
+}
+
+/** Enough that writes in flight seldom meet on one object. */
+export const WRITTEN_OBJECTS = 256;
+export const WEBHOOK_LABEL = 'evenkeel-bench/webhook';
+/** About what the server adds to a ConfigMap: names, times and managed fields. */
+const METADATA_BYTES = 440;
+
+export function configMapsPath(namespace: string): string {
+  return `/api/v1/namespaces/${namespace}/configmaps`;
+}
+
+/** Random text of such a length that a ConfigMap holding it is about `bytes` of JSON. */
+export function paddingFor(bytes: number): string {
+  const padding = randomBytes(bytes).toString('hex');
+  return padding.slice(0, bytes - METADATA_BYTES);
+}
+
+/** The name of each object is its role and a number. */
+export function configMap(role: ObjectRole, index: number, text: string): ConfigMap {
+  const labels = role === 'webhook-write' ? { [WEBHOOK_LABEL]: 'true' } : undefined;
+  const metadata = { name: `${role}-${index}`, labels };
+  return { apiVersion: 'v1', kind: 'ConfigMap', metadata, data: { text } };
+}
+
+/** Gives a function that makes the next request of a kind. */
+export function callMaker(objects: Objects): (kind: RequestKind) => Call {
+  const reads = configMapsPath(objects.readNamespace);
+  const padding = paddingFor(objects.bytes);
+  const get = (path: string): Call => ({ method: 'GET', path });
+  const fixed = {
+    get: get(`${reads}/read-0`),
+    list: get(reads),
+    'cached-list': get(`${reads}?resourceVersion=0`),
+    'watch-replay': get(`${reads}?watch=1&resourceVersion=0`),
+    'open-watch': get(
+      `${reads}?watch=1&resourceVersion=0&timeoutSeconds=86400&fieldSelector=metadata.name%3Dread-0`,
+    ),
+  };
+  let writes = 0;
+  return (kind) => {
+    if (kind !== 'write' && kind !== 'webhook-write') return fixed[kind];
+    // The server skips an update that changes nothing.
+    const change = randomUUID();
+    const object = configMap(
+      kind,
+      writes++ % WRITTEN_OBJECTS,
+      change + padding.slice(change.length),
+    );
+    const path = `${configMapsPath(objects.writeNamespace)}/${object.metadata.name}`;
+    return { method: 'PUT', path, body: JSON.stringify(object) };
+  };
+}

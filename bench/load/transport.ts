@@ -1,0 +1,182 @@
+import { type ClientHttp2Session, connect, constants } from 'node:http2';
+import { type ConnectionOptions, createSecureContext } from 'node:tls';
+import { type Dispatcher, Pool } from 'undici';
+import type { Protocol } from '../scenario/scenario.ts';
+import type { Call } from './calls.ts';
+import type { Route } from './plan.ts';
+
+export type Headers = Readonly<Record<string, string>>;
+
+/** Hears of one reply. It ends in one `onEnd` or `onError`, unless it is aborted. */
+export interface ReplyListener {
+  onHeaders(status: number, headers: Record<string, string | string[] | undefined>): void;
+  onData(chunk: Buffer): void;
+  onEnd(): void;
+  onError(error: Error): void;
+}
+
+export interface Exchange {
+  pause(): void;
+  resume(): void;
+  abort(): void;
+}
+
+export interface Transport {
+  send(call: Call, headers: Headers, listener: ReplyListener): Exchange;
+  close(): void;
+}
+
+export function openTransport(route: Route, protocol: Protocol): Transport {
+  // Parsing the CA again for each connection would cost more than the handshake.
+  const tls = { ...route.tls, secureContext: createSecureContext({ ca: route.tls.ca }) };
+  return protocol === 'http2' ? http2Transport(route, tls) : http1Transport(route, tls);
+}
+
+/** Sends one request, and gives the reply with the start of its body. */
+export function ask(
+  transport: Transport,
+  call: Call,
+  headers: Headers,
+): Promise<{ status: number; headers: Record<string, unknown>; text: string }> {
+  return new Promise((resolve, reject) => {
+    const reply = { status: 0, headers: {}, text: '' };
+    const timer = setTimeout(() => {
+      exchange.abort();
+      reject(new Error('no answer in 30 s'));
+    }, 30_000).unref();
+    const exchange = transport.send(call, headers, {
+      onHeaders: (status, replyHeaders) => Object.assign(reply, { status, headers: replyHeaders }),
+      onData: (chunk) => (reply.text ||= chunk.toString('utf8', 0, 300)),
+      onEnd: () => (clearTimeout(timer), resolve(reply)),
+      onError: (error) => (clearTimeout(timer), reject(error)),
+    });
+  });
+}
+
+function http1Transport(route: Route, tls: ConnectionOptions): Transport {
+  const pool = new Pool(route.origin, {
+    connect: { ...tls, timeout: 60_000 },
+    keepAliveTimeout: 60_000,
+    headersTimeout: 0,
+    bodyTimeout: 0,
+  });
+  return {
+    send({ method, path, body }, headers, listener) {
+      const exchange = new Http1Exchange(listener);
+      pool.dispatch({ method, path: route.pathPrefix + path, body, headers }, exchange);
+      return exchange;
+    },
+    close: () => void pool.destroy(),
+  };
+}
+
+const ABORTED = new Error('aborted');
+
+class Http1Exchange implements Exchange, Dispatcher.DispatchHandler {
+  readonly #listener: ReplyListener;
+  #controller: Dispatcher.DispatchController | undefined;
+  #aborted = false;
+
+  constructor(listener: ReplyListener) {
+    this.#listener = listener;
+  }
+
+  pause(): void {
+    this.#controller?.pause();
+  }
+  resume(): void {
+    this.#controller?.resume();
+  }
+  abort(): void {
+    this.#aborted = true;
+    this.#controller?.abort(ABORTED);
+  }
+
+  onRequestStart(controller: Dispatcher.DispatchController): void {
+    this.#controller = controller;
+    if (this.#aborted) controller.abort(ABORTED);
+  }
+  onResponseStart(
+    _: unknown,
+    status: number,
+    headers: Record<string, string | string[] | undefined>,
+  ): void {
+    this.#listener.onHeaders(status, headers);
+  }
+  onResponseData(_: unknown, chunk: Buffer): void {
+    if (!this.#aborted) this.#listener.onData(chunk);
+  }
+  onResponseEnd(): void {
+    // The connection counts as busy until this call returns, so a request sent now would open another.
+    if (!this.#aborted) setImmediate(() => this.#listener.onEnd());
+  }
+  onResponseError(_: unknown, error: Error): void {
+    if (!this.#aborted) this.#listener.onError(error);
+  }
+}
+
+// As client-go does: it fills one connection before it opens another, and keeps large windows.
+const STREAMS_PER_CONNECTION = 100;
+const STREAM_WINDOW_BYTES = 4 * 2 ** 20;
+const CONNECTION_WINDOW_BYTES = 2 ** 30;
+
+function http2Transport(route: Route, tls: ConnectionOptions): Transport {
+  const connections = new Set<{ session: ClientHttp2Session; streams: number }>();
+
+  function connectionWithRoom(): { session: ClientHttp2Session; streams: number } {
+    for (const connection of connections) {
+      const { session, streams } = connection;
+      if (streams < STREAMS_PER_CONNECTION && !session.closed && !session.destroyed) {
+        return connection;
+      }
+    }
+    const settings = { initialWindowSize: STREAM_WINDOW_BYTES };
+    const session = connect(route.origin, { ...tls, settings, maxSessionMemory: 1000 });
+    const connection = { session, streams: 0 };
+    session.once('connect', () => {
+      if (!session.destroyed) session.setLocalWindowSize(CONNECTION_WINDOW_BYTES);
+    });
+    session.on('error', () => undefined); // Each of its streams reports it.
+    session.once('close', () => connections.delete(connection));
+    connections.add(connection);
+    return connection;
+  }
+
+  return {
+    send({ method, path, body }, headers, listener) {
+      const connection = connectionWithRoom();
+      const stream = connection.session.request({
+        ':method': method,
+        ':path': route.pathPrefix + path,
+        ...headers,
+      });
+      let aborted = false;
+      let failure: Error | undefined = new Error('the stream closed before its reply');
+      connection.streams++;
+      stream.on('response', (reply) => {
+        failure = undefined;
+        listener.onHeaders(reply[':status'] ?? 0, reply);
+      });
+      stream.on('data', (chunk: Buffer) => aborted || listener.onData(chunk));
+      stream.on('error', (error: Error) => (failure = error));
+      stream.on('close', () => {
+        connection.streams--;
+        if (aborted) return;
+        if (failure || stream.rstCode) listener.onError(failure ?? new Error('stream reset'));
+        else listener.onEnd();
+      });
+      if (body !== undefined) stream.end(body);
+      return {
+        pause: () => stream.pause(),
+        resume: () => stream.resume(),
+        abort() {
+          aborted = true;
+          stream.resume().close(constants.NGHTTP2_CANCEL);
+        },
+      };
+    },
+    close() {
+      for (const { session } of connections) session.destroy();
+    },
+  };
+}

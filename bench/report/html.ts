@@ -1,0 +1,100 @@
+import type { Results, ScenarioRuns } from '../run/results.ts';
+import type { Load, Scenario } from '../scenario/scenario.ts';
+import { RUN_TITLES } from '../testbed/target-names.ts';
+import type { Chart } from './charts.ts';
+import { formatCell, formatNumber } from './format.ts';
+import { summarize, targetsIn } from './summary.ts';
+
+const STYLE = `
+body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 900px; margin: 2em auto; padding: 0 1em }
+h2 { margin: 2em 0 0; border-top: 1px solid #ccc; padding-top: 1em }
+nav a { margin-right: 1em; white-space: nowrap }
+.scroll { overflow-x: auto }
+table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
+th, td { text-align: right; vertical-align: top; padding: .3em .6em; border-bottom: 1px solid #e4e4e4 }
+th:first-child { text-align: left; font-weight: normal }
+td.evenkeel { background: #e9f7f2 }
+small { display: block; color: #666 }
+.note { color: #555 }
+.warning { background: #fff3cd; padding: .5em 1em }
+svg { max-width: 100%; height: auto; margin-top: 1.5em }
+`;
+
+export interface Section extends ScenarioRuns {
+  readonly charts: readonly Chart[];
+}
+
+/** One page with no scripts, which loads nothing else. */
+export function renderHtml(results: Results, sections: readonly Section[]): string {
+  const { machine, cluster } = results;
+  const where =
+    cluster.kind === 'sandbox' ? 'in the sandbox, on the same cores' : 'a named cluster';
+  const facts =
+    `${results.startedAt.slice(0, 16).replace('T', ' ')} UTC. Clients and proxies on ${machine.cores} cores ` +
+    `(${machine.cpu}), ${machine.memoryGiB} GiB, Node ${machine.node}. Kubernetes ${cluster.version}, ${where}.`;
+  const links = sections.map(
+    ({ scenario }, at) => `<a href="#s${at}">${escape(scenario.name)}</a>`,
+  );
+  return `<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>Evenkeel load test</title>
+<style>${STYLE}</style>
+<h1>Evenkeel load test</h1>
+${results.complete ? '' : '<p class="warning">This test ended early, so some runs are missing.</p>'}
+<p>${escape(facts)}</p>
+<p class="note">Figures are medians of the repeats, with their range below. Latency runs from when a
+request was due, over all its retries. ≥ marks a lower bound: some requests were still waiting when
+the run ended.</p>
+${sections.length > 1 ? `<nav>${links.join(' ')}</nav>` : ''}
+${sections.map(renderSection).join('\n')}
+</html>
+`;
+}
+
+function renderSection(section: Section, at: number): string {
+  const { scenario, runs, charts } = section;
+  const targets = targetsIn(runs);
+  const rows = summarize(section).map((row) => {
+    const cells = targets.map((target) => {
+      const [median, range] = formatCell(row.targets[target]);
+      return `<td class="${target}">${median}${range ? `<small>${range}</small>` : ''}</td>`;
+    });
+    return `<tr><th scope="row">${escape(row.label)}</th>${cells.join('')}</tr>`;
+  });
+  const head = targets.map((target) => `<th scope="col">${RUN_TITLES[target]}</th>`);
+  const repeats = Math.max(...runs.map((run) => run.repeat));
+  return `<h2 id="s${at}">${escape(scenario.name)}</h2>
+<p>${escape(scenario.description)}</p>
+<p class="note">${escape(describe(scenario, repeats))}</p>
+<div class="scroll"><table><tr><th></th>${head.join('')}</tr>
+${rows.join('\n')}
+</table></div>
+${charts.map((chart) => chart.svg).join('\n')}`;
+}
+
+function describe(scenario: Scenario, repeats: number): string {
+  const seconds = (ms: number): string => `${formatNumber(ms / 1000)} s`;
+  const loads = scenario.tenants.flatMap(({ name, copies, loads: own }) =>
+    own.map(
+      (load) =>
+        `${load.name} (tenant ${name}${copies > 1 ? ` × ${copies}` : ''}): ${habitOf(load)}.`,
+    ),
+  );
+  return [
+    `${repeats} × ${seconds(scenario.durationMs)}, each after ${seconds(scenario.warmUpMs)} of warm-up,`,
+    `over ${scenario.protocol === 'http2' ? 'HTTP/2' : 'HTTP/1.1'} ${scenario.gzip ? 'with' : 'without'} gzip.`,
+    ...loads,
+  ].join(' ');
+}
+
+function habitOf({ mix, pace, identities }: Load): string {
+  const kinds = mix.map(({ kind }) => kind).join(' + ');
+  const rate = pace.loop === 'open' ? `${pace.perSecond} a second` : `${pace.inFlight} in flight`;
+  return `${kinds}, ${rate}, ${identities} ${identities === 1 ? 'identity' : 'identities'}`;
+}
+
+function escape(text: string): string {
+  return text.replaceAll(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
+}

@@ -1,0 +1,88 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { LoadProcess } from '../load/load-process.ts';
+import type { Plan } from '../load/plan.ts';
+import { type LoadMeasurement, sliceMsOf } from '../load/recorder.ts';
+import { type Usage, usageOf } from '../testbed/process-usage.ts';
+import type { ProcessMeasurement, Run } from './results.ts';
+
+const SAMPLE_MS = 125;
+
+export interface Clients {
+  readonly quiet: LoadProcess;
+  readonly flood: LoadProcess;
+}
+
+export interface Measuring {
+  readonly plan: Plan;
+  readonly clients: Clients;
+  readonly proxyPid: number | undefined;
+  readonly serverPid: number | undefined;
+  readonly signal: AbortSignal;
+  readonly onProgress: (fraction: number) => void;
+}
+
+/** Sends the plan's loads once, and watches the proxy and the server meanwhile. */
+export async function measure(job: Measuring): Promise<Pick<Run, 'loads' | 'proxy' | 'server'>> {
+  const { plan, signal } = job;
+  const { quiet, flood } = job.clients;
+  const only = (isQuiet: boolean): Plan => ({
+    ...plan,
+    loads: plan.loads.filter(({ load }) => load.quiet === isQuiet),
+  });
+  await quiet.order({ do: 'prepare', plan: only(true) });
+  await flood.order({ do: 'prepare', plan: only(false) });
+
+  await Promise.all([quiet.order({ do: 'start' }), flood.order({ do: 'start' })]);
+  const startedMs = performance.now();
+  const totalMs = plan.warmUpMs + plan.durationMs;
+  const proxy = new Meter(job.proxyPid, plan.durationMs);
+  const server = new Meter(job.serverPid, plan.durationMs);
+  for (let elapsedMs = 0; elapsedMs < totalMs;) {
+    const untilMs = elapsedMs < plan.warmUpMs ? plan.warmUpMs : totalMs;
+    await sleep(Math.min(SAMPLE_MS, Math.ceil(untilMs - elapsedMs)), undefined, { signal });
+    elapsedMs = performance.now() - startedMs;
+    for (const meter of [proxy, server]) meter.sample(elapsedMs - plan.warmUpMs);
+    job.onProgress(Math.min(1, elapsedMs / totalMs));
+  }
+
+  // The flood goes on while the quiet clients' last requests wait, or these would have it easy.
+  await quiet.order({ do: 'settle', graceMs: Math.min(plan.durationMs / 4, 5000) });
+  const loads: Record<string, LoadMeasurement> = {};
+  for (const clients of [quiet, flood]) {
+    Object.assign(loads, (await clients.order({ do: 'stop' })).measurements);
+  }
+  return { loads, proxy: proxy.result(), server: server.result() };
+}
+
+class Meter {
+  readonly #pid: number | undefined;
+  readonly #sliceMs: number;
+  readonly #timelineMiB: number[] = [];
+  #first: Usage | undefined;
+  #last: Usage | undefined;
+  #peakMiB = 0;
+
+  constructor(pid: number | undefined, durationMs: number) {
+    this.#pid = pid;
+    this.#sliceMs = sliceMsOf(durationMs);
+  }
+
+  /** The peak includes the warm-up: memory that a flood takes at its onset is needed all the same. */
+  sample(sinceWarmUpMs: number): void {
+    const usage = usageOf(this.#pid);
+    if (!usage) return;
+    this.#peakMiB = Math.max(this.#peakMiB, usage.residentMiB);
+    if (sinceWarmUpMs < 0) return;
+    this.#first ??= usage;
+    this.#last = usage;
+    while (this.#timelineMiB.length * this.#sliceMs <= sinceWarmUpMs) {
+      this.#timelineMiB.push(usage.residentMiB);
+    }
+  }
+
+  result(): ProcessMeasurement | null {
+    if (!this.#first || !this.#last) return null;
+    const cpuMs = this.#last.cpuMs - this.#first.cpuMs;
+    return { cpuMs, peakMiB: this.#peakMiB, timelineMiB: this.#timelineMiB };
+  }
+}

@@ -1,0 +1,43 @@
+import type { LoadMeasurement } from '../load/recorder.ts';
+import type { Scenario } from '../scenario/scenario.ts';
+import type { RunName } from '../testbed/target-names.ts';
+
+export const RESULTS_VERSION = 1;
+
+/** A process during the measured time. */
+export interface ProcessMeasurement {
+  readonly cpuMs: number;
+  readonly peakMiB: number;
+  /** Resident memory at the start, and then at the end of each slice of the loads' timelines. */
+  readonly timelineMiB: readonly number[];
+}
+
+/** One scenario against one target, once. */
+export interface Run {
+  readonly target: RunName;
+  /** Counted from 1. Ratios are taken between runs of the same repeat. */
+  readonly repeat: number;
+  readonly loads: Readonly<Record<string, LoadMeasurement>>;
+  readonly proxy: ProcessMeasurement | null;
+  readonly server: ProcessMeasurement | null;
+}
+
+export interface ScenarioRuns {
+  readonly scenario: Scenario;
+  readonly runs: Run[];
+}
+
+export interface Results {
+  readonly version: typeof RESULTS_VERSION;
+  readonly startedAt: string;
+  /** False while runs are still to come, and so after an interruption. */
+  complete: boolean;
+  readonly machine: {
+    readonly cpu: string;
+    readonly cores: number;
+    readonly memoryGiB: number;
+    readonly node: string;
+  };
+  readonly cluster: { readonly kind: 'sandbox' | 'named'; readonly version: string };
+  readonly scenarios: readonly ScenarioRuns[];
+}

@@ -1,0 +1,102 @@
+import { configMapsPath } from '../load/calls.ts';
+import { headersFor } from '../load/load-runner.ts';
+import { ask, openTransport } from '../load/transport.ts';
+import { waitUntil } from '../sandbox/wait-until.ts';
+import { type Scenario, tenantNames } from '../scenario/scenario.ts';
+import { type Admin, mapConcurrently, RUN_LABEL } from './admin.ts';
+import type { Fixture } from './fixtures.ts';
+import type { Testbed } from './testbed.ts';
+
+const FLOW_CONTROL = '/apis/flowcontrol.apiserver.k8s.io/v1';
+/** The shares of workload-low, the level that the tenants' service accounts would be in. */
+const SHARES_FOR_ALL_TENANTS = 100;
+
+/**
+ * Gives each tenant a priority level that neither lends nor borrows, which isolates best, and waits
+ * until the server uses them. Gives a function that takes them away.
+ */
+export async function addTenantLevels(
+  testbed: Testbed,
+  scenario: Scenario,
+  fixture: Fixture,
+  signal: AbortSignal,
+): Promise<() => Promise<void>> {
+  const { admin, runId } = testbed;
+  const tenants = scenario.tenants.flatMap((tenant) =>
+    tenantNames(tenant).map((name) => ({ name, shares: tenant.shares })),
+  );
+  const allShares = tenants.reduce((sum, { shares }) => sum + shares, 0);
+  const uids = await mapConcurrently(tenants, signal, async ({ name, shares }) => {
+    const metadata = { name: `evenkeel-bench-${runId}-${name}`, labels: { [RUN_LABEL]: runId } };
+    const nominalShares = Math.max(1, Math.round((SHARES_FOR_ALL_TENANTS * shares) / allShares));
+    await admin.call('POST', `${FLOW_CONTROL}/prioritylevelconfigurations`, {
+      metadata,
+      spec: levelSpec(nominalShares),
+    });
+    const schema = await admin.call<{ metadata: { uid: string } }>(
+      'POST',
+      `${FLOW_CONTROL}/flowschemas`,
+      { metadata, spec: schemaSpec(metadata.name, testbed.namespaceOf(name)) },
+    );
+    return schema.metadata.uid;
+  });
+  await waitForSchemas(testbed, fixture, (uid) => uids.includes(uid));
+  return async () => {
+    await removeTenantLevels(admin, runId);
+    await waitForSchemas(testbed, fixture, (uid) => !uids.includes(uid));
+  };
+}
+
+export async function removeTenantLevels(admin: Admin, runId: string): Promise<void> {
+  for (const resource of ['flowschemas', 'prioritylevelconfigurations']) {
+    await admin.call('DELETE', `${FLOW_CONTROL}/${resource}?labelSelector=${RUN_LABEL}%3D${runId}`);
+  }
+}
+
+function levelSpec(nominalConcurrencyShares: number): object {
+  const queuing = { queues: 64, handSize: 6, queueLengthLimit: 50 };
+  return {
+    type: 'Limited',
+    limited: {
+      nominalConcurrencyShares,
+      lendablePercent: 0,
+      borrowingLimitPercent: 0,
+      limitResponse: { type: 'Queue', queuing },
+    },
+  };
+}
+
+function schemaSpec(level: string, namespace: string): object {
+  const all = ['*'];
+  return {
+    priorityLevelConfiguration: { name: level },
+    matchingPrecedence: 1000,
+    distinguisherMethod: { type: 'ByUser' },
+    rules: [
+      {
+        subjects: [{ kind: 'ServiceAccount', serviceAccount: { namespace, name: '*' } }],
+        resourceRules: [{ verbs: all, apiGroups: all, resources: all, namespaces: all }],
+      },
+    ],
+  };
+}
+
+/** Each reply names the flow schema that it matched. */
+async function waitForSchemas(
+  testbed: Testbed,
+  fixture: Fixture,
+  isExpected: (uid: string) => boolean,
+): Promise<void> {
+  const path = `${configMapsPath(fixture.objects.readNamespace)}/read-0`;
+  const transport = openTransport(testbed.server, 'http1');
+  try {
+    for (const [token = ''] of [...fixture.tokens.values()].flat()) {
+      await waitUntil('APF to take up its new configuration', async () => {
+        const { headers } = await ask(transport, { method: 'GET', path }, headersFor(token));
+        return isExpected(String(headers['x-kubernetes-pf-flowschema-uid']));
+      });
+    }
+  } finally {
+    transport.close();
+  }
+}

@@ -1,0 +1,51 @@
+// The yardstick: `http-proxy` with keep-alive and TLS on both sides, and no queue. It runs as a
+// process of its own, is sent its settings, and answers with its port.
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { createSecureServer } from 'node:http2';
+import { Agent, createServer } from 'node:https';
+import type { AddressInfo } from 'node:net';
+import { createSecureContext } from 'node:tls';
+import httpProxy from 'http-proxy';
+import type { Route } from '../load/plan.ts';
+import type { Protocol } from '../scenario/scenario.ts';
+
+export interface PlainProxySettings {
+  readonly upstream: Route;
+  readonly protocol: Protocol;
+  readonly cert: string;
+  readonly key: string;
+}
+
+process.once('message', ({ upstream, protocol, cert, key }: PlainProxySettings) => {
+  const { ca, ...verification } = upstream.tls;
+  const secureContext = createSecureContext({ ca });
+  const proxy = httpProxy.createProxyServer({
+    target: upstream.origin + upstream.pathPrefix,
+    agent: new Agent({ keepAlive: true, maxFreeSockets: 10_000, secureContext, ...verification }),
+    changeOrigin: true,
+  });
+  // The library would leave the server working for a client that has gone.
+  proxy.on('proxyReq', (outgoing, _request, response) => {
+    response.once('close', () => outgoing.destroy());
+  });
+  const relay = (request: IncomingMessage, response: ServerResponse): void =>
+    proxy.web(request, response, {}, () => response.destroy());
+
+  const server =
+    protocol === 'http1'
+      ? createServer({ cert, key, keepAliveTimeout: 90_000 }, relay)
+      : createSecureServer({ cert, key, maxSessionMemory: 1000 }, (request, response) => {
+          // The library knows only HTTP/1.1, whose headers differ a little.
+          const headers = Object.entries(request.headers).filter(([name]) => !name.startsWith(':'));
+          Object.defineProperty(request, 'headers', { value: Object.fromEntries(headers) });
+          relay(request as unknown as IncomingMessage, response as unknown as ServerResponse);
+        });
+  if (protocol === 'http2') {
+    proxy.on('proxyRes', (reply) => {
+      delete reply.headers['transfer-encoding'];
+      reply.statusMessage = '';
+    });
+  }
+  server.listen(0, '127.0.0.1', () => process.send?.((server.address() as AddressInfo).port));
+});
+process.on('disconnect', () => process.exit());

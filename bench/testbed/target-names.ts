@@ -1,0 +1,25 @@
+export const TARGET_NAMES = [
+  'direct',
+  'apf-per-tenant',
+  'apf-40-seats',
+  'http-proxy',
+  'evenkeel',
+] as const;
+export type TargetName = (typeof TARGET_NAMES)[number];
+
+/** `idle` is the quiet clients alone, straight to the server. */
+export type RunName = TargetName | 'idle';
+
+export const RUN_TITLES: Record<RunName, string> = {
+  idle: 'No flood',
+  direct: 'APF as shipped',
+  'apf-per-tenant': 'APF per tenant',
+  'apf-40-seats': 'APF per tenant, 40 seats',
+  'http-proxy': 'http-proxy',
+  evenkeel: 'Evenkeel',
+};
+
+export function serverFlagsFor(name: RunName): string[] {
+  if (name !== 'apf-40-seats') return [];
+  return ['--max-requests-inflight=27', '--max-mutating-requests-inflight=13'];
+}
