@@ -1,9 +1,9 @@
 import type { Readable } from 'node:stream';
 import { text as readText } from 'node:stream/consumers';
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Labels } from '../kube/label-selector.ts';
 import type { Log } from '../telemetry/log.ts';
 import type { ApiClient } from './api-client.ts';
+import { Retry, ServerRefusal } from './list-watch-retry.ts';
 
 /** Keeps something in step with its source until stopped. It outlives every fault of the source. */
 export interface Follower {
@@ -35,16 +35,10 @@ export interface Collection<T extends KubeObject> {
   deleted(object: T): void;
 }
 
-export interface Timing {
-  /** A watch is renewed after one to one and a half times this, which shows a dead connection up. */
-  readonly watchSeconds: number;
-  /** How long past its end a watch may stay open before it is given up for dead. */
-  readonly graceMs: number;
-  readonly firstRetryMs: number;
-  readonly longestRetryMs: number;
-}
-
-const TIMING: Timing = { watchSeconds: 10, graceMs: 5000, firstRetryMs: 200, longestRetryMs: 3000 };
+/** A watch is renewed after one to one and a half times this, which shows up a dead connection. */
+const WATCH_SECONDS = 10;
+/** How long past its end a watch may stay open before it is given up for dead. */
+const GRACE_MS = 5000;
 const PAGE_SIZE = 1000;
 const PAGE_TIMEOUT_MS = 20_000;
 /** A watch that ends sooner counts as a failure, so that no way of ending makes a tight loop. */
@@ -64,15 +58,6 @@ interface Page<T> {
   readonly items: readonly T[] | null;
 }
 
-class ServerRefusal extends Error {
-  readonly code: number;
-
-  constructor(code: number, message: string | undefined) {
-    super(`the API server answered ${code}${message ? `: ${message}` : ''}`);
-    this.code = code;
-  }
-}
-
 /**
  * Lists a collection, then watches it. After any failure it lists again rather than resume: a server
  * restored from a backup would accept a version from its future, and then say nothing.
@@ -81,23 +66,15 @@ export class ListWatch<T extends KubeObject> {
   lastHeardMs: number | undefined;
   readonly #api: Pick<ApiClient, 'request' | 'stream'>;
   readonly #collection: Collection<T>;
-  readonly #log: Log;
-  readonly #timing: Timing;
+  readonly #retry: Retry;
   #interrupt = new AbortController();
   #isStopped = false;
-  #failures = 0;
-  #reportedFailure: string | undefined;
+  #listedCount = 0;
 
-  constructor(
-    api: Pick<ApiClient, 'request' | 'stream'>,
-    collection: Collection<T>,
-    log: Log,
-    timing = TIMING,
-  ) {
+  constructor(api: Pick<ApiClient, 'request' | 'stream'>, collection: Collection<T>, log: Log) {
     this.#api = api;
     this.#collection = collection;
-    this.#log = log;
-    this.#timing = timing;
+    this.#retry = new Retry(collection.description, log);
     void this.#run();
   }
 
@@ -135,18 +112,19 @@ export class ListWatch<T extends KubeObject> {
     } while (page.metadata.continue);
 
     this.lastHeardMs = Date.now();
+    this.#listedCount = objects.length;
     this.#collection.listed(objects);
     return page.metadata.resourceVersion;
   }
 
   /** Returns the version to resume from, once the server has ended the watch in good order. */
   async #watch(fromVersion: string): Promise<string> {
-    const seconds = Math.round(this.#timing.watchSeconds * (1 + Math.random() / 2));
+    const seconds = Math.round(WATCH_SECONDS * (1 + Math.random() / 2));
     const startedMs = performance.now();
     const interrupt = (this.#interrupt = new AbortController());
     const deadline = setTimeout(
       () => interrupt.abort(new Error('the watch fell silent')),
-      seconds * 1000 + this.#timing.graceMs,
+      seconds * 1000 + GRACE_MS,
     );
     let version = fromVersion;
     try {
@@ -169,7 +147,8 @@ export class ListWatch<T extends KubeObject> {
 
     if (performance.now() - startedMs < SHORTEST_GOOD_WATCH_MS)
       throw new Error('the watch ended at once');
-    this.#noteHealthy();
+    this.lastHeardMs = Date.now();
+    this.#retry.noteSuccess();
     return version;
   }
 
@@ -183,38 +162,10 @@ export class ListWatch<T extends KubeObject> {
     return resourceVersion;
   }
 
-  #noteHealthy(): void {
-    this.lastHeardMs = Date.now();
-    this.#failures = 0;
-    if (this.#reportedFailure === undefined) return;
-    this.#reportedFailure = undefined;
-    this.#log.info(`following ${this.#collection.description} again`);
-  }
-
   async #backOff(error: unknown): Promise<void> {
     if (this.#isStopped) return;
-    this.#report(error);
-    const { firstRetryMs, longestRetryMs } = this.#timing;
-    const ceilingMs = Math.min(longestRetryMs, firstRetryMs * 2 ** this.#failures++);
-    const { signal } = (this.#interrupt = new AbortController());
-    await sleep((ceilingMs * (1 + Math.random())) / 2, undefined, { signal }).catch(
-      () => undefined,
-    );
-  }
-
-  /** Says each kind of trouble once, however long it lasts. */
-  #report(error: unknown): void {
-    const code = error instanceof ServerRefusal ? error.code : undefined;
-    // One expired version is routine.
-    if (code === 410 && this.#failures === 0) return;
-    const { description } = this.#collection;
-    let advice = 'check that the API server is up and that the kubeconfig points at it';
-    if (code === 401) advice = "renew the proxy's credential";
-    if (code === 403) advice = `allow the proxy's user to list and watch ${description}`;
-    if (advice === this.#reportedFailure) return;
-    this.#reportedFailure = advice;
-    const cause = error instanceof Error ? error.message : String(error);
-    this.#log.warn({ cause }, `cannot follow ${description}, and will keep trying; ${advice}`);
+    this.#interrupt = new AbortController();
+    await this.#retry.after(error, this.#listedCount, this.#interrupt.signal);
   }
 
   #pathWith(parameters: Record<string, string | undefined>): string {

@@ -42,9 +42,9 @@ export function followPolicyConfigMap(
   const updates = new PolicyUpdates(`${namespaceAndName}/${POLICY_KEY}`, listener, log);
   let uid: string | undefined;
   let wasRejected = false;
-  const offer = (configMap: ConfigMap | undefined): void => {
+  const offer = async (configMap: ConfigMap | undefined): Promise<void> => {
     uid = configMap?.metadata.uid ?? uid;
-    const faults = updates.offer(contentOf(configMap));
+    const faults = await updates.offer(contentOf(configMap));
     if (faults === undefined) return;
     // A ConfigMap that has never existed has nowhere to show an Event.
     if (uid !== undefined && (faults.length > 0 || wasRejected)) {
@@ -59,9 +59,9 @@ export function followPolicyConfigMap(
       description: `the ConfigMap ${namespaceAndName}`,
       path: `/api/v1/namespaces/${namespace}/configmaps`,
       fieldSelector: `metadata.name=${name}`,
-      listed: ([configMap]) => offer(configMap),
-      changed: offer,
-      deleted: () => offer(undefined),
+      listed: ([configMap]) => void offer(configMap),
+      changed: (configMap) => void offer(configMap),
+      deleted: () => void offer(undefined),
     },
     log,
   );

@@ -45,7 +45,8 @@ export async function followPolicyFile(
   let seen = await fingerprint(path);
   let applied = seen;
   const updates = new PolicyUpdates(path, listener, log);
-  const [fault, ...others] = updates.offer(await readPolicyBytes(createReadStream(path))) ?? [];
+  const [fault, ...others] =
+    (await updates.offer(await readPolicyBytes(createReadStream(path)))) ?? [];
   if (fault !== undefined) {
     const hint = others.length > 0 ? ` (and ${others.length} more: run "evenkeel check")` : '';
     throw new OperatorError(fault + hint);
@@ -61,7 +62,7 @@ export async function followPolicyFile(
       const content = await readPolicyBytes(createReadStream(path));
       if (seen === (await fingerprint(path)) && !isStopped) {
         applied = seen;
-        updates.offer(content);
+        await updates.offer(content);
       }
     }
     if (seen !== undefined) lastHeardMs = Date.now();

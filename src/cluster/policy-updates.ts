@@ -1,7 +1,8 @@
+import { isDeepStrictEqual } from 'node:util';
 import { formatFault, type Fault } from '../policy/fault.ts';
 import type { Policy } from '../policy/policy.ts';
-import { readPolicy } from '../policy/read-policy.ts';
 import type { Log } from '../telemetry/log.ts';
+import { readPolicyAside } from './policy-reader.ts';
 
 export interface PolicyListener {
   changed(policy: Policy): void;
@@ -21,7 +22,9 @@ export class PolicyUpdates {
   readonly #log: Log;
   #becomeReady?: () => void;
   #hasPolicy = false;
-  #last: Buffer | string | undefined;
+  #lastRead: PolicyContent | undefined;
+  #newest: PolicyContent | undefined;
+  #turn: Promise<unknown> = Promise.resolve();
 
   constructor(source: string, listener: PolicyListener, log: Log) {
     this.ready = new Promise((resolve) => (this.#becomeReady = resolve));
@@ -30,19 +33,24 @@ export class PolicyUpdates {
     this.#log = log;
   }
 
-  /** Returns the faults, which are none for a good policy, or undefined if nothing has changed. */
-  offer(content: PolicyContent): readonly string[] | undefined {
-    const last = this.#last;
-    if (!Buffer.isBuffer(content)) {
-      this.#last = content.problem;
-      return last === content.problem
-        ? undefined
-        : this.#reject([{ line: undefined, message: content.problem }]);
-    }
-    this.#last = content;
-    if (Buffer.isBuffer(last) && last.equals(content)) return undefined;
+  /**
+   * Gives the faults, which are none for a good policy. Gives undefined if the content is what it
+   * was, or was replaced before its turn came.
+   */
+  offer(content: PolicyContent): Promise<readonly string[] | undefined> {
+    this.#newest = content;
+    const turn = this.#turn.then(() => this.#apply(content));
+    this.#turn = turn;
+    return turn;
+  }
 
-    const reading = readPolicy(content);
+  async #apply(content: PolicyContent): Promise<readonly string[] | undefined> {
+    if (content !== this.#newest || isDeepStrictEqual(content, this.#lastRead)) return undefined;
+    this.#lastRead = content;
+    if (!Buffer.isBuffer(content))
+      return this.#reject([{ line: undefined, message: content.problem }]);
+
+    const reading = await readPolicyAside(content);
     if (reading.kind === 'faults') return this.#reject(reading.faults);
     this.#listener.changed(reading.policy);
     this.#log.info(

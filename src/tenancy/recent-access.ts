@@ -2,7 +2,7 @@ import { LRUCache } from 'lru-cache';
 import type { RequestInfo } from '../kube/request-info.ts';
 
 const LIFETIME_MS = 5 * 60_000;
-export const MAX_GRANTS_PER_FLOW = 500;
+export const MAX_GRANTS_PER_FLOW = 1000;
 const MAX_GRANTS = 100_000;
 const MAX_KEY_LENGTH = 512;
 

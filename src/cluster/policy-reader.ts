@@ -1,0 +1,24 @@
+import { Worker } from 'node:worker_threads';
+import { MAX_POLICY_BYTES, readPolicy, type PolicyReading } from '../policy/read-policy.ts';
+
+/** Reading this much takes tens of milliseconds; starting a thread takes hundreds. */
+const MAX_INLINE_BYTES = 16 * 1024;
+const THREAD_HEAP_MIB = 384;
+
+/** Reads a large policy on a thread of its own, as that takes seconds that requests cannot wait. */
+export function readPolicyAside(bytes: Buffer): Promise<PolicyReading> {
+  if (bytes.length <= MAX_INLINE_BYTES || bytes.length > MAX_POLICY_BYTES) {
+    return Promise.resolve(readPolicy(bytes));
+  }
+  return new Promise((resolve) => {
+    const thread = new Worker(new URL('policy-reader-thread.js', import.meta.url), {
+      workerData: bytes,
+      resourceLimits: { maxOldGenerationSizeMb: THREAD_HEAP_MIB },
+    });
+    thread.once('message', resolve);
+    thread.once('error', (error) => {
+      const message = `cannot be read (${error.message}); run "evenkeel check" on it`;
+      resolve({ kind: 'faults', faults: [{ line: undefined, message }] });
+    });
+  });
+}
