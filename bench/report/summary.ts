@@ -72,6 +72,12 @@ function figuresOf(scenario: Scenario): Figure[] {
         return ratio(run.proxy?.cpuMs, completed, 1000);
       },
     },
+    {
+      id: 'proxy.seatLimit',
+      label: 'Proxy: median seat limit',
+      of: (run) =>
+        spreadOf(run.seatLimits.filter(({ atMs }) => atMs >= 0).map(({ seats }) => seats))?.median,
+    },
     { id: 'proxy.peakMiB', label: 'Proxy: peak MiB', of: (run) => run.proxy?.peakMiB },
     { id: 'server.peakMiB', label: 'API server: peak MiB', of: (run) => run.server?.peakMiB },
   ];

@@ -117,7 +117,7 @@ export class Comparison {
         loads,
       },
       clients: this.#clients,
-      proxyPid: target.proxyPid,
+      target,
       serverPid: testbed.sandbox?.serverPid(),
       signal,
       onProgress: (fraction) => this.#progress.update(fraction),

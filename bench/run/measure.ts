@@ -3,9 +3,11 @@ import type { LoadProcess } from '../load/load-process.ts';
 import type { Plan } from '../load/plan.ts';
 import { type LoadMeasurement, sliceMsOf } from '../load/recorder.ts';
 import { type Usage, usageOf } from '../testbed/process-usage.ts';
+import type { Target } from '../testbed/targets.ts';
 import type { ProcessMeasurement, Run } from './results.ts';
 
 const SAMPLE_MS = 125;
+const SCRAPE_MS = 1000;
 
 export interface Clients {
   readonly quiet: LoadProcess;
@@ -15,14 +17,14 @@ export interface Clients {
 export interface Measuring {
   readonly plan: Plan;
   readonly clients: Clients;
-  readonly proxyPid: number | undefined;
+  readonly target: Target;
   readonly serverPid: number | undefined;
   readonly signal: AbortSignal;
   readonly onProgress: (fraction: number) => void;
 }
 
 /** Sends the plan's loads once, and watches the proxy and the server meanwhile. */
-export async function measure(job: Measuring): Promise<Pick<Run, 'loads' | 'proxy' | 'server'>> {
+export async function measure(job: Measuring): Promise<Omit<Run, 'target' | 'repeat'>> {
   const { plan, signal } = job;
   const { quiet, flood } = job.clients;
   const only = (isQuiet: boolean): Plan => ({
@@ -35,8 +37,20 @@ export async function measure(job: Measuring): Promise<Pick<Run, 'loads' | 'prox
   await Promise.all([quiet.order({ do: 'start' }), flood.order({ do: 'start' })]);
   const startedMs = performance.now();
   const totalMs = plan.warmUpMs + plan.durationMs;
-  const proxy = new Meter(job.proxyPid, plan.durationMs);
+  const proxy = new Meter(job.target.proxyPid, plan.durationMs);
   const server = new Meter(job.serverPid, plan.durationMs);
+  const seatLimits: Run['seatLimits'][number][] = [];
+  const scrapes = setInterval(
+    () => {
+      const atMs = Math.round(performance.now() - startedMs - plan.warmUpMs);
+      // A scrape that fails leaves a gap, and the clients tell of a proxy that is down.
+      job.target.seatLimit?.().then(
+        (seats) => seatLimits.push({ atMs, seats }),
+        () => undefined,
+      );
+    },
+    Math.max(SCRAPE_MS, sliceMsOf(plan.durationMs)),
+  ).unref();
   for (let elapsedMs = 0; elapsedMs < totalMs;) {
     const untilMs = elapsedMs < plan.warmUpMs ? plan.warmUpMs : totalMs;
     await sleep(Math.min(SAMPLE_MS, Math.ceil(untilMs - elapsedMs)), undefined, { signal });
@@ -44,6 +58,7 @@ export async function measure(job: Measuring): Promise<Pick<Run, 'loads' | 'prox
     for (const meter of [proxy, server]) meter.sample(elapsedMs - plan.warmUpMs);
     job.onProgress(Math.min(1, elapsedMs / totalMs));
   }
+  clearInterval(scrapes);
 
   // The flood goes on while the quiet clients' last requests wait, or these would have it easy.
   await quiet.order({ do: 'settle', graceMs: Math.min(plan.durationMs / 4, 5000) });
@@ -51,7 +66,7 @@ export async function measure(job: Measuring): Promise<Pick<Run, 'loads' | 'prox
   for (const clients of [quiet, flood]) {
     Object.assign(loads, (await clients.order({ do: 'stop' })).measurements);
   }
-  return { loads, proxy: proxy.result(), server: server.result() };
+  return { loads, proxy: proxy.result(), server: server.result(), seatLimits };
 }
 
 class Meter {

@@ -20,6 +20,8 @@ export interface Run {
   readonly loads: Readonly<Record<string, LoadMeasurement>>;
   readonly proxy: ProcessMeasurement | null;
   readonly server: ProcessMeasurement | null;
+  /** Evenkeel's limit, about once a second. Times in the warm-up are negative. */
+  readonly seatLimits: readonly { readonly atMs: number; readonly seats: number }[];
 }
 
 export interface ScenarioRuns {

@@ -14,6 +14,7 @@ import type { Testbed } from './testbed.ts';
 export interface Target {
   readonly route: Route;
   readonly proxyPid?: number;
+  readonly seatLimit?: () => Promise<number>;
   stop(): Promise<void>;
 }
 
@@ -54,6 +55,10 @@ async function startEvenkeel({ testbed, scenario, policyFlags }: TargetNeeds): P
   return {
     route: localRoute(testbed, proxy.url),
     proxyPid: proxy.child.pid,
+    async seatLimit() {
+      const reply = await fetch(`${proxy.adminUrl}/metrics`);
+      return Number(/^evenkeel_seat_limit (\S+)/m.exec(await reply.text())?.[1]);
+    },
     stop: () => endProcess(proxy.child),
   };
 }
