@@ -10,6 +10,7 @@ import { openTunnel } from './tunnel.ts';
 import type { Upstream, UpstreamRequest } from './upstream.ts';
 
 const NEWLINE = 0x0a;
+const WIND_DOWNS_OF_SILENCE = 10;
 const ABANDONED = new Error('nobody waits for the reply');
 
 export interface RelayListener {
@@ -36,8 +37,8 @@ export class Relay implements ReplyHandler {
   private phase: 'unsent' | 'sent' | 'replying' | 'finished' = 'unsent';
   private wasResent = false;
   private isBlocked = false;
-  /** The last byte from the server, or undefined if none came since `windDown` last looked. */
-  private lastByte: number | undefined;
+  private isAtLineEnd = true;
+  private silentWindDowns = 0;
   private abort: ((error: Error) => void) | undefined;
   private resume: (() => void) | undefined;
   private endTunnel: (() => void) | undefined;
@@ -71,11 +72,10 @@ export class Relay implements ReplyHandler {
   windDown(): void {
     if (this.endTunnel !== undefined) return this.endTunnel();
     if (this.phase !== 'replying' || this.isBlocked) return;
-    if (this.lastByte === undefined || this.lastByte === NEWLINE) {
+    if (this.isAtLineEnd || ++this.silentWindDowns > WIND_DOWNS_OF_SILENCE) {
       this.stop('completed');
       this.reply.end();
     }
-    this.lastByte = undefined;
   }
 
   onConnect(abort: (error: Error) => void): void {
@@ -102,7 +102,8 @@ export class Relay implements ReplyHandler {
   onData(chunk: Buffer): boolean {
     if (this.phase === 'finished') return true;
     this.listener.carried(chunk.length);
-    this.lastByte = chunk[chunk.length - 1];
+    this.isAtLineEnd = chunk[chunk.length - 1] === NEWLINE;
+    this.silentWindDowns = 0;
     if (this.exchange.isClosed || this.reply.push(chunk)) return true;
     if (!this.isBlocked) this.listener.readerBlocked(true);
     this.isBlocked = true;

@@ -1,0 +1,197 @@
+import { createSecureServer } from 'node:http2';
+import { createServer } from 'node:https';
+import { connect } from 'node:tls';
+import { waitUntil } from '../../bench/sandbox/wait-until.ts';
+import { Admission } from '../../src/admission/admission.ts';
+import { headerRecord } from '../../src/relay/headers.ts';
+import { LIMITS, type Limits } from '../../src/relay/limits.ts';
+import { Upstreams } from '../../src/relay/upstream.ts';
+import { readPolicy } from '../../src/policy/read-policy.ts';
+import { listen } from '../../src/server/listen.ts';
+import { Listener } from '../../src/server/listener.ts';
+import { Proxy } from '../../src/server/proxy.ts';
+import { drain } from '../../src/server/shutdown.ts';
+import { createAuthority, issueCertificate } from '../../src/server/tls-certificates.ts';
+import { createLog } from '../../src/telemetry/log.ts';
+import { Tallies } from '../../src/telemetry/tally.ts';
+import { Tenancy } from '../../src/tenancy/tenancy.ts';
+import { createClient, type Protocol } from './client.ts';
+
+export const POD = '/api/v1/namespaces/n/pods/p';
+export const PODS = '/api/v1/namespaces/n/pods';
+export const WATCH = `${PODS}?watch=1`;
+
+const LOOPBACK = { host: '127.0.0.1', port: 0 };
+const authority = await createAuthority('test');
+const pair = await issueCertificate(authority, {
+  commonName: 'test',
+  usage: 'server',
+  hosts: ['127.0.0.1'],
+});
+const ca = authority.cert;
+
+export const until = (what, check) => waitUntil(what, check, 15_000);
+
+interface Options {
+  limits?: Partial<Limits>;
+  seats?: number;
+  /** The server speaks only HTTP/1.1. */
+  http1Only?: boolean;
+}
+
+/**
+ * The listener, phases and relay in this process, in front of a server that does as the test says:
+ * for faults that the real one cannot produce, and limits too long to wait for. A token is the
+ * name of its user, and users `a` and `b` have a tenant each.
+ */
+export async function startScriptedProxy(t, script, options: Options = {}) {
+  const seen = [];
+  const sockets = new Set();
+  const server = options.http1Only
+    ? createServer(pair)
+    : createSecureServer({ ...pair, allowHTTP1: true });
+  Object.assign(server, { maxHeaderSize: 2 ** 20, maxHeadersCount: 0 });
+  server.on('secureConnection', (socket) => sockets.add(socket));
+  server.on('request', (request, response) => {
+    const { method, url, rawHeaders, httpVersion } = request;
+    const entry = {
+      method,
+      url,
+      httpVersion,
+      headers: headerRecord(rawHeaders),
+      response,
+      isClosed: false,
+    };
+    response.on('close', () => (entry.isClosed = true));
+    seen.push(entry);
+    script(request, response, seen.length);
+  });
+  const origin = `https://${await listen(server, LOOPBACK, '')}`;
+
+  const limits = { ...LIMITS, ...options.limits };
+  const { policy } = readPolicy(`
+    version: 1
+    seats: ${options.seats ?? 100}
+    tenants:
+      - {name: a, subjects: [{kind: User, name: a}]}
+      - {name: b, subjects: [{kind: User, name: b}]}`);
+  const tenancy = new Tenancy();
+  tenancy.setPolicy(policy);
+  const tallies = new Tallies();
+  tallies.setTenants(policy.tenants.map(({ name }) => name));
+  const admission = new Admission({ seats: policy.seats, probe: () => {} });
+  const tickets = recordTickets(admission);
+  const upstreams = new Upstreams(
+    { origin, pathPrefix: '', tls: { ca }, credential: { onCertificateChange() {} } },
+    limits,
+  );
+  const identifier = {
+    identify(_peer, rawHeaders, done) {
+      const username = headerRecord(rawHeaders).authorization?.slice('Bearer '.length);
+      const groups = [username ? 'system:authenticated' : 'system:unauthenticated'];
+      done({ caller: { username: username ?? 'system:anonymous', uid: '', groups, extra: {} } });
+    },
+  };
+  const proxy = new Proxy({
+    identifier,
+    tenancy,
+    admission,
+    upstreams,
+    tallies,
+    limits,
+    log: createLog('silent'),
+  });
+  const listener = new Listener(pair, limits, (exchange, client) => proxy.handle(exchange, client));
+  const url = `https://${await listen(listener.server, LOOPBACK, '')}`;
+
+  const stopServer = () => {
+    server.close();
+    for (const socket of sockets) socket.destroy();
+  };
+  const closers = [];
+  t.after(async () => {
+    for (const close of closers) close();
+    try {
+      await until('every ticket to settle', () => tickets.every(({ outcome }) => outcome));
+      await until('every exchange to close', () => listener.connections.openExchanges === 0);
+    } finally {
+      await drain(listener, proxy, 0);
+      upstreams.destroy();
+      admission.stop();
+      stopServer();
+    }
+  });
+
+  return {
+    url,
+    ca,
+    server,
+    /** The requests that reached the server. */
+    seen,
+    /** Every connection that the proxy has opened to the server. */
+    sockets,
+    tickets,
+    tallies,
+    connections: listener.connections,
+    stopServer,
+    drain: (deadlineMs = 15_000) => drain(listener, proxy, deadlineMs),
+    client(protocol: Protocol, token = 'a', localAddress?: string) {
+      const client = createClient(url, protocol, { ca, token, localAddress });
+      closers.push(client.close);
+      return client;
+    },
+    /** A TLS connection with no ALPN, which writes `text` and gathers all that comes back. */
+    raw(text: string) {
+      const socket = connect({ host: '127.0.0.1', port: Number(new URL(url).port), ca });
+      const raw = { socket, received: '' };
+      socket
+        .on('error', () => {})
+        .on('data', (bytes) => (raw.received += bytes.toString('latin1')));
+      socket.write(text, 'latin1');
+      closers.push(() => socket.destroy());
+      return raw;
+    },
+  };
+}
+
+/** Notes what the relay tells each ticket. */
+function recordTickets(admission: Admission) {
+  const records = [];
+  const admit = admission.admit.bind(admission);
+  admission.admit = (demand, applicant) => {
+    const record = { demand, carriedBytes: 0, isBlocked: false, outcome: undefined };
+    records.push(record);
+    const recorded = (ticket) => ({
+      get waitedMs() {
+        return ticket.waitedMs;
+      },
+      replyStarted: (...reply) => ticket.replyStarted(...reply),
+      carried(bytes) {
+        record.carriedBytes += bytes;
+        ticket.carried(bytes);
+      },
+      readerBlocked: (isBlocked) => ticket.readerBlocked((record.isBlocked = isBlocked)),
+      settle: (outcome) => ticket.settle((record.outcome ??= outcome)),
+    });
+    return recorded(
+      admit(demand, {
+        seated: (ticket) => applicant.seated(recorded(ticket)),
+        refused(refusal) {
+          record.outcome = 'refused';
+          applicant.refused(refusal);
+        },
+      }),
+    );
+  };
+  return records;
+}
+
+/** A script that answers with the request's body. */
+export const echo = (request, response) => request.pipe(response);
+
+/** Writes for as long as the reader takes it. */
+export function pour(response) {
+  const chunk = Buffer.alloc(64 * 1024, 'x');
+  const fill = () => response.write(chunk, (error) => error || setImmediate(fill));
+  fill();
+}
