@@ -2,7 +2,7 @@ import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import type { Readable } from 'node:stream';
 import { OperatorError } from '../kube/operator-error.ts';
-import { MAX_POLICY_BYTES } from '../policy/read-policy.ts';
+import { MAX_DOCUMENT_BYTES } from '../policy/read-document.ts';
 import type { Log } from '../telemetry/log.ts';
 import type { Follower } from './list-watch.ts';
 import { PolicyUpdates, type PolicyContent, type PolicyListener } from './policy-updates.ts';
@@ -22,7 +22,7 @@ export async function readPolicyBytes(input: Readable): Promise<PolicyContent> {
     for await (const chunk of input as AsyncIterable<Buffer>) {
       chunks.push(chunk);
       bytes += chunk.length;
-      if (bytes > MAX_POLICY_BYTES) break;
+      if (bytes > MAX_DOCUMENT_BYTES) break;
     }
   } catch (error) {
     const { code = '', message } = error as NodeJS.ErrnoException;
@@ -61,7 +61,8 @@ export async function followPolicyFile(
     if (seen !== applied && seen === before) {
       const content = await readPolicyBytes(createReadStream(path));
       if (seen === (await fingerprint(path)) && !isStopped) {
-        applied = seen;
+        // What kept the file from being read may pass without the file changing.
+        applied = Buffer.isBuffer(content) ? seen : 'unread';
         await updates.offer(content);
       }
     }

@@ -1,5 +1,6 @@
 import { Worker } from 'node:worker_threads';
-import { MAX_POLICY_BYTES, readPolicy, type PolicyReading } from '../policy/read-policy.ts';
+import { MAX_DOCUMENT_BYTES } from '../policy/read-document.ts';
+import { readPolicy, type PolicyReading } from '../policy/read-policy.ts';
 
 /** Reading this much takes tens of milliseconds; starting a thread takes hundreds. */
 const MAX_INLINE_BYTES = 16 * 1024;
@@ -7,7 +8,7 @@ const THREAD_HEAP_MIB = 384;
 
 /** Reads a large policy on a thread of its own, as that takes seconds that requests cannot wait. */
 export function readPolicyAside(bytes: Buffer): Promise<PolicyReading> {
-  if (bytes.length <= MAX_INLINE_BYTES || bytes.length > MAX_POLICY_BYTES) {
+  if (bytes.length <= MAX_INLINE_BYTES || bytes.length > MAX_DOCUMENT_BYTES) {
     return Promise.resolve(readPolicy(bytes));
   }
   return new Promise((resolve) => {

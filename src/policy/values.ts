@@ -95,6 +95,7 @@ export function blankAs<T>(standIn: unknown, schema: z.ZodType<T>): z.ZodType<T>
 }
 
 function unknownKey(key: string, keys: readonly string[]): string {
+  if (/^\/[/*]/.test(key)) return 'is not a known key; a comment starts with "#"';
   if (/^\w{1,64}:\S/.test(key)) return 'is not a known key; put a space after the colon';
   const typed = key.slice(0, 64).toLowerCase();
   const lowered = keys.map((known) => known.toLowerCase());

@@ -58,6 +58,10 @@ export class YamlTree {
     return place;
   }
 
+  flawAt(path: readonly PropertyKey[], message: string): Flaw {
+    return { offset: this.placeOf(path).offset, message };
+  }
+
   #convert(node: ParsedNode | null): Value {
     if (node === null || this.#aliasWeight > MAX_ALIAS_WEIGHT) return null;
     if (isAlias(node)) return this.#resolve(node);

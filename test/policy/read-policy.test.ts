@@ -1,0 +1,307 @@
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { describe, test } from 'node:test';
+import fc from 'fast-check';
+import { parse, stringify } from 'yaml';
+import { formatPolicy } from '../../src/policy/format-policy.ts';
+import { BUILT_IN_POLICY } from '../../src/policy/policy.ts';
+import { readPolicy } from '../../src/policy/read-policy.ts';
+
+const EXAMPLE = readFileSync('config/example.yaml', 'utf8');
+
+function policyOf(input) {
+  const reading = readPolicy(input);
+  assert.deepEqual(reading.faults, undefined);
+  return reading.policy;
+}
+const faultsOf = (input) =>
+  readPolicy(input).faults?.map(({ line, message }) => `${line}: ${message}`) ?? [];
+const withTenant = (keys) => `version: 1\ntenants:\n  - {name: a, ${keys}}\n`;
+const tenantOf = (keys) => policyOf(withTenant(keys)).tenants[0];
+const configMap = (text) => ({
+  apiVersion: 'v1',
+  kind: 'ConfigMap',
+  metadata: { name: 'policy' },
+  data: { 'policy.yaml': text },
+});
+
+describe('defaults', () => {
+  test('the smallest policy is the built-in one', () => {
+    const policy = policyOf('version: 1');
+    assert.deepEqual(policy, BUILT_IN_POLICY);
+    assert.deepEqual(policy.seats, { min: 2, max: 400 });
+    assert.deepEqual(
+      policy.tenants.map(({ name, shares, limitsPerFlow }) => [name, shares, limitsPerFlow]),
+      [
+        ['system', 100, false],
+        ['default', 10, true],
+      ],
+    );
+  });
+
+  test('a tenant inherits key by key, and an exempt one inherits no limit', () => {
+    const [a, onCall, system, rest] = policyOf(`
+      version: 1
+      defaults: {shares: 3, queuing: {maxWait: 2s}, limits: {watches: 7}}
+      tenants:
+        - {name: a, queuing: {queues: 4}, limits: {streams: 0}}
+        - {name: on-call, exempt: true, limits: {streams: 9}}
+    `).tenants;
+    assert.deepEqual(a.queuing, { queues: 4, handSize: 4, maxWaitMs: 2000 });
+    assert.deepEqual(a.limits, { queued: 2000, watches: 7, streams: 0 });
+    assert.deepEqual(onCall.limits, { queued: Infinity, watches: Infinity, streams: 9 });
+    assert.deepEqual([a.shares, system.shares, rest.shares], [3, 100, 3]);
+  });
+
+  test('seats are a range', () => {
+    const cases = { Auto: [2, 400], '"8"': [8, 8], '{max: 1}': [1, 1], '{min: 500}': [500, 500] };
+    for (const [text, [min, max]] of Object.entries(cases)) {
+      assert.deepEqual(policyOf(`version: 1\nseats: ${text}`).seats, { min, max });
+    }
+  });
+
+  test('the policy as understood reads back the same', () => {
+    const awkward = withTenant(`queuing: {maxWait: 1.5s}, namespaces: ["007", "null"],
+      namespaceSelector: {matchLabels: {a: ""}, matchExpressions: [{key: b, operator: exists}]}`);
+    for (const text of [EXAMPLE, awkward, withTenant('namespaceSelector: {}')]) {
+      assert.deepEqual(policyOf(formatPolicy(policyOf(text))), policyOf(text));
+    }
+  });
+
+  test('the policies in the manual are valid', () => {
+    const blocks = [...readFileSync('docs/policy.md', 'utf8').matchAll(/```yaml\n([^`]+)```/g)];
+    assert.ok(blocks.length > 0);
+    for (const [, text] of blocks) policyOf(text);
+  });
+});
+
+describe('as people save it', () => {
+  const utf16 = (text) => Buffer.from(text, 'utf16le');
+  const forms = {
+    CRLF: EXAMPLE.replaceAll('\n', '\r\n'),
+    'a byte order mark': `\ufeff${EXAMPLE}`,
+    'UTF-16LE': utf16(`\ufeff${EXAMPLE}`),
+    'UTF-16BE': utf16(`\ufeff${EXAMPLE}`).swap16(),
+    'UTF-16 with no mark': utf16(EXAMPLE),
+    'document markers': `---\n${EXAMPLE}\n---\n`,
+    'no-break spaces': EXAMPLE.replaceAll(' ', '\u00a0'),
+    'JSON with tabs': JSON.stringify(parse(EXAMPLE), null, '\t'),
+    'quoted numbers': EXAMPLE.replace(/: (\d+)\b(?!s)/g, ': "$1"'),
+    'a lower-case kind': EXAMPLE.replaceAll('kind: Group', 'kind: group'),
+    'pasted subjects': EXAMPLE.replaceAll('kind:', 'apiGroup: rbac.authorization.k8s.io, kind:'),
+    'a ConfigMap': stringify(configMap(EXAMPLE)),
+    'a ConfigMap of a Windows file': stringify(
+      configMap(`\ufeff${EXAMPLE.replaceAll('\n', '\r\n')}`),
+    ),
+    'a ConfigMap among manifests': `kind: Namespace\n---\n${stringify(configMap(EXAMPLE))}`,
+    'a ConfigMap in a JSON List': JSON.stringify({ kind: 'List', items: [configMap(EXAMPLE)] }),
+  };
+  for (const [name, input] of Object.entries(forms)) {
+    test(name, () => assert.deepEqual(policyOf(input), policyOf(EXAMPLE)));
+  }
+
+  test('anchors and merges', () => {
+    const [a, b] = policyOf(`
+      version: 1
+      tenants:
+        - &a {name: a, shares: 7, limits: &limits {watches: 1}}
+        - {name: b, <<: *a, limits: {<<: *limits, streams: 2}}
+    `).tenants;
+    assert.deepEqual([a.name, b.name, b.shares], ['a', 'b', 7]);
+    assert.deepEqual(b.limits, { queued: 2000, watches: 1, streams: 2 });
+  });
+
+  test('text that looks like a number or a flag stays as typed', () => {
+    const tenant = tenantOf(
+      'namespaces: [007], namespaceSelector: {matchLabels: {v: 1.10, on: true}}',
+    );
+    assert.deepEqual(tenant.namespaces, ['007']);
+    assert.deepEqual(
+      tenant.namespaceSelector.flatMap(({ values }) => values),
+      ['1.10', 'true'],
+    );
+  });
+
+  test('a blank list is empty, and a blank selector selects nothing', () => {
+    const tenant = tenantOf('subjects: , namespaceSelector: , exempt: no');
+    assert.deepEqual(
+      [tenant.subjects, tenant.namespaceSelector, tenant.exempt],
+      [[], undefined, false],
+    );
+  });
+});
+
+describe('faults', () => {
+  test('all are named at once, each with its line', () => {
+    const text = [
+      'version: 1',
+      'tenants:',
+      '  - name: a',
+      '    Share: 3',
+      '    subjects:',
+      '      - kind: ServiceAccount',
+      '        name: x',
+      '  - name: a',
+      '    exempt: maybe',
+      '    exempt: true',
+    ];
+    assert.deepEqual(faultsOf(text.join('\r\n')), [
+      '4: tenants[0].Share is not a known key; did you mean "shares"?',
+      '6: tenants[0].subjects[0].namespace is missing; a ServiceAccount needs one',
+      '8: tenants[1].name repeats the tenant "a"; merge the two or rename one',
+      '9: tenants[1].exempt must be true or false, not "maybe"',
+      '10: the key "exempt" appears twice; remove one, or add a missing "-"',
+    ]);
+  });
+
+  test('a key whose feature is not built is refused', () => {
+    const top = [
+      'mode: observe',
+      'discover: []',
+      'rateLimits: []',
+      'defaults: {limits: {seats: 1}}',
+    ];
+    const inTenant = [
+      'mode: observe',
+      'shared: true',
+      'tenants: []',
+      'tenantsFrom: a/b',
+      'rateLimits: []',
+      'limits: {seats: 8}',
+    ];
+    for (const text of [...top.map((key) => `version: 1\n${key}`), ...inTenant.map(withTenant)]) {
+      assert.match(faultsOf(text).join('\n'), /^\d: .* not supported by this version[^\n]*$/, text);
+    }
+  });
+
+  const system = (keys) => withTenant(keys).replace('name: a', 'name: system');
+  const expression = (keys) =>
+    withTenant(`namespaceSelector: {matchExpressions: [{key: a, ${keys}}]}`);
+  const levels = Array.from(
+    { length: 20 },
+    (_, n) => `k${n + 1}: &k${n + 1} [${`*k${n},`.repeat(9)}]`,
+  );
+  const cases = [
+    ['# nothing', /^1: the policy is empty/],
+    ['seats: 4', /^1: version is missing/],
+    ['version: 2', /^1: version must be 1, not "2"/],
+    ['version: 1\nseats: {min: 9, max: 3}', /^2: seats.min must not be more than max/],
+    ['version: 1\nseats:', /^2: seats has no value/],
+    ['version: 1\n---\nversion: 1', /^3: a second document/],
+    ['version: 1\n__proto__: {seats: 4}', /^2: a key must be a plain name/],
+    ['version: 1\nseats: {{ .Values.seats }}', /^2: .*template/],
+    ['version: 1\nseats: !env SEATS', /^2: "!env" is a YAML tag/],
+    ['version: 1\ndefaults:\n\tshares: 1', /^3: .*spaces, not tabs/],
+    ['```yaml\nversion: 1\n```', /^1: .*code fence/],
+    ['{"version": 1,\n// note\n"seats": 4\n}', /^2: .*comment starts with "#"/],
+    ['version: 1\ntenants: [\n\n', /^2: not valid YAML/],
+    ['version: 1\n"\\e[2J": 1', /^2: "\\u\{1b\}\[2J" is not a known key/],
+    [withTenant('shares:30'), /^3: .*space after the colon/],
+    [withTenant('shares: 0'), /^3: tenants\[0\].shares must be a whole number from 1/],
+    [withTenant('shares: 1.000'), /shares must be a whole number/],
+    [withTenant('shares: 010'), /shares must be a whole number/],
+    [withTenant('queuing: {maxWait: 15}'), /with its unit/],
+    [withTenant('queuing: {queues: 2, handSize: 3}'), /handSize must not be more than queues/],
+    [withTenant('namespaces: team-a'), /namespaces must be a list/],
+    [withTenant('namespaces: [Team-A]'), /lower-case/],
+    [withTenant('namespaces: [*-ci]'), /if it is a pattern, quote it/],
+    [withTenant('namespaces: [*]'), /put quotes around a pattern/],
+    [withTenant('subjects: [{kind: User, name: “bob”}]'), /curly quotes/],
+    [withTenant('subjects: [{kind: User, name: "bob "}]'), /ends with a space/],
+    [withTenant('subjects: [{kind: User, name: bob, namespace: a}]'), /only for a ServiceAccount/],
+    [
+      Buffer.from(withTenant('subjects: [{kind: User, name: zoë}]'), 'latin1'),
+      /save the file as UTF-8/,
+    ],
+    [expression('operator: In'), /values must list at least one/],
+    [expression('operator: Exists, values: [b]'), /values must be empty/],
+    [withTenant('exempt: true').replace('name: a', 'name: default'), /cannot be set for default/],
+    [system('namespaces: ["kube-*"]'), /cannot lead into system/],
+    [system('namespaceSelector: {}'), /cannot lead into system/],
+    [
+      system('subjects: [{kind: ServiceAccount, namespace: "*", name: a}]'),
+      /cannot lead into system/,
+    ],
+    ['kind: Secret', /^1: kind is not ConfigMap/],
+    ['kind: ConfigMap\ndata: {policy.yml: x}', /^2: .*no key "policy.yaml"/],
+    ['kind: ConfigMap\ndata:\n  policy.yaml:\n    version: 1', /^3: .*"policy.yaml: \|"/],
+    [`version: 1\n#${'x'.repeat(2 ** 20)}`, /^undefined: .*larger than 1 MiB/],
+    [['k0: &k0 x', ...levels].join('\n'), /aliases expand/],
+    ['['.repeat(2 ** 20), /nested more than 64/],
+    ['- '.repeat(2 ** 19), /nested more than 64/],
+    ['---\n'.repeat(2 ** 18), /more than 1000 documents/],
+  ];
+  for (const [input, expected] of cases) {
+    test(`${JSON.stringify(String(input).slice(0, 90))} gives ${expected}`, () => {
+      const faults = faultsOf(input);
+      assert.equal(faults.length, 1, faults.join('\n'));
+      assert.match(faults[0], expected);
+    });
+  }
+
+  test("inside a ConfigMap the line is the file's, however the text is quoted or folded", () => {
+    const bad = `# it's "naïve" \\ \x01 😀\n\n${EXAMPLE}`.replace('exempt:', 'exampt:');
+    const manifests = [
+      JSON.stringify(configMap(bad), null, 2),
+      stringify(configMap(bad), { lineWidth: 40 }),
+      ...['BLOCK_LITERAL', 'BLOCK_FOLDED', 'QUOTE_SINGLE'].map((defaultStringType) =>
+        stringify(configMap(bad.replace('\x01', '')), {
+          defaultStringType,
+          defaultKeyType: 'PLAIN',
+        }),
+      ),
+    ];
+    for (const manifest of manifests) {
+      const line = manifest.split('\n').findIndex((text) => text.includes('exampt')) + 1;
+      assert.deepEqual(faultsOf(manifest), [
+        `${line}: tenants[2].exampt is not a known key; did you mean "exempt"?`,
+      ]);
+    }
+  });
+
+  test('a garbled policy gives a policy or printable faults on real lines, and never throws', () => {
+    const scraps = [
+      '',
+      '\n',
+      '\t',
+      ': ',
+      '- ',
+      '? ',
+      '[',
+      '}',
+      ',',
+      '"',
+      "'",
+      '&a ',
+      '*a',
+      '<<: ',
+      '!',
+      '|',
+      '\\U',
+      '\0',
+      '---\n',
+      '%',
+    ];
+    const edit = fc.tuple(fc.nat(2000), fc.nat(12), fc.constantFrom(...scraps));
+    const originals = [EXAMPLE, stringify(configMap(EXAMPLE)), JSON.stringify(configMap(EXAMPLE))];
+    fc.assert(
+      fc.property(
+        fc.constantFrom(...originals),
+        fc.array(edit, { maxLength: 4 }),
+        (original, edits) => {
+          const text = edits.reduce(
+            (all, [at, cut, scrap]) => all.slice(0, at) + scrap + all.slice(at + cut),
+            original,
+          );
+          const { policy, faults = [] } = readPolicy(text);
+          assert.equal(policy === undefined, faults.length > 0);
+          for (const { line, message } of faults) {
+            assert.ok(line >= 1 && line <= text.split('\n').length);
+            assert.doesNotMatch(message, /\p{Cc}|undefined|Invalid input/u);
+          }
+        },
+      ),
+      { seed: 1, numRuns: 300 },
+    );
+  });
+});
