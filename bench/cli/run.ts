@@ -21,6 +21,7 @@ interface RunFlags {
   readonly warmUp?: number;
   readonly protocol?: Protocol;
   readonly policy?: string;
+  readonly reuseServer?: boolean;
   readonly output?: string;
   readonly kubeconfig?: string;
   readonly yes?: boolean;
@@ -37,6 +38,7 @@ export function addRunCommand(program: Command): void {
     .option('--warm-up <time>', "load before that, in place of the scenario's", warmUpFlag)
     .addOption(new Option('--protocol <name>', "in place of the scenario's").choices(PROTOCOLS))
     .option('--policy <file>', "Evenkeel's policy, in place of the one that the scenario implies")
+    .option('--reuse-server', "quicker: no restarts just to measure the sandbox server's memory")
     .option('--output <folder>', 'where results go (default: results/TIME)')
     .option('--kubeconfig <file>', 'test the cluster of its current context, not the sandbox')
     .option('--yes', 'do not ask before loading that cluster')
@@ -51,7 +53,7 @@ function listScenarios(): string {
 }
 
 async function run(names: string[], flags: RunFlags): Promise<void> {
-  const { kubeconfig, repeats, policy } = flags;
+  const { kubeconfig, repeats, policy, reuseServer } = flags;
   const scenarios = readScenarios(names, flags);
   const isNamed = kubeconfig !== undefined;
   const targets = flags.targets ?? (isNamed ? NAMED_CLUSTER_TARGETS : TARGET_NAMES);
@@ -66,7 +68,7 @@ async function run(names: string[], flags: RunFlags): Promise<void> {
       ? await openClusterTestbed(kubeconfig, targets.includes('apf-per-tenant'))
       : await openSandboxTestbed();
     try {
-      const options = { scenarios, targets, repeats, policyFlags, signal };
+      const options = { scenarios, targets, repeats, policyFlags, reuseServer, signal };
       if (isNamed) process.stderr.write(describeTest(testbed, options));
       if (isNamed && !flags.yes) await askToStart(signal);
       await compareAndReport(testbed, output, options);

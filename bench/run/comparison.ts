@@ -23,6 +23,8 @@ export interface ComparisonOptions {
   readonly targets: readonly TargetName[];
   readonly repeats: number;
   readonly policyFlags?: readonly string[];
+  /** Saves restarts, at the price of the server's memory figure in runs that follow a heavy one. */
+  readonly reuseServer?: boolean;
   readonly signal: AbortSignal;
   /** Called after every run, with all that is known so far. */
   readonly onResults: (results: Results) => void;
@@ -42,7 +44,7 @@ export class Comparison {
     const { sandbox, workspace } = testbed;
     this.#testbed = testbed;
     this.#options = options;
-    this.#keeper = sandbox && new ServerKeeper(sandbox);
+    this.#keeper = sandbox && new ServerKeeper(sandbox, options.reuseServer ?? false);
     this.#clients = { quiet: new LoadProcess(workspace), flood: new LoadProcess(workspace) };
   }
 
@@ -92,6 +94,7 @@ export class Comparison {
     const isBaseline = name === 'idle';
     await (this.#keeper?.prepare(serverFlagsFor(name), scenario.etcdDelayMs) ?? sleep(REST_MS));
     signal.throwIfAborted();
+    const serverPid = this.#keeper?.hasLargeHeap() ? undefined : testbed.sandbox?.serverPid();
 
     const needs = { testbed, scenario, fixture, policyFlags, signal };
     const target = await startTarget(isBaseline ? 'direct' : name, needs);
@@ -118,7 +121,7 @@ export class Comparison {
       },
       clients: this.#clients,
       target,
-      serverPid: testbed.sandbox?.serverPid(),
+      serverPid,
       signal,
       onProgress: (fraction) => this.#progress.update(fraction),
     });

@@ -12,12 +12,18 @@ const MAX_MEMORY_GROWTH = 1.25;
 /** Hands each run a sandbox server that is idle, has the right flags, and bears no trace of the last. */
 export class ServerKeeper {
   readonly #sandbox: Sandbox;
+  readonly #reusesLargeHeap: boolean;
   #relay: DelayRelay | undefined;
-  #startedWith = JSON.stringify({ flags: [] });
-  #restingMiB: number | undefined;
+  /**
+   * Unset at first, so the first run gets a restart. APF prices a LIST by object counts that it takes
+   * at the start and then once a minute, and it would let a flood through on the count before seeding.
+   */
+  #startedWith: string | undefined;
+  #freshMiB = 0;
 
-  constructor(sandbox: Sandbox) {
+  constructor(sandbox: Sandbox, reusesLargeHeap: boolean) {
     this.#sandbox = sandbox;
+    this.#reusesLargeHeap = reusesLargeHeap;
   }
 
   async prepare(flags: readonly string[], etcdDelayMs: number): Promise<void> {
@@ -25,23 +31,30 @@ export class ServerKeeper {
     if (etcdDelayMs > 0) this.#relay ??= await startDelayRelay(this.#sandbox.etcdPort);
     if (this.#relay) this.#relay.delayMs = 0;
     const wanted = { flags, etcdPort: etcdDelayMs > 0 ? this.#relay?.port : undefined };
-    if (JSON.stringify(wanted) !== this.#startedWith || !(await this.#recovers())) {
+    const isFit =
+      JSON.stringify(wanted) === this.#startedWith &&
+      (this.#reusesLargeHeap || !this.hasLargeHeap()) &&
+      (await this.#becomesIdle());
+    if (!isFit) {
       await this.#sandbox.restartServer(wanted);
-      this.#startedWith = JSON.stringify(wanted);
       await this.#becomesIdle();
+      this.#startedWith = JSON.stringify(wanted);
+      this.#freshMiB = this.#residentMiB();
     }
     if (this.#relay) this.#relay.delayMs = etcdDelayMs;
+  }
+
+  /** Go takes minutes to give memory back, and what one target left must not count against the next. */
+  hasLargeHeap(): boolean {
+    return this.#residentMiB() > this.#freshMiB * MAX_MEMORY_GROWTH;
   }
 
   close(): void {
     this.#relay?.close();
   }
 
-  /** Go returns memory slowly, and a heap that one target left large must not count against the next. */
-  async #recovers(): Promise<boolean> {
-    const residentMiB = usageOf(this.#sandbox.serverPid())?.residentMiB ?? 0;
-    this.#restingMiB ??= residentMiB;
-    return residentMiB <= this.#restingMiB * MAX_MEMORY_GROWTH && this.#becomesIdle();
+  #residentMiB(): number {
+    return usageOf(this.#sandbox.serverPid())?.residentMiB ?? 0;
   }
 
   async #becomesIdle(): Promise<boolean> {

@@ -25,14 +25,10 @@ export interface Testbed extends ProxyHost {
   close(): Promise<void>;
 }
 
-// APF prices a LIST by object counts that it otherwise refreshes once a minute, so a young server
-// would be weaker than one in production.
-const SANDBOX_FLAGS = ['--etcd-count-metric-poll-period=3s'];
-
 export async function openSandboxTestbed(
   users: readonly SandboxUser[] = [],
 ): Promise<Testbed & { sandbox: Sandbox }> {
-  const sandbox = await startSandbox({ users, serverFlags: SANDBOX_FLAGS });
+  const sandbox = await startSandbox({ users });
   const { disconnect, ...connection } = await connectTo(sandbox.adminKubeconfig);
   const { workspace, adminKubeconfig, ca, serving } = sandbox;
   return {
