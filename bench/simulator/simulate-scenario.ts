@@ -1,0 +1,101 @@
+import type { UserInfo } from '../../src/kube/user-info.ts';
+import type { Policy } from '../../src/policy/policy.ts';
+import { Tenancy } from '../../src/tenancy/tenancy.ts';
+import { tenantNames, type Load, type Scenario } from '../scenario/scenario.ts';
+import { modelRequest } from './model-requests.ts';
+import { Simulation, TWO_CORE_SERVER, type Crowd, type Tally } from './simulation.ts';
+
+export interface LoadResult {
+  readonly load: string;
+  /** The tenants that paid for it; none if it went straight to the server. */
+  readonly payers: readonly string[];
+  readonly perSecond: number;
+  readonly cpuPercent: number;
+  readonly p50Ms: number;
+  readonly p99Ms: number;
+  readonly refused: number;
+}
+
+export interface ScenarioSimulation {
+  readonly scenario: Scenario;
+  readonly policy: Policy;
+  readonly isProxied: boolean;
+  readonly cores: number;
+  readonly seed: number;
+}
+
+/** As in the harness, each identity is a service account in the namespace named as its tenant. */
+function serviceAccount(namespace: string, name: string): UserInfo {
+  return {
+    username: `system:serviceaccount:${namespace}:${name}`,
+    uid: '',
+    groups: [
+      'system:serviceaccounts',
+      `system:serviceaccounts:${namespace}`,
+      'system:authenticated',
+    ],
+    extra: {},
+  };
+}
+
+export function simulateScenario(options: ScenarioSimulation): LoadResult[] {
+  const { scenario, policy, isProxied, cores, seed } = options;
+  const etcdNetworkMs = TWO_CORE_SERVER.etcdNetworkMs + scenario.etcdDelayMs;
+  const simulation = new Simulation({
+    seed,
+    seats: policy.seats,
+    server: { cores, etcdNetworkMs },
+  });
+  const tenancy = new Tenancy(() => simulation.clock.nowMs());
+  tenancy.setPolicy(policy);
+
+  const crowdOf = (load: Load, namespace: string, payers: Set<string>): Crowd => {
+    const users = Array.from({ length: load.identities }, (_, at) =>
+      serviceAccount(namespace, `${load.name}-${at}`),
+    );
+    const parts = load.mix.map(({ kind, weight }) => ({
+      weight,
+      request: modelRequest(kind, namespace, scenario),
+    }));
+    const allWeights = parts.reduce((sum, { weight }) => sum + weight, 0);
+    let turn = 0;
+    const next: Crowd['next'] = () => {
+      let drawn = simulation.random() * allWeights;
+      const part = parts.find(({ weight }) => (drawn -= weight) < 0) ?? parts[0];
+      const user = users[turn++ % users.length];
+      if (!part || !user) throw new RangeError('a load has requests and identities');
+      const { request } = part;
+      if (!isProxied || load.bypass) return { request, payer: undefined };
+      const payer = tenancy.payerFor(user, undefined, request.info);
+      payers.add(payer.tenant.name);
+      return { request, payer };
+    };
+    return { pace: load.pace, readBytesPerSecond: load.readBytesPerSecond, next };
+  };
+
+  const started = scenario.tenants.flatMap((tenant) =>
+    tenant.loads.map((load) => {
+      const payers = new Set<string>();
+      const [first, ...copies] = tenantNames(tenant).map((name) => crowdOf(load, name, payers));
+      if (!first) throw new RangeError('a tenant has at least one copy');
+      const tally = simulation.add(first);
+      for (const crowd of copies) simulation.add(crowd, tally);
+      return { load, payers, tally };
+    }),
+  );
+  simulation.measure(scenario.warmUpMs, scenario.durationMs);
+
+  const allCpuMs = started.reduce((sum, { tally }) => sum + tally.cpuMs, 0);
+  const figuresOf = (tally: Tally): Omit<LoadResult, 'load' | 'payers'> => ({
+    perSecond: (1000 * tally.latenciesMs.length) / scenario.durationMs,
+    cpuPercent: (100 * tally.cpuMs) / allCpuMs,
+    p50Ms: tally.percentileMs(0.5),
+    p99Ms: tally.percentileMs(0.99),
+    refused: tally.refused,
+  });
+  return started.map(({ load, payers, tally }) => ({
+    load: load.name,
+    payers: [...payers],
+    ...figuresOf(tally),
+  }));
+}

@@ -1,0 +1,186 @@
+import { Admission } from '../../src/admission/admission.ts';
+import type { Ticket } from '../../src/admission/ticket.ts';
+import type { Payer, SeatRange } from '../../src/policy/tenant.ts';
+import type { Pace } from '../scenario/scenario.ts';
+import type { ModelRequest } from './model-requests.ts';
+import { ModelServer, type ServerModel } from './model-server.ts';
+import { seededRandom } from './seeded-random.ts';
+import { VirtualClock } from './virtual-clock.ts';
+
+export const TWO_CORE_SERVER: ServerModel = {
+  cores: 2,
+  networkMs: 1,
+  etcdNetworkMs: 0.3,
+  etcdParallelism: 32,
+  innerSeats: Infinity,
+};
+const ABANDONED_GRACE_MS = 500;
+const PROBE_EFFORT = { cpuMs: 0.8, etcdMs: 0.2, isWrite: false };
+/** What the proxy and the sockets take of a reply before a slow reader holds it up. */
+const RUN_AHEAD_BYTES = 256 * 1024;
+
+/** Like clients. */
+export interface Crowd {
+  readonly pace: Pace;
+  /** The next request, and who pays for it. Without a payer it goes straight to the server. */
+  next(): { readonly request: ModelRequest; readonly payer: Payer | undefined };
+  readonly readBytesPerSecond?: number | undefined;
+  /** How long the next request's client waits before it leaves. */
+  patienceMs?(): number;
+}
+
+/** What a crowd has seen since the tally was last reset. */
+export class Tally {
+  latenciesMs: number[] = [];
+  cpuMs = 0;
+  refused = 0;
+  isStopped = false;
+
+  reset(): void {
+    this.latenciesMs = [];
+    this.cpuMs = this.refused = 0;
+  }
+
+  percentileMs(fraction: number): number {
+    const sortedMs = Float64Array.from(this.latenciesMs).sort();
+    return sortedMs[Math.ceil(fraction * sortedMs.length) - 1] ?? NaN;
+  }
+}
+
+interface Caller {
+  readonly readBytesPerSecond?: number | undefined;
+  readonly sent?: () => void;
+  readonly served: () => void;
+  readonly refused: (pauseMs: number) => void;
+}
+
+export interface SimulationOptions {
+  readonly seed: number;
+  readonly seats: SeatRange;
+  readonly server?: Partial<ServerModel>;
+}
+
+/** The production admission and scheduler, between model clients and a model server. */
+export class Simulation {
+  readonly clock = new VirtualClock();
+  readonly random: () => number;
+  readonly server: ModelServer;
+  readonly admission: Admission;
+  private readonly tallies = new Set<Tally>();
+
+  constructor({ seed, seats, server }: SimulationOptions) {
+    const { clock } = this;
+    this.random = seededRandom(seed);
+    this.server = new ModelServer(clock, { ...TWO_CORE_SERVER, ...server });
+    this.admission = new Admission({
+      seats,
+      clock,
+      random: this.random,
+      probe: (done) => this.server.serveExempt(PROBE_EFFORT, () => done(true)),
+    });
+    // A proxy has usually seen its server idle before the load comes.
+    clock.advance(1000);
+  }
+
+  /** The crowd sends until its tally's `isStopped` is set. */
+  add(crowd: Crowd, tally = new Tally()): Tally {
+    this.tallies.add(tally);
+    const { pace } = crowd;
+    const sendAgain = (): void => {
+      if (tally.isStopped) return;
+      if (pace.loop === 'open') this.clock.after(1000 / pace.perSecond, sendAgain);
+      this.send(crowd, tally, (pauseMs) => {
+        if (pace.loop === 'closed') this.clock.after(pauseMs, sendAgain);
+      });
+    };
+    if (pace.loop === 'open') this.clock.after((this.random() * 1000) / pace.perSecond, sendAgain);
+    else
+      for (let count = 0; count < pace.inFlight; count++)
+        this.clock.after(this.random(), sendAgain);
+    return tally;
+  }
+
+  /** Runs for `warmUpMs`, forgets what the crowds saw, and runs for `durationMs`. */
+  measure(warmUpMs: number, durationMs: number): void {
+    this.clock.advance(warmUpMs);
+    for (const tally of this.tallies) tally.reset();
+    this.clock.advance(durationMs);
+  }
+
+  private send(crowd: Crowd, tally: Tally, ended: (pauseMs: number) => void): void {
+    const { request, payer } = crowd.next();
+    const sentMs = this.clock.nowMs();
+    let hasEnded = false;
+    const end = (pauseMs: number): void => {
+      if (!hasEnded) ended(pauseMs);
+      hasEnded = true;
+    };
+    const served = (): void => {
+      tally.cpuMs += request.cpuMs;
+      if (!hasEnded) tally.latenciesMs.push(this.clock.nowMs() - sentMs);
+      if (!request.staysOpen) end(0);
+    };
+    let isSent = false;
+    const ticket = this.exchange(request, payer, {
+      readBytesPerSecond: crowd.readBytesPerSecond,
+      sent: () => (isSent = true),
+      served,
+      refused(pauseMs) {
+        tally.refused++;
+        end(pauseMs);
+      },
+    });
+    if (crowd.patienceMs === undefined) return;
+    this.clock.after(crowd.patienceMs(), () => {
+      end(0);
+      if (ticket === undefined) return;
+      // As the relay does, which lets a short request that has been sent run on for a moment.
+      const runsOn = isSent && request.info.lifetime === 'short';
+      this.clock.after(runsOn ? ABANDONED_GRACE_MS : 0, () => ticket.settle('aborted'));
+    });
+  }
+
+  private exchange(
+    request: ModelRequest,
+    payer: Payer | undefined,
+    { readBytesPerSecond, sent, served, refused }: Caller,
+  ): Ticket | undefined {
+    const relay = (ticket?: Ticket): void => {
+      sent?.();
+      const finish = (): void => {
+        if (!request.staysOpen) ticket?.settle('completed');
+        served();
+      };
+      this.serve(request, payer, () => {
+        ticket?.replyStarted(200, false);
+        if (!request.staysOpen) ticket?.carried(request.replyBytes);
+        if (readBytesPerSecond === undefined) finish();
+        else {
+          if (request.replyBytes > RUN_AHEAD_BYTES) ticket?.readerBlocked(true);
+          this.clock.after((1000 * request.replyBytes) / readBytesPerSecond, finish);
+        }
+      });
+    };
+    if (payer === undefined) {
+      relay();
+      return undefined;
+    }
+    return this.admission.admit(
+      { payer, request: request.info, bodyBytes: 0 },
+      { seated: relay, refused: ({ retryAfterSeconds = 1 }) => refused(retryAfterSeconds * 1000) },
+    );
+  }
+
+  private serve(request: ModelRequest, payer: Payer | undefined, done: () => void): void {
+    const { webhookMs, callback, etcdMs, isWrite } = request;
+    const hook = (resume: () => void): void => {
+      this.clock.after(webhookMs, () => {
+        if (callback === undefined) resume();
+        else this.exchange(callback, payer, { served: resume, refused: resume });
+      });
+    };
+    // Equal costs would make clients march in step, which real ones never do.
+    const cpuMs = request.cpuMs * (0.5 + this.random());
+    this.server.serve({ cpuMs, etcdMs, isWrite, hook: webhookMs > 0 ? hook : undefined }, done);
+  }
+}

@@ -1,0 +1,222 @@
+import assert from 'node:assert/strict';
+import { describe, it } from 'node:test';
+import {
+  atLeast,
+  atMost,
+  fixed,
+  flood,
+  request,
+  simulation,
+  standing,
+  steady,
+  tenant,
+} from './model.ts';
+
+const FLOODS = ['get', 'list', 'cached-list', 'write', 'watch-replay'];
+
+/** Runs the crowds once through the proxy and once around it. */
+function bothWays(makeCrowds, { server = {}, warmUpMs = 3000, durationMs = 8000 } = {}) {
+  return [tenant, () => undefined].map((makeTenant) => {
+    const sim = simulation(undefined, server);
+    const tallies = makeCrowds(makeTenant).map((crowd) => sim.add(crowd));
+    sim.measure(warmUpMs, durationMs);
+    return tallies;
+  });
+}
+
+describe('a quiet tenant', () => {
+  for (const kind of FLOODS) {
+    it(`is shielded from a ${kind} flood, which keeps most of its throughput`, () => {
+      const [[noisy, quiet], [noisyDirect, quietDirect]] = bothWays(
+        (of) => [flood(of('noisy'), kind), steady(of('quiet'))],
+        { durationMs: 20_000 },
+      );
+      atMost(quiet.percentileMs(0.99), quietDirect.percentileMs(0.99) / 4);
+      assert.equal(quiet.refused, 0);
+      atLeast(noisy.cpuMs, 0.8 * noisyDirect.cpuMs);
+    });
+  }
+
+  it('starts its first request after silence at once', () => {
+    const sim = simulation();
+    sim.add(flood(tenant('noisy'), 'list'));
+    sim.clock.advance(30_000);
+    const payer = { tenant: tenant('quiet'), flow: 'user', mayUseHeadroom: true };
+    let waitedMs;
+    sim.admission.admit(
+      { payer, request: request('get').info, bodyBytes: 0 },
+      { seated: (ticket) => (waitedMs = ticket.waitedMs), refused: assert.fail },
+    );
+    assert.equal(waitedMs, 0);
+  });
+
+  it('does not wait behind its own LISTs, which wait for about one of the flood', () => {
+    const sim = simulation(fixed(16));
+    const quiet = tenant('quiet');
+    sim.add(flood(tenant('noisy'), 'list'));
+    const gets = sim.add(steady(quiet));
+    const lists = sim.add(steady(quiet, 'list', 1));
+    sim.measure(3000, 20_000);
+    atMost(gets.percentileMs(1), 10);
+    atMost(lists.percentileMs(1), 300);
+  });
+
+  it('is not held up by slow readers, of which only a few get into the server', () => {
+    const sim = simulation();
+    const slow = sim.add(flood(tenant('slow'), 'list', 50, { readBytesPerSecond: 300_000 }));
+    const neighbour = sim.add(flood(tenant('neighbour'), 'list', 2));
+    sim.measure(5000, 30_000);
+    atLeast(neighbour.cpuMs, 0.9 * 2 * 30_000);
+    atLeast(slow.latenciesMs.length, 10);
+    atMost(standing(sim, 'slow').parkedSeats, 64);
+  });
+});
+
+describe('a quiet user', () => {
+  for (const kind of FLOODS) {
+    it(`fares nearly as a quiet tenant would beside a runaway ${kind} in its own tenant`, () => {
+      const p99Ms = ['team', 'other'].map((quietTenant) => {
+        const sim = simulation();
+        sim.add(flood(tenant('team'), kind, 200, { users: 1 }));
+        const quiet = sim.add(steady(tenant(quietTenant)));
+        sim.measure(3000, 6000);
+        return quiet.percentileMs(0.99);
+      });
+      atMost(p99Ms[0], 1.5 * p99Ms[1]);
+    });
+  }
+
+  it('renews its lease while its own LISTs queue', () => {
+    const sim = simulation();
+    const team = tenant('team');
+    sim.add(flood(team, 'list', 200, { user: 'controller', users: 1 }));
+    const renewals = sim.add(steady(team, 'write', 0.5, { user: 'controller' }));
+    sim.measure(3000, 20_000);
+    atMost(renewals.percentileMs(1), 50);
+  });
+});
+
+describe('a lone tenant', () => {
+  for (const kind of [...FLOODS, 'webhook-write']) {
+    for (const cores of [2, 16]) {
+      it(`gets the throughput of a direct ${kind} flood from ${cores} cores`, () => {
+        const durationMs = kind === 'get' || kind.endsWith('write') ? 2000 : 30_000;
+        const [[proxied], [direct]] = bothWays((of) => [flood(of('lone'), kind)], {
+          server: { cores },
+          durationMs,
+        });
+        atLeast(proxied.cpuMs, 0.9 * direct.cpuMs);
+      });
+    }
+  }
+});
+
+describe('the limit', () => {
+  it('does not drift up in an hour of overload', () => {
+    const sim = simulation(undefined, { cores: 1 });
+    sim.add(flood(tenant('noisy'), request('list', { cpuMs: 400 }), 50));
+    const quiet = sim.add(steady(tenant('quiet'), 'get', 2));
+    sim.measure(30_000, 60_000);
+    const earlyMs = quiet.percentileMs(0.5);
+    sim.measure(3_600_000, 60_000);
+    atMost(quiet.percentileMs(0.5), 1.2 * earlyMs);
+  });
+
+  it('opens up when load bypasses the proxy, and closes again when that ends', () => {
+    const sim = simulation();
+    const inside = sim.add(flood(tenant('inside'), 'get', 100));
+    const outside = sim.add(flood(undefined, 'get', 100));
+    const quiet = sim.add(steady(tenant('quiet')));
+    sim.measure(4000, 35_000);
+    assert.equal(sim.admission.seesOutsideLoad, true);
+    atLeast(inside.cpuMs, 0.9 * outside.cpuMs);
+
+    outside.isStopped = true;
+    sim.measure(32_000, 2000);
+    assert.equal(sim.admission.seesOutsideLoad, false);
+    atMost(quiet.percentileMs(0.99), 25);
+  });
+
+  it('notices a queue inside the server that the probe does not meet', () => {
+    const sim = simulation(undefined, { cores: 64, innerSeats: 4 });
+    const a = sim.add(flood(tenant('a', 3), 'get', 150));
+    const b = sim.add(flood(tenant('b', 1), 'get', 400));
+    sim.measure(4000, 4000);
+    atLeast(a.cpuMs / (a.cpuMs + b.cpuMs), 0.73);
+  });
+
+  it('keeps few writes in flight while etcd is the bottleneck, and lets reads run', () => {
+    const slowWrite = request('write', { etcdMs: 10 });
+    const [[writes, quiet, reads], [writesDirect, quietDirect]] = bothWays(
+      (of) => [
+        flood(of('writer'), slowWrite),
+        steady(of('quiet'), slowWrite, 5),
+        flood(of('reader'), 'get', 50),
+      ],
+      { server: { etcdParallelism: 2 }, warmUpMs: 8000 },
+    );
+    atMost(quiet.percentileMs(0.99), quietDirect.percentileMs(0.99) / 5);
+    atLeast(writes.cpuMs, 0.9 * writesDirect.cpuMs);
+    atLeast(reads.cpuMs, 0.8 * (2 * 8000 - writes.cpuMs));
+  });
+
+  it('does not mistake a distant etcd for a busy one', () => {
+    const [[proxied], [direct]] = bothWays((of) => [flood(of('writer'), 'write')], {
+      server: { etcdNetworkMs: 100 },
+      warmUpMs: 5000,
+    });
+    atLeast(proxied.cpuMs, 0.9 * direct.cpuMs);
+  });
+
+  it('may fall below what is in flight: nothing is cut, and nothing starts until there is room', () => {
+    const sim = simulation(fixed(64));
+    const noisyTenant = tenant('noisy');
+    const noisy = sim.add(flood(noisyTenant, 'list'));
+    sim.clock.advance(2000);
+    assert.equal(sim.server.inFlight, 8);
+    sim.admission.configure(fixed(1), [noisyTenant]);
+    sim.clock.advance(1000);
+    sim.server.peakInFlight = 0;
+    sim.measure(0, 2000);
+    assert.deepEqual([sim.server.peakInFlight, noisy.refused], [1, 0]);
+    atLeast(noisy.latenciesMs.length, 15);
+  });
+});
+
+describe('parking', () => {
+  it('lets a 10 s webhook call back at the smallest limit', () => {
+    const sim = simulation(fixed(1));
+    const hooked = sim.add(
+      flood(tenant('hooked'), request('webhook-write', { webhookMs: 10_000 }), 20),
+    );
+    const busy = sim.add(flood(tenant('busy'), 'get', 10));
+    sim.measure(0, 35_000);
+    atLeast(hooked.latenciesMs.length, 40);
+    assert.equal(hooked.refused, 0);
+    atLeast(busy.latenciesMs.length, 10_000);
+  });
+
+  it('leaves room in the server for others, and for the same tenant’s quick requests', () => {
+    const sim = simulation(undefined, { innerSeats: 49 });
+    const hooked = tenant('hooked');
+    sim.add(flood(hooked, request('webhook-write', { webhookMs: 10_000 })));
+    const own = sim.add(steady(hooked));
+    const other = sim.add(steady(tenant('quiet')));
+    sim.measure(0, 30_000);
+    atMost(Math.max(own.percentileMs(1), other.percentileMs(1)), 150);
+  });
+
+  it('stops while etcd stalls, and service resumes after', () => {
+    const sim = simulation(fixed(16));
+    const writes = sim.add(flood(tenant('writer'), 'write'));
+    sim.clock.advance(2000);
+    sim.server.etcdReads.setProcessors(0);
+    sim.server.etcdWrites.setProcessors(0);
+    sim.clock.advance(20_000);
+    atMost(sim.server.inFlight, 16 + 8);
+    sim.server.etcdReads.setProcessors(32);
+    sim.server.etcdWrites.setProcessors(32);
+    sim.measure(1000, 1000);
+    atLeast(writes.latenciesMs.length, 800);
+  });
+});
