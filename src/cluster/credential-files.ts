@@ -27,8 +27,8 @@ export function readText(path: string, what: string): string {
 
 /**
  * Calls `reload` once the files have changed and then stood still for a poll, so that a writer can
- * finish. Polling by path follows the symlink swaps of mounted Secrets. If `reload` throws, that is
- * logged and what was loaded before stays. Returns the function that stops following.
+ * finish. Polling by path follows the symlink swaps of mounted Secrets. A `reload` that throws is
+ * logged once and tried again, as its cause may pass. Returns the function that stops following.
  */
 export function followFiles(
   paths: () => readonly string[],
@@ -40,15 +40,17 @@ export function followFiles(
   let seen = stampOf(paths());
   // The first poll reloads too: a file may have changed since the caller read it.
   let loaded: string | undefined;
+  let reported: string | undefined;
   const timer = setInterval(() => {
     const previous = seen;
     seen = stampOf(paths());
     if (seen !== previous || seen === loaded) return;
-    loaded = seen;
     try {
       reload();
+      loaded = seen;
     } catch (error) {
-      log.error(`${messageOf(error)} (the last good one stays in use)`);
+      if (reported !== seen) log.error(`${messageOf(error)} (the last good one stays in use)`);
+      reported = seen;
     }
   }, POLL_MS).unref();
   return () => clearInterval(timer);

@@ -23,18 +23,22 @@ export async function runPlugin(
   cluster: ClusterEntry,
   signal: AbortSignal,
 ): Promise<Secret> {
-  const name = `the credential plug-in ${exec.command}`;
+  const { command } = exec;
+  if (!command || !exec.apiVersion) {
+    throw new OperatorError("the kubeconfig's exec entry needs a command and an apiVersion");
+  }
+  const name = `the credential plug-in ${command}`;
   if (exec.interactiveMode === 'Always') {
     throw new OperatorError(`${name} needs a terminal; give the proxy a credential of its own`);
   }
   const env = {
     ...process.env,
-    ...Object.fromEntries((exec.env ?? []).map(({ name, value }) => [name, value])),
+    ...Object.fromEntries((exec.env ?? []).map(({ name, value = '' }) => [name, value])),
     KUBERNETES_EXEC_INFO: JSON.stringify(execInfo(exec, cluster)),
   };
   const options = { env, signal, timeout: TIMEOUT_MS, killSignal: 'SIGKILL' } as const;
   const output = await new Promise<string>((resolve, reject) => {
-    execFile(exec.command, exec.args ?? [], options, (error, stdout) => {
+    execFile(command, exec.args ?? [], options, (error, stdout) => {
       if (error) reject(new OperatorError(`${name} ${describeFailure(error, exec)}`));
       else resolve(stdout);
     }).stdin?.end();

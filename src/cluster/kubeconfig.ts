@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve, sep } from 'node:path';
-import { parseDocument } from 'yaml';
+import { parseDocument, type Tags } from 'yaml';
 import { z } from 'zod';
 import { OperatorError } from '../kube/operator-error.ts';
 import { readText } from './credential-files.ts';
@@ -24,10 +24,10 @@ const clusterSchema = z.looseObject({
   extensions,
 });
 const execSchema = z.looseObject({
-  apiVersion: z.string(),
-  command: z.string().min(1),
+  apiVersion: text,
+  command: text,
   args: optional(z.array(z.string())),
-  env: optional(z.array(z.object({ name: z.string(), value: z.string() }))),
+  env: optional(z.array(z.object({ name: z.string(), value: text }))),
   installHint: text,
   interactiveMode: text,
   provideClusterInfo: optional(z.boolean()),
@@ -120,7 +120,12 @@ export function readContext(paths: readonly string[], wanted?: string): KubeCont
 
 /** Its errors name a place and never quote the text, which holds credentials. */
 export function parseKubeconfig(source: string, path: string): KubeconfigFile {
-  const document = parseDocument(source, { version: '1.1', uniqueKeys: false, logLevel: 'silent' });
+  const document = parseDocument(source, {
+    version: '1.1',
+    customTags: (tags) => tags.filter(isKnownToKubectl),
+    uniqueKeys: false,
+    logLevel: 'silent',
+  });
   let content: unknown;
   try {
     if (document.errors[0]) throw document.errors[0];
@@ -141,6 +146,11 @@ export function parseKubeconfig(source: string, path: string): KubeconfigFile {
   return file;
 }
 
+/** kubectl reads YAML 1.1, but for it dates and times of day are text. */
+function isKnownToKubectl(tag: Tags[number]): boolean {
+  return typeof tag === 'string' || (tag.format !== 'TIME' && !tag.tag.endsWith(':timestamp'));
+}
+
 function makePathsAbsolute(file: KubeconfigFile, folder: string): void {
   for (const { cluster } of file.clusters ?? []) {
     if (cluster?.['certificate-authority']) {
@@ -152,7 +162,7 @@ function makePathsAbsolute(file: KubeconfigFile, folder: string): void {
       if (user?.[key]) user[key] = resolve(folder, user[key]);
     }
     // A bare command is looked up in PATH.
-    if (user?.exec?.command.includes(sep)) user.exec.command = resolve(folder, user.exec.command);
+    if (user?.exec?.command?.includes(sep)) user.exec.command = resolve(folder, user.exec.command);
   }
 }
 

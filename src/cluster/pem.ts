@@ -7,6 +7,7 @@ export interface KeyPair {
   readonly key: string;
 }
 
+const BEGIN = '-----BEGIN CERTIFICATE-----';
 const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g;
 
 /** Every certificate in the text. One that is cut short fails the whole, as it may be half-written. */
@@ -18,7 +19,9 @@ export function parseCertificates(
   const damaged = new OperatorError(
     `${source} holds a certificate that is cut short or damaged; write it again, whole`,
   );
-  if (blocks.length !== pem.split('-----BEGIN CERT').length - 1) throw damaged;
+  const lastLine = pem.slice(pem.lastIndexOf('\n') + 1);
+  const isCutInBeginLine = lastLine !== '' && BEGIN.startsWith(lastLine);
+  if (isCutInBeginLine || blocks.length !== pem.split(BEGIN).length - 1) throw damaged;
   let certificates: X509Certificate[];
   try {
     certificates = blocks.map((block) => new X509Certificate(block.replace(/^[ \t]+/gm, '')));
@@ -28,7 +31,7 @@ export function parseCertificates(
   const [first, ...rest] = certificates;
   if (!first) {
     throw new OperatorError(
-      `${source} holds no certificate; it must be PEM, with a line "-----BEGIN CERTIFICATE-----"`,
+      `${source} holds no certificate; it must be PEM, with a line "${BEGIN}"`,
     );
   }
   return [first, ...rest];

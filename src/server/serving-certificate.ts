@@ -66,6 +66,10 @@ export async function loadServingTls(
   else if (isLoopback(flags.listenHost)) {
     stops.push(await followClusterAuthorities(api, useAuthorities));
   }
+  const { current } = clientAuthorities;
+  if ('code' in current) {
+    log.info({ answer: current.message }, 'callers with client certificates are refused');
+  }
   return {
     get options() {
       return tlsOptions(pair, clientAuthorities.current);
