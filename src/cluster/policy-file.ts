@@ -63,7 +63,7 @@ export async function followPolicyFile(
       if (seen === (await fingerprint(path)) && !isStopped) {
         // What kept the file from being read may pass without the file changing.
         applied = Buffer.isBuffer(content) ? seen : 'unread';
-        await updates.offer(content);
+        void updates.offer(content);
       }
     }
     if (seen !== undefined) lastHeardMs = Date.now();

@@ -6,8 +6,11 @@ import { readPolicy, type PolicyReading } from '../policy/read-policy.ts';
 const MAX_INLINE_BYTES = 16 * 1024;
 const THREAD_HEAP_MIB = 384;
 
-/** Reads a large policy on a thread of its own, as that takes seconds that requests cannot wait. */
-export function readPolicyAside(bytes: Buffer): Promise<PolicyReading> {
+/**
+ * Reads a large policy on a thread of its own, as that takes seconds that requests cannot wait.
+ * `signal` ends the thread, and the reading is then undefined.
+ */
+export function readPolicyAside(bytes: Buffer, signal: AbortSignal): Promise<PolicyReading | undefined> {
   if (bytes.length <= MAX_INLINE_BYTES || bytes.length > MAX_DOCUMENT_BYTES) {
     return Promise.resolve(readPolicy(bytes));
   }
@@ -16,7 +19,9 @@ export function readPolicyAside(bytes: Buffer): Promise<PolicyReading> {
       workerData: bytes,
       resourceLimits: { maxOldGenerationSizeMb: THREAD_HEAP_MIB },
     });
+    signal.addEventListener('abort', () => void thread.terminate());
     thread.once('message', resolve);
+    thread.once('exit', () => resolve(undefined));
     thread.once('error', (error) => {
       const message = `cannot be read (${error.message}); run "evenkeel check" on it`;
       resolve({ kind: 'faults', faults: [{ line: undefined, message }] });

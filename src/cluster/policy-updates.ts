@@ -22,9 +22,8 @@ export class PolicyUpdates {
   readonly #log: Log;
   #becomeReady?: () => void;
   #hasPolicy = false;
-  #lastRead: PolicyContent | undefined;
   #newest: PolicyContent | undefined;
-  #turn: Promise<unknown> = Promise.resolve();
+  #reading = new AbortController();
 
   constructor(source: string, listener: PolicyListener, log: Log) {
     this.ready = new Promise((resolve) => (this.#becomeReady = resolve));
@@ -35,22 +34,17 @@ export class PolicyUpdates {
 
   /**
    * Gives the faults, which are none for a good policy. Gives undefined if the content is what it
-   * was, or was replaced before its turn came.
+   * was, or was replaced while it was being read.
    */
-  offer(content: PolicyContent): Promise<readonly string[] | undefined> {
+  async offer(content: PolicyContent): Promise<readonly string[] | undefined> {
+    if (isDeepStrictEqual(content, this.#newest)) return undefined;
     this.#newest = content;
-    const turn = this.#turn.then(() => this.#apply(content));
-    this.#turn = turn;
-    return turn;
-  }
+    this.#reading.abort();
+    if (!Buffer.isBuffer(content)) return this.#reject([{ line: undefined, message: content.problem }]);
 
-  async #apply(content: PolicyContent): Promise<readonly string[] | undefined> {
-    if (content !== this.#newest || isDeepStrictEqual(content, this.#lastRead)) return undefined;
-    this.#lastRead = content;
-    if (!Buffer.isBuffer(content))
-      return this.#reject([{ line: undefined, message: content.problem }]);
-
-    const reading = await readPolicyAside(content);
+    const { signal } = (this.#reading = new AbortController());
+    const reading = await readPolicyAside(content, signal);
+    if (reading === undefined || signal.aborted) return undefined;
     if (reading.kind === 'faults') return this.#reject(reading.faults);
     this.#listener.changed(reading.policy);
     this.#log.info(
