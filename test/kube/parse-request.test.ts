@@ -10,7 +10,8 @@ import { parseRequest } from '../../src/kube/parse-request.ts';
 const optionsOf = (query) => parseRequest('GET', `/api/v1/pods?${query}`).listOptions;
 
 test('a list carries its options, decoded', () => {
-  const query = 'labelSelector=a+in+(b%2Cc)&fieldSelector=x%3Dy&limit=5&resourceVersion=7&timeout=1m';
+  const query =
+    'labelSelector=a+in+(b%2Cc)&fieldSelector=x%3Dy&limit=5&resourceVersion=7&timeout=1m';
   assert.deepEqual(parseRequest('GET', `/apis/apps/v1/namespaces/caf%C3%A9/deployments?${query}`), {
     isResourceRequest: true,
     path: '/apis/apps/v1/namespaces/café/deployments',
@@ -33,7 +34,14 @@ test('a list carries its options, decoded', () => {
 });
 
 test('a limit that the server would not apply is no limit', () => {
-  const unlimited = ['limit=1;x', 'limit=1%zz', 'limit=-1', 'Limit=1', 'limit=0&limit=1', 'x=1#&limit=1e0'];
+  const unlimited = [
+    'limit=1;x',
+    'limit=1%zz',
+    'limit=-1',
+    'Limit=1',
+    'limit=0&limit=1',
+    'x=1#&limit=1e0',
+  ];
   for (const query of unlimited) assert.equal(optionsOf(query).limit, 0, query);
   for (const query of ['limit=%2B5', 'l%69mit=005', 'limit=1;&limit=5', 'x=#&limit=5']) {
     assert.equal(optionsOf(query).limit, 5, query);
@@ -55,7 +63,10 @@ test('a watch replays every object unless it resumes from a version', () => {
     assert.equal(optionsOf(`watch=1&${query}`).sendsInitialEvents, replays, query);
   }
   assert.equal(parseRequest('GET', '/api/v1/watch/pods').listOptions.sendsInitialEvents, true);
-  assert.equal(parseRequest('DELETE', '/api/v1/pods?watch=1').listOptions.sendsInitialEvents, false);
+  assert.equal(
+    parseRequest('DELETE', '/api/v1/pods?watch=1').listOptions.sendsInitialEvents,
+    false,
+  );
 });
 
 test('only a positive timeout on a short request counts', () => {
@@ -69,22 +80,59 @@ test('only a positive timeout on a short request counts', () => {
 test('durations read as in Go', () => {
   const good = { '0': 0, '1h2m3s': 3_723_000, '.5s': 500, '1.s': 1000, '+1500µs': 1.5, '-2ms': -2 };
   for (const [text, ms] of Object.entries(good)) assert.equal(parseDurationMs(text), ms, text);
-  for (const text of ['', '-', '5', 's', '.s', '1d', '1 s', '1s2', '1S', '1constructor', '9999999h']) {
+  for (const text of [
+    '',
+    '-',
+    '5',
+    's',
+    '.s',
+    '1d',
+    '1 s',
+    '1s2',
+    '1S',
+    '1constructor',
+    '9999999h',
+  ]) {
     assert.equal(parseDurationMs(text), undefined, text);
   }
 });
 
 test('a target that servers may read in different ways is refused', () => {
   const many = `/api/v1/pods?${'a&'.repeat(10_000)}limit=1`;
-  for (const target of ['', '*', 'https://a/api/v1/pods', '/a b', '/a\tb', '/a%', '/a%2x', '/ſ', many]) {
+  for (const target of [
+    '',
+    '*',
+    'https://a/api/v1/pods',
+    '/a b',
+    '/a\tb',
+    '/a%',
+    '/a%2x',
+    '/ſ',
+    many,
+  ]) {
     assert.equal(parseRequest('GET', target).code, 400, target.slice(0, 40));
   }
   assert.equal(optionsOf(`${'a&'.repeat(9_999)}limit=1`).limit, 1);
 });
 
 test('any bytes get an answer, and escaping them changes nothing', () => {
-  const words = ['/', '/', 'api', 'apis', 'v1', 'watch', 'namespaces', 'pods', 'log', '..', '\xff', '#'];
-  const path = fc.array(fc.constantFrom(...words), { size: 'medium' }).map((parts) => parts.join(''));
+  const words = [
+    '/',
+    '/',
+    'api',
+    'apis',
+    'v1',
+    'watch',
+    'namespaces',
+    'pods',
+    'log',
+    '..',
+    '\xff',
+    '#',
+  ];
+  const path = fc
+    .array(fc.constantFrom(...words), { size: 'medium' })
+    .map((parts) => parts.join(''));
   const escape = (text) => text.replace(/./g, (char) => `%${char.charCodeAt(0).toString(16)}`);
   fc.assert(
     fc.property(path, fc.string({ unit: 'binary-ascii' }), (rest, query) => {

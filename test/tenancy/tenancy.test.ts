@@ -9,7 +9,8 @@ import { Tenancy } from '../../src/tenancy/tenancy.ts';
 
 const user = (username, ...groups) => ({ username, uid: '', groups, extra: {} });
 const serviceAccount = (namespace, name) => user(`system:serviceaccount:${namespace}:${name}`);
-const pods = (namespace, method = 'GET') => parseRequest(method, `/api/v1/namespaces/${namespace}/pods`);
+const pods = (namespace, method = 'GET') =>
+  parseRequest(method, `/api/v1/namespaces/${namespace}/pods`);
 
 function tenancyOf(entries, nowMs = undefined) {
   const tenancy = new Tenancy(nowMs);
@@ -28,9 +29,18 @@ test('with no policy the control plane is system, and namespaces and people are 
     user('system:kube-scheduler'),
     serviceAccount('kube-system', 'coredns'),
   ]) {
-    assert.deepEqual([payerOf(caller).tenant.name, payerOf(caller).flow], ['system', caller.username]);
+    assert.deepEqual(
+      [payerOf(caller).tenant.name, payerOf(caller).flow],
+      ['system', caller.username],
+    );
   }
-  const strangers = [user('ann'), user('bob'), ANONYMOUS, serviceAccount('a', 'x'), serviceAccount('b', 'x')];
+  const strangers = [
+    user('ann'),
+    user('bob'),
+    ANONYMOUS,
+    serviceAccount('a', 'x'),
+    serviceAccount('b', 'x'),
+  ];
   const payers = [...strangers.map(payerOf), tenancy.unidentifiedPayer];
   assert.deepEqual(new Set(payers.map(({ tenant }) => tenant.name)), new Set(['default']));
   assert.equal(new Set(payers.map(({ flow }) => flow)).size, payers.length);
@@ -39,7 +49,14 @@ test('with no policy the control plane is system, and namespaces and people are 
 });
 
 test('anonymous callers enter a tenant only by name', () => {
-  const everyone = { name: 'all', namespaces: ['*'], subjects: [{ kind: 'User', name: '*' }, { kind: 'Group', name: '*' }] };
+  const everyone = {
+    name: 'all',
+    namespaces: ['*'],
+    subjects: [
+      { kind: 'User', name: '*' },
+      { kind: 'Group', name: '*' },
+    ],
+  };
   const { tenancy, nameFor } = tenancyOf({ tenants: [everyone] });
   tenancy.noteAnswer(ANONYMOUS, undefined, pods('a'), 200);
   assert.equal(nameFor(ANONYMOUS, pods('a')), 'default');
@@ -66,7 +83,11 @@ describe('rule 2', () => {
     assert.equal(nameFor(user('ann'), pods('a')), 'a');
     assert.equal(nameFor(user('bob'), pods('a')), 'default');
     const others = ['/api/v1/namespaces/a/secrets', '/apis/x/v1/namespaces/a/pods'];
-    for (const request of [pods('a2'), pods('a', 'POST'), ...others.map((path) => parseRequest('GET', path))]) {
+    for (const request of [
+      pods('a2'),
+      pods('a', 'POST'),
+      ...others.map((path) => parseRequest('GET', path)),
+    ]) {
       assert.equal(nameFor(ann, request), 'default');
     }
     nowMs = 300_000;
@@ -78,7 +99,8 @@ describe('rule 2', () => {
     const [hog, count] = [user('hog'), 110_000];
     tenancy.noteAnswer(ann, undefined, pods('a'), 200);
     for (let n = 0; n < count; n++) tenancy.noteAnswer(hog, undefined, pods(`a${n}`), 200);
-    for (let n = 0; n < count / 2; n++) tenancy.noteAnswer(serviceAccount('x', `s${n}`), undefined, pods('a'), 200);
+    for (let n = 0; n < count / 2; n++)
+      tenancy.noteAnswer(serviceAccount('x', `s${n}`), undefined, pods('a'), 200);
     assert.equal(nameFor(ann, pods('a')), 'a');
     assert.equal(nameFor(hog, pods(`a${count - MAX_GRANTS_PER_FLOW}`)), 'a');
     assert.equal(nameFor(hog, pods(`a${count - MAX_GRANTS_PER_FLOW - 1}`)), 'default');
@@ -88,7 +110,10 @@ describe('rule 2', () => {
   test('memory is bounded over all callers', () => {
     const { tenancy, nameFor } = tenancyOf(entries);
     for (let n = 0; n <= 40_000; n++) tenancy.noteAnswer(user(`u${n}`), undefined, pods('a'), 200);
-    assert.deepEqual([nameFor(user('u0'), pods('a')), nameFor(user('u40000'), pods('a'))], ['default', 'a']);
+    assert.deepEqual(
+      [nameFor(user('u0'), pods('a')), nameFor(user('u40000'), pods('a'))],
+      ['default', 'a'],
+    );
   });
 });
 
@@ -122,7 +147,9 @@ class Model {
   }
 
   payingUser(caller, as) {
-    return as && this.policy.impersonators.some((subject) => this.matches(subject, caller)) ? as : caller;
+    return as && this.policy.impersonators.some((subject) => this.matches(subject, caller))
+      ? as
+      : caller;
   }
 
   memberships(who) {
@@ -135,14 +162,20 @@ class Model {
 
   tenantFor(who, namespace) {
     const mine = this.memberships(who);
-    if (mine.length > 0) return (mine.find((tenant) => this.holds(tenant, namespace)) ?? mine[0]).name;
+    if (mine.length > 0)
+      return (mine.find((tenant) => this.holds(tenant, namespace)) ?? mine[0]).name;
     if (!this.allowed.has(`${who.username} ${namespace}`)) return 'default';
-    return this.policy.tenants.find((tenant) => !tenant.exempt && this.holds(tenant, namespace))?.name ?? 'default';
+    return (
+      this.policy.tenants.find((tenant) => !tenant.exempt && this.holds(tenant, namespace))?.name ??
+      'default'
+    );
   }
 
   noteAnswer(who, namespace, status) {
     const key = `${who.username} ${namespace}`;
-    const anyHolder = this.policy.tenants.some((tenant) => tenant.namespaces.length > 0 || tenant.namespaceSelector);
+    const anyHolder = this.policy.tenants.some(
+      (tenant) => tenant.namespaces.length > 0 || tenant.namespaceSelector,
+    );
     if (status === 403) this.allowed.delete(key);
     if (status === 200 && anyHolder && this.memberships(who).length === 0) this.allowed.add(key);
   }
@@ -150,9 +183,14 @@ class Model {
 
 test('the indexes and caches agree with a naive model while policy and labels change', () => {
   const few = (item, maxLength) => fc.array(item, { maxLength });
-  const word = (letters, maxLength) => fc.string({ unit: fc.constantFrom(...letters), minLength: 1, maxLength });
+  const word = (letters, maxLength) =>
+    fc.string({ unit: fc.constantFrom(...letters), minLength: 1, maxLength });
   const [name, pattern, letter] = [word('ab', 3), word('ab*', 5), word('ab', 1)];
-  const subject = fc.record({ kind: fc.constantFrom('User', 'Group', 'ServiceAccount'), name: pattern, namespace: pattern });
+  const subject = fc.record({
+    kind: fc.constantFrom('User', 'Group', 'ServiceAccount'),
+    name: pattern,
+    namespace: pattern,
+  });
   const requirement = fc.record({
     key: letter,
     operator: fc.constantFrom('In', 'NotIn', 'Exists', 'DoesNotExist'),
@@ -164,9 +202,15 @@ test('the indexes and caches agree with a naive model while policy and labels ch
     namespaces: few(pattern, 2),
     namespaceSelector: fc.option(few(requirement, 2), { nil: undefined, freq: 2 }),
   });
-  const policy = fc.tuple(few(tenant, 6), few(subject, 2)).map(([tenants, impersonators]) =>
-    completePolicy({ version: 1, impersonators, tenants: tenants.map((entry, n) => ({ ...entry, name: `t${n}` })) }),
-  );
+  const policy = fc
+    .tuple(few(tenant, 6), few(subject, 2))
+    .map(([tenants, impersonators]) =>
+      completePolicy({
+        version: 1,
+        impersonators,
+        tenants: tenants.map((entry, n) => ({ ...entry, name: `t${n}` })),
+      }),
+    );
   const caller = fc.oneof(
     fc.tuple(name, few(name, 2)).map(([username, groups]) => user(username, ...groups)),
     fc.tuple(name, name).map(([home, account]) => serviceAccount(home, account)),
@@ -174,7 +218,13 @@ test('the indexes and caches agree with a naive model while policy and labels ch
   const namespace = fc.oneof(letter, name);
   const step = fc.oneof(
     { weight: 1, arbitrary: fc.record({ policy }) },
-    { weight: 6, arbitrary: fc.record({ namespace, labels: fc.option(fc.dictionary(letter, letter, { maxKeys: 2 })) }) },
+    {
+      weight: 6,
+      arbitrary: fc.record({
+        namespace,
+        labels: fc.option(fc.dictionary(letter, letter, { maxKeys: 2 })),
+      }),
+    },
     {
       weight: 20,
       arbitrary: fc.record({
@@ -188,26 +238,34 @@ test('the indexes and caches agree with a naive model while policy and labels ch
   const callers = fc.array(caller, { minLength: 3, maxLength: 3 });
 
   fc.assert(
-    fc.property(policy, callers, fc.array(step, { minLength: 60, maxLength: 80 }), (first, people, steps) => {
-      const [tenancy, model] = [new Tenancy(), new Model()];
-      for (const { policy, namespace, labels, who, as, status } of [{ policy: first }, ...steps]) {
-        if (policy) {
-          tenancy.setPolicy((model.policy = policy));
-        } else if (labels) {
-          tenancy.setNamespace(namespace, labels);
-          model.labels.set(namespace, labels);
-        } else if (labels === null) {
-          tenancy.deleteNamespace(namespace);
-          model.labels.delete(namespace);
-        } else {
-          const payingUser = model.payingUser(people[who], people[as]);
-          const { tenant } = tenancy.payerFor(people[who], people[as], pods(namespace));
-          assert.equal(tenant.name, model.tenantFor(payingUser, namespace));
-          tenancy.noteAnswer(people[who], people[as], pods(namespace), status);
-          model.noteAnswer(payingUser, namespace, status);
+    fc.property(
+      policy,
+      callers,
+      fc.array(step, { minLength: 60, maxLength: 80 }),
+      (first, people, steps) => {
+        const [tenancy, model] = [new Tenancy(), new Model()];
+        for (const { policy, namespace, labels, who, as, status } of [
+          { policy: first },
+          ...steps,
+        ]) {
+          if (policy) {
+            tenancy.setPolicy((model.policy = policy));
+          } else if (labels) {
+            tenancy.setNamespace(namespace, labels);
+            model.labels.set(namespace, labels);
+          } else if (labels === null) {
+            tenancy.deleteNamespace(namespace);
+            model.labels.delete(namespace);
+          } else {
+            const payingUser = model.payingUser(people[who], people[as]);
+            const { tenant } = tenancy.payerFor(people[who], people[as], pods(namespace));
+            assert.equal(tenant.name, model.tenantFor(payingUser, namespace));
+            tenancy.noteAnswer(people[who], people[as], pods(namespace), status);
+            model.noteAnswer(payingUser, namespace, status);
+          }
         }
-      }
-    }),
-    { seed: 1, numRuns: Number(process.env.RUNS ?? 300) },
+      },
+    ),
+    { seed: 1, numRuns: 300 },
   );
 });

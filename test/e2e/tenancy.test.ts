@@ -1,0 +1,297 @@
+import assert from 'node:assert/strict';
+import { rmSync, writeFileSync } from 'node:fs';
+import { after, before, describe, test } from 'node:test';
+import { startSandbox } from '../../bench/sandbox/sandbox.ts';
+import { waitUntil } from '../../bench/sandbox/wait-until.ts';
+import { startTestProxy } from '../support/proxy.ts';
+
+const POLICY = `
+version: 1
+tenants:
+  - name: on-call
+    exempt: true
+    subjects: [{kind: Group, name: sre}]
+    namespaces: [tools]
+  - name: team-a
+    subjects: [{kind: Group, name: team-a}]
+    namespaces: [team-a, "ci-a-*"]
+  - name: team-b
+    subjects: [{kind: User, name: "*@b.example.com"}]
+    namespaces: [team-b]
+    namespaceSelector:
+      matchLabels: {owner: team-b}
+      matchExpressions: [{key: retired, operator: DoesNotExist}]
+  - name: default
+    limits: {watches: 3}
+impersonators: [{kind: User, name: front-end}]
+`;
+const USERS = [
+  { name: 'ann', groups: ['team-a'] },
+  { name: 'both@b.example.com', groups: ['team-a'] },
+  { name: 'sam', groups: ['sre'] },
+  { name: 'front-end' },
+  { name: 'guest' },
+  { name: 'stranger' },
+];
+const RBAC = '/apis/rbac.authorization.k8s.io/v1';
+
+let sandbox;
+before(async () => {
+  sandbox = await startSandbox({ users: USERS });
+  for (const name of ['team-a', 'team-b', 'ci-a-1', 'tools', 'unowned', 'evenkeel']) {
+    await create('/api/v1/namespaces', name);
+  }
+});
+after(() => sandbox?.stop());
+
+async function create(path, name, fields = {}) {
+  const { status, text } = await sandbox.request('POST', path, { metadata: { name }, ...fields });
+  assert.equal(status, 201, text);
+  return JSON.parse(text);
+}
+
+/** Makes `subject` an administrator of a namespace, or of the cluster. */
+function bind(kind, name, namespace = undefined) {
+  return create(
+    namespace ? `${RBAC}/namespaces/${namespace}/rolebindings` : `${RBAC}/clusterrolebindings`,
+    name,
+    {
+      roleRef: { kind: 'ClusterRole', name: 'cluster-admin' },
+      subjects: [{ kind, name }],
+    },
+  );
+}
+
+async function newServiceAccount(namespace, name) {
+  const path = `/api/v1/namespaces/${namespace}/serviceaccounts`;
+  await create(path, name);
+  return { token: (await create(`${path}/${name}/token`, name, { spec: {} })).status.token };
+}
+
+const podsIn = (namespace) => `/api/v1/namespaces/${namespace}/pods`;
+
+/** The status and the tenant, such as "200 team-a". */
+async function answer(proxy, user, path, headers = {}) {
+  const client = proxy.client(user);
+  try {
+    const reply = await client.send(path, { headers });
+    return `${reply.status} ${reply.header('x-evenkeel-tenant')}`;
+  } finally {
+    client.close();
+  }
+}
+const tenantOf = async (...request) => (await answer(...request)).split(' ')[1];
+const untilTenant = (tenant, ...request) =>
+  waitUntil(`the tenant to be ${tenant}`, async () => (await tenantOf(...request)) === tenant);
+
+describe('who pays', () => {
+  let proxy;
+  before(async () => (proxy = await startTestProxy(sandbox, { policy: POLICY })));
+  after(() => proxy?.stop());
+
+  test('a member pays as its tenant that holds the namespace, or else as its first', async () => {
+    const cases = [
+      ['both@b.example.com', podsIn('team-b'), 'team-b'],
+      ['both@b.example.com', podsIn('unowned'), 'team-a'],
+      ['both@b.example.com', '/version', 'team-a'],
+      ['ann', podsIn('team-b'), 'team-a'],
+      [await newServiceAccount('ci-a-1', 'runner'), podsIn('team-b'), 'team-a'],
+      [await newServiceAccount('kube-system', 'add-on'), podsIn('team-b'), 'system'],
+      ['admin', podsIn('team-b'), 'system'],
+      ['sam', podsIn('team-b'), 'on-call'],
+      [await newServiceAccount('tools', 'not-a-subject'), podsIn('tools'), 'default'],
+    ];
+    for (const [user, path, tenant] of cases)
+      assert.equal(await tenantOf(proxy, user, path), tenant, path);
+  });
+
+  test('an unlisted user pays where the server lets it work, until it is refused', async () => {
+    const ask = (path = podsIn('team-a')) => answer(proxy, 'guest', path);
+    await bind('User', 'guest', 'team-a');
+    const first = await waitUntil('the role', async () => (await ask()).match(/^200.*/)?.[0]);
+    assert.equal(first, '200 default');
+    assert.equal(await ask(), '200 team-a');
+    assert.equal(await ask('/api/v1/namespaces/team-a/secrets'), '200 default');
+
+    await sandbox.request('DELETE', `${RBAC}/namespaces/team-a/rolebindings/guest`);
+    await waitUntil('the role to go', async () => (await ask()).startsWith('403'));
+    assert.equal(await ask(), '403 default');
+  });
+
+  test("naming a neighbour's namespace spends nothing of the neighbour's", async () => {
+    const dispatched = () => proxy.metric('dispatched_requests_total', { tenant: 'team-b' });
+    const earlier = await dispatched();
+    const paths = [
+      podsIn('team-b'),
+      '/api/v1/namespaces/team-b',
+      '/api/v1/namespaces/team-b/../../../../version',
+    ];
+    for (const path of [...paths, ...paths]) {
+      assert.equal(await answer(proxy, 'stranger', path), '403 default');
+      assert.equal(await answer(proxy, {}, path), '403 default');
+      assert.equal(await answer(proxy, 'ann', path), '403 team-a');
+    }
+    assert.equal(await dispatched(), earlier);
+  });
+
+  test('a selector follows namespaces as they are made and labelled', async () => {
+    const relabel = (labels) =>
+      sandbox.request('PATCH', '/api/v1/namespaces/shop', { metadata: { labels } });
+    await create('/api/v1/namespaces', 'shop', {
+      metadata: { name: 'shop', labels: { owner: 'team-b' } },
+    });
+    const request = [proxy, await newServiceAccount('shop', 'app'), '/version'];
+    await untilTenant('team-b', ...request);
+    await relabel({ retired: 'yes' });
+    await untilTenant('default', ...request);
+    await relabel({ retired: null });
+    await untilTenant('team-b', ...request);
+  });
+
+  test('with --as the real caller pays, unless it is among the impersonators', async () => {
+    await bind('User', 'front-end');
+    await bind('User', 'sam');
+    const asAnn = { 'impersonate-user': 'ann', 'impersonate-group': 'team-a' };
+    const allowed = (user) =>
+      waitUntil(
+        'the role',
+        async () => (await answer(proxy, user, '/api', asAnn)).match(/^200.*/)?.[0],
+      );
+    assert.equal(await allowed('front-end'), '200 team-a');
+    assert.equal(await allowed('sam'), '200 on-call');
+    const asSre = { 'impersonate-user': 'sam', 'impersonate-group': 'sre' };
+    assert.equal(await answer(proxy, 'stranger', '/api', asSre), '403 default');
+  });
+
+  test('a thousand fresh service accounts get no more than one would', async (t) => {
+    await bind('Group', 'system:serviceaccounts:unowned', 'unowned');
+    const first = await newServiceAccount('unowned', 'first');
+    await waitUntil(
+      'the role',
+      async () => (await answer(proxy, first, podsIn('unowned'))) === '200 default',
+    );
+
+    const client = proxy.client({});
+    t.after(() => client.close());
+    const watch = ({ token }) =>
+      client.open(`${podsIn('unowned')}?watch=1`, {
+        headers: { authorization: `Bearer ${token}` },
+      });
+    const statuses = { 200: 0, 429: 0 };
+    const inTurn = async (lane) => {
+      for (let n = 0; n < 125; n++) {
+        const reply = await watch(await newServiceAccount('unowned', `fresh-${lane}-${n}`));
+        reply.body.resume();
+        statuses[reply.status]++;
+      }
+    };
+    await Promise.all(Array.from({ length: 8 }, (_, lane) => inTurn(lane)));
+    assert.deepEqual(statuses, { 200: 3, 429: 997 });
+
+    // The limit was their flow's, so other callers of `default` still have theirs.
+    await bind('User', 'guest', 'unowned');
+    await waitUntil(
+      'the role',
+      async () => (await answer(proxy, 'guest', podsIn('unowned'))) === '200 default',
+    );
+    assert.equal((await watch({ token: sandbox.tokenOf('guest') })).status, 200);
+  });
+});
+
+describe('a change of policy', () => {
+  const annIn = (tenant) =>
+    `version: 1\ntenants:\n- {name: ${tenant}, subjects: [{kind: User, name: ann}]}\n`;
+  const otherTenants = (length) => Array.from({ length }, (_, n) => `- {name: t${n}, namespaces: [t${n}]}\n`).join('');
+  const GARBLED = annIn('garbled').replace('subjects', 'subjcts');
+  const untilReload = (proxy, value) =>
+    waitUntil(
+      'the reload',
+      async () => (await proxy.metric('policy_last_reload_successful')) === value,
+    );
+
+  /** `save(undefined)` deletes the policy. */
+  async function assertFollows(t, proxy, save) {
+    const client = proxy.client('admin');
+    t.after(() => client.close());
+    const watch = await client.open('/api/v1/namespaces/evenkeel/secrets?watch=1');
+    let events = '';
+    watch.body.on('data', (chunk) => (events += chunk));
+
+    for (const [bad, fault, kept, next] of [
+      [GARBLED, /:3: tenants\[0\].subjcts is not a known key/, 'first', 'second'],
+      [undefined, /no such file|does not exist/, 'second', 'third'],
+    ]) {
+      await save(bad);
+      await untilReload(proxy, 0);
+      await waitUntil('the fault in the log', () =>
+        proxy.logLines.some((line) => fault.test(line)),
+      );
+      assert.equal(await tenantOf(proxy, 'ann', '/version'), kept);
+      assert.equal((await fetch(`${proxy.adminUrl}/readyz`)).status, 200);
+      await save(annIn(next));
+      await untilTenant(next, proxy, 'ann', '/version');
+      await untilReload(proxy, 1);
+    }
+
+    const name = `after-${proxy.child.pid}`;
+    await create('/api/v1/namespaces/evenkeel/secrets', name);
+    await waitUntil('the open watch to go on', () => events.includes(name));
+  }
+
+  test('in a file applies, and a garbled or deleted one leaves the last good one', async (t) => {
+    const proxy = await startTestProxy(sandbox, { policy: annIn('first') });
+    t.after(() => proxy.stop());
+    const save = (text) =>
+      text ? writeFileSync(proxy.policyPath, text) : rmSync(proxy.policyPath);
+    await assertFollows(t, proxy, save);
+
+    save(annIn('one-of-many') + otherTenants(1000));
+    await untilTenant('one-of-many', proxy, 'ann', '/version');
+  });
+
+  test('in a ConfigMap does the same, with Events, and across a restart of the server', async (t) => {
+    const path = '/api/v1/namespaces/evenkeel/configmaps';
+    const save = async (text) => {
+      if (text === undefined) return sandbox.request('DELETE', `${path}/policy`);
+      const data = { 'policy.yaml': text };
+      const { status } = await sandbox.request('PATCH', `${path}/policy`, { data });
+      if (status === 404) await create(path, 'policy', { data });
+    };
+    const flags = ['--policy-configmap=evenkeel/policy'];
+    const proxy = await startTestProxy(sandbox, { flags, waitForReady: false });
+    t.after(() => proxy.stop());
+    const isReady = async () => (await fetch(`${proxy.adminUrl}/readyz`)).ok;
+    await waitUntil('the complaint', () =>
+      proxy.logLines.some((line) => line.includes('policy rejected')),
+    );
+    assert.equal(await isReady(), false);
+    await save(annIn('first'));
+    await waitUntil('readiness', isReady);
+
+    await assertFollows(t, proxy, save);
+    await save(GARBLED);
+    await waitUntil('the Events', async () => {
+      const { stdout } = await sandbox.kubectl([
+        'describe',
+        'configmap/policy',
+        '--namespace=evenkeel',
+      ]);
+      return (
+        /Normal +PolicyApplied/.test(stdout) &&
+        /Warning +PolicyRejected.*:3: .*subjcts/.test(stdout)
+      );
+    });
+
+    // The large one is still being read when the small one replaces it, and must not win later.
+    await save(annIn('large') + otherTenants(8000));
+    await save(annIn('small'));
+    await untilTenant('small', proxy, 'ann', '/version');
+
+    await sandbox.killServer();
+    assert.equal(await isReady(), true);
+    await sandbox.restartServer();
+    assert.equal(await tenantOf(proxy, 'ann', '/version'), 'small');
+    await save(annIn('after-restart'));
+    await untilTenant('after-restart', proxy, 'ann', '/version');
+  });
+});
