@@ -20,6 +20,10 @@ async function check(file: string): Promise<void> {
     : { kind: 'faults', faults: [{ line: undefined, message: content.problem }] };
 
   if (reading.kind === 'policy') {
+    process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+      // A reader such as `head` may leave early.
+      if (error.code !== 'EPIPE') throw error;
+    });
     process.stdout.write(formatPolicy(reading.policy));
     return;
   }

@@ -10,7 +10,10 @@ const THREAD_HEAP_MIB = 384;
  * Reads a large policy on a thread of its own, as that takes seconds that requests cannot wait.
  * `signal` ends the thread, and the reading is then undefined.
  */
-export function readPolicyAside(bytes: Buffer, signal: AbortSignal): Promise<PolicyReading | undefined> {
+export function readPolicyAside(
+  bytes: Buffer,
+  signal: AbortSignal,
+): Promise<PolicyReading | undefined> {
   if (bytes.length <= MAX_INLINE_BYTES || bytes.length > MAX_DOCUMENT_BYTES) {
     return Promise.resolve(readPolicy(bytes));
   }

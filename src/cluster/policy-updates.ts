@@ -40,7 +40,8 @@ export class PolicyUpdates {
     if (isDeepStrictEqual(content, this.#newest)) return undefined;
     this.#newest = content;
     this.#reading.abort();
-    if (!Buffer.isBuffer(content)) return this.#reject([{ line: undefined, message: content.problem }]);
+    if (!Buffer.isBuffer(content))
+      return this.#reject([{ line: undefined, message: content.problem }]);
 
     const { signal } = (this.#reading = new AbortController());
     const reading = await readPolicyAside(content, signal);

@@ -201,7 +201,8 @@ describe('who pays', () => {
 describe('a change of policy', () => {
   const annIn = (tenant) =>
     `version: 1\ntenants:\n- {name: ${tenant}, subjects: [{kind: User, name: ann}]}\n`;
-  const otherTenants = (length) => Array.from({ length }, (_, n) => `- {name: t${n}, namespaces: [t${n}]}\n`).join('');
+  const otherTenants = (length) =>
+    Array.from({ length }, (_, n) => `- {name: t${n}, namespaces: [t${n}]}\n`).join('');
   const GARBLED = annIn('garbled').replace('subjects', 'subjcts');
   const untilReload = (proxy, value) =>
     waitUntil(

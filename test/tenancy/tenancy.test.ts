@@ -202,15 +202,13 @@ test('the indexes and caches agree with a naive model while policy and labels ch
     namespaces: few(pattern, 2),
     namespaceSelector: fc.option(few(requirement, 2), { nil: undefined, freq: 2 }),
   });
-  const policy = fc
-    .tuple(few(tenant, 6), few(subject, 2))
-    .map(([tenants, impersonators]) =>
-      completePolicy({
-        version: 1,
-        impersonators,
-        tenants: tenants.map((entry, n) => ({ ...entry, name: `t${n}` })),
-      }),
-    );
+  const policy = fc.tuple(few(tenant, 6), few(subject, 2)).map(([tenants, impersonators]) =>
+    completePolicy({
+      version: 1,
+      impersonators,
+      tenants: tenants.map((entry, n) => ({ ...entry, name: `t${n}` })),
+    }),
+  );
   const caller = fc.oneof(
     fc.tuple(name, few(name, 2)).map(([username, groups]) => user(username, ...groups)),
     fc.tuple(name, name).map(([home, account]) => serviceAccount(home, account)),
