@@ -9,7 +9,7 @@ import { startSandbox } from '../../bench/sandbox/sandbox.ts';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
 import { createAuthority, issueCertificate } from '../../src/server/tls-certificates.ts';
 import { bearer, burst, Caller, serviceAccountToken, whoAmI } from '../support/caller.ts';
-import { PROTOCOLS } from '../support/client.ts';
+import { createClient, PROTOCOLS } from '../support/client.ts';
 
 const POLICY = `
 version: 1
@@ -132,6 +132,16 @@ describe('identity', () => {
       tenants.push((await caller.whoAmI(lines)).tenant);
     }
     assert.deepEqual(tenants, ['team-a', 'system', 'team-a', 'default']);
+  });
+
+  it("never lends the proxy's own certificate to a watch", async (t) => {
+    const statuses = [];
+    for (const tls of [alice, noCertificate, { ca: sandbox.ca, token: OIDC_USER.token }]) {
+      const client = createClient(proxy.url, 'h2', tls);
+      t.after(() => client.close());
+      statuses.push((await client.open('/api/v1/namespaces?watch=1')).status);
+    }
+    assert.deepEqual(statuses, [200, 403, 403]);
   });
 
   it('makes one review for a burst with one token, good or bad', async () => {
