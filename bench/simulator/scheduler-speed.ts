@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { MAX_QUEUED } from '../../src/admission/admission.ts';
 import { Account } from '../../src/scheduler/account.ts';
 import { Claim, type Job } from '../../src/scheduler/claim.ts';
 import { Scheduler } from '../../src/scheduler/scheduler.ts';
@@ -8,9 +9,8 @@ import { seededRandom } from './seeded-random.ts';
 const FEW_TENANTS = 10;
 const MANY_TENANTS = 10_000;
 const SEATS = 32;
-const WAITING_PER_TENANT = 4;
-const WARM_UP_ADMISSIONS = 300_000;
-const ADMISSIONS = 1_000_000;
+const WARM_UP_ADMISSIONS = 200_000;
+const ADMISSIONS = 400_000;
 const REPEATS = 3;
 
 class SmallRead implements Job {
@@ -57,7 +57,7 @@ export function addSchedulerCommand(program: Command): void {
     });
 }
 
-/** An admission is a job's whole life: it is queued, started in fair order, charged and finished. */
+/** An admission is a job's whole life: it is queued, started in fair order, charged and finished. The backlog is the most that the proxy allows, however many tenants share it. */
 function admissionsPerSecond(tenants: number): number {
   const random = seededRandom(1);
   const scheduler = new Scheduler({ limit: SEATS, maxQueued: Infinity, salt: 1 });
@@ -74,7 +74,7 @@ function admissionsPerSecond(tenants: number): number {
       maxQueued: Infinity,
     });
     const flow = `system:serviceaccount:tenant-${tenant}:controller`;
-    for (let count = 0; count < WAITING_PER_TENANT + SEATS / tenants; count++)
+    for (let count = 0; count < MAX_QUEUED / tenants; count++)
       scheduler.submit(new SmallRead(account, flow, running).claim, nowMs);
   }
   const admit = (admissions: number): void => {

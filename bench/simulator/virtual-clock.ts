@@ -1,20 +1,14 @@
 import type { Clock } from '../../src/scheduler/clock.ts';
-import { Competitor, FairOrder } from '../../src/scheduler/fair-order.ts';
+import { Heap, type HeapItem } from '../../src/scheduler/heap.ts';
 
-class Timer extends Competitor {
-  constructor(
-    dueMs: number,
-    readonly run: () => void,
-  ) {
-    super();
-    this.tag = dueMs;
-  }
+interface Timer extends HeapItem {
+  readonly dueMs: number;
+  readonly run: () => void;
 }
 
 /** A clock that jumps from one event to the next. */
 export class VirtualClock implements Clock {
-  /** A fair order in which nobody takes turns is a priority queue. */
-  private readonly agenda = new FairOrder<Timer>();
+  private readonly timers = new Heap<Timer>();
   private currentMs = 0;
 
   nowMs(): number {
@@ -22,17 +16,20 @@ export class VirtualClock implements Clock {
   }
 
   after(delayMs: number, run: () => void): () => void {
-    const due = new Timer(this.currentMs + delayMs, run);
-    this.agenda.join(due, Infinity);
-    return () => this.agenda.leave(due);
+    const timer = { position: -1, dueMs: this.currentMs + delayMs, run };
+    this.timers.add(timer, timer.dueMs);
+    return () => {
+      if (timer.position >= 0) this.timers.remove(timer);
+    };
   }
 
   advance(spanMs: number): void {
     const endMs = this.currentMs + spanMs;
-    for (let due = this.agenda.first; due && due.tag <= endMs; due = this.agenda.first) {
-      this.agenda.leave(due);
-      this.currentMs = due.tag;
-      due.run();
+    const { items } = this.timers;
+    for (let timer = items[0]; timer && timer.dueMs <= endMs; timer = items[0]) {
+      this.timers.remove(timer);
+      this.currentMs = timer.dueMs;
+      timer.run();
     }
     this.currentMs = endMs;
   }

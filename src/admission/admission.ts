@@ -9,7 +9,7 @@ import type { Probe } from './prober.ts';
 import { systemClock } from './system-clock.ts';
 import type { Applicant, Demand, Ticket } from './ticket.ts';
 
-const MAX_QUEUED = 10_000;
+export const MAX_QUEUED = 10_000;
 const TICK_MS = 10;
 /** Looking for requests that have waited too long takes a pass over all of them. */
 const EXPIRY_INTERVAL_MS = 100;

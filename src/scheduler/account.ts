@@ -36,24 +36,22 @@ export class Account extends Competitor {
   /** Holds the jobs that tend to stall while too many of their like are in the server. */
   readonly siding = new Lane();
   private readonly lanes: (Lane | undefined)[] = [];
+  private turn = 0;
 
   constructor(public terms: Terms) {
     super();
     this.weight = terms.shares;
   }
 
-  /** The lane in the flow's hand with the least waiting work; of equals, the least served. */
+  /** The lane in the flow's hand with the least waiting work. Empty ones take turns. */
   laneFor(job: Job, salt: number): Lane {
-    let best: Lane | undefined;
-    for (const queue of dealHand(job.flow, salt, this.terms.queues, this.terms.handSize)) {
-      const lane = (this.lanes[queue * LANES_PER_QUEUE + LANE_OF_KIND[job.kind]] ??= new Lane());
-      if (
-        best === undefined ||
-        (lane.waitingSeatMs - best.waitingSeatMs || lane.tag - best.tag) < 0
-      )
-        best = lane;
+    const hand = dealHand(job.flow, salt, this.terms.queues, this.terms.handSize);
+    const firstCard = (this.turn = (this.turn + 1) % hand.length);
+    let best = this.laneOf(hand[firstCard] ?? 0, job.kind);
+    for (let card = 1; card < hand.length && best.length > 0; card++) {
+      const lane = this.laneOf(hand[(firstCard + card) % hand.length] ?? 0, job.kind);
+      if (lane.length === 0 || lane.waitingSeatMs < best.waitingSeatMs) best = lane;
     }
-    if (best === undefined) throw new RangeError('a hand holds at least one queue');
     this.order.catchUp(best, LANE_CREDIT_SEAT_MS);
     return best;
   }
@@ -93,5 +91,9 @@ export class Account extends Competitor {
       for (let claim = lane.head; claim !== undefined; claim = claim.next) claims.push(claim);
     }
     return claims;
+  }
+
+  private laneOf(queue: number, kind: JobKind): Lane {
+    return (this.lanes[queue * LANES_PER_QUEUE + LANE_OF_KIND[kind]] ??= new Lane());
   }
 }

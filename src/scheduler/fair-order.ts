@@ -1,3 +1,5 @@
+import { Heap } from './heap.ts';
+
 /** Tags are shifted back to zero here, long before a small charge would vanish in rounding. */
 const REBASE_AT_TAG = 1e9;
 
@@ -17,18 +19,18 @@ export class Competitor {
  * its weight goes first. Each step costs O(log waiting), however many competitors are idle.
  */
 export class FairOrder<T extends Competitor> {
-  private readonly heap: T[] = [];
+  private readonly heap = new Heap<T>();
   /** The largest tag that has been served. */
   private virtualNow = 0;
   private rebasedBy = 0;
   waitingWeight = 0;
 
   get first(): T | undefined {
-    return this.heap[0];
+    return this.heap.items[0];
   }
 
   get waiting(): readonly T[] {
-    return this.heap;
+    return this.heap.items;
   }
 
   /** Idleness earns at most `creditSeatMs`. Debt survives it, or a pause would erase a huge LIST. */
@@ -42,36 +44,30 @@ export class FairOrder<T extends Competitor> {
     if (competitor.position >= 0) return;
     this.catchUp(competitor, creditSeatMs);
     this.waitingWeight += competitor.weight;
-    this.siftUp(competitor, this.heap.length);
+    this.heap.add(competitor, competitor.tag);
   }
 
   leave(competitor: T): void {
-    const { position } = competitor;
-    if (position < 0) return;
-    competitor.position = -1;
-    const last = this.heap.pop();
-    this.waitingWeight = this.heap.length === 0 ? 0 : this.waitingWeight - competitor.weight;
-    if (last === undefined || last === competitor) return;
-    this.siftUp(last, position);
-    this.siftDown(last, last.position);
+    if (competitor.position < 0) return;
+    this.heap.remove(competitor);
+    this.waitingWeight -= competitor.weight;
   }
 
   /** The competitor is served in its turn, which moves virtual time up to it. */
   takeTurn(competitor: T): void {
+    this.update(competitor);
     this.virtualNow = Math.max(this.virtualNow, competitor.tag);
     if (this.virtualNow < REBASE_AT_TAG) return;
     this.rebasedBy += this.virtualNow;
+    this.heap.shiftKeys(this.virtualNow);
     this.virtualNow = 0;
-    for (const waiting of this.heap) this.update(waiting);
   }
 
   /** A negative amount is a refund. */
   charge(competitor: T, seatMs: number): void {
     this.update(competitor);
     competitor.tag += seatMs / competitor.weight;
-    if (competitor.position < 0) return;
-    if (seatMs > 0) this.siftDown(competitor, competitor.position);
-    else this.siftUp(competitor, competitor.position);
+    if (competitor.position >= 0) this.heap.rekey(competitor, competitor.tag);
   }
 
   debtSeatMs(competitor: T): number {
@@ -93,38 +89,5 @@ export class FairOrder<T extends Competitor> {
     if (competitor.rebasedBy === this.rebasedBy) return;
     competitor.tag -= this.rebasedBy - competitor.rebasedBy;
     competitor.rebasedBy = this.rebasedBy;
-  }
-
-  private siftUp(competitor: T, from: number): void {
-    let position = from;
-    while (position > 0) {
-      const parentPosition = (position - 1) >> 1;
-      const parent = this.heap[parentPosition];
-      if (parent === undefined || parent.tag <= competitor.tag) break;
-      this.place(parent, position);
-      position = parentPosition;
-    }
-    this.place(competitor, position);
-  }
-
-  private siftDown(competitor: T, from: number): void {
-    const { heap } = this;
-    let position = from;
-    for (let left = 2 * position + 1; left < heap.length; left = 2 * position + 1) {
-      let child = heap[left];
-      const right = left + 1 < heap.length ? heap[left + 1] : undefined;
-      if (child === undefined) break;
-      if (right !== undefined && right.tag < child.tag) child = right;
-      if (child.tag > competitor.tag) break;
-      const childPosition = child.position;
-      this.place(child, position);
-      position = childPosition;
-    }
-    this.place(competitor, position);
-  }
-
-  private place(competitor: T, position: number): void {
-    this.heap[position] = competitor;
-    competitor.position = position;
   }
 }

@@ -6,6 +6,7 @@ const MAX_JOBS_PER_TENANT = 8;
 const MAX_JOBS = 64;
 /** The part of its share below which a tenant is sparse. */
 const SPARSE_PART_OF_SHARE = 0.5;
+const UNDER_PART_OF_SHARE = 0.8;
 /** The part of a typical lane's usage below which a flow is sparse among its tenant's others. */
 const SPARSE_PART_OF_TYPICAL_LANE = 0.25;
 
@@ -16,6 +17,11 @@ export class Headroom {
   /** `shareSeats` is what the tenant would get if it competed with those that wait. */
   isTenantSparse(account: Account, shareSeats: number, nowMs: number): boolean {
     return account.lightUsage.seats(nowMs) < shareSeats * SPARSE_PART_OF_SHARE;
+  }
+
+  /** For the tenant that is first in the fair order, which can take nothing that it is not owed. */
+  isUnderShare(account: Account, shareSeats: number, nowMs: number): boolean {
+    return account.lightUsage.seats(nowMs) < shareSeats * UNDER_PART_OF_SHARE;
   }
 
   /** Sparse flows draw on one budget, their tenant's, so a thousand identities gain nothing. */

@@ -97,6 +97,7 @@ export class Scheduler {
     if (account.queued > account.terms.maxQueued) this.overflow(account, claim, 'queue-full');
     else if (this.queued > this.options.maxQueued)
       this.overflow(this.backlog.accountToShed(account), claim, 'proxy-full');
+    this.dispatch(nowMs);
   }
 
   /** The one exit, from any place. Without `mayRefund` the estimate stays charged in full. */
@@ -252,7 +253,7 @@ export class Scheduler {
       job.kind !== 'heavy' &&
       job.mayUseHeadroom &&
       this.headroom.hasRoomFor(account) &&
-      this.headroom.isTenantSparse(account, this.shareSeats(account), nowMs)
+      this.headroom.isUnderShare(account, this.shareSeats(account), nowMs)
     );
   }
 
