@@ -51,7 +51,6 @@ function withoutOptions(lines: HeaderLines, connectionOptions: string): HeaderLi
 
 export interface ReplyHead {
   readonly lines: HeaderLines;
-  readonly hasLength: boolean;
   readonly isCompressed: boolean;
   /** What a 101 switches to. */
   readonly protocol: string;
@@ -59,14 +58,13 @@ export interface ReplyHead {
 
 /** The lines of a reply that go on to the client. */
 export function readReplyHead(raw: readonly (Buffer | string)[]): ReplyHead {
-  const head = { lines: [] as HeaderLines, hasLength: false, isCompressed: false, protocol: '' };
+  const head = { lines: [] as HeaderLines, isCompressed: false, protocol: '' };
   let connectionOptions = '';
   for (let i = 0; i < raw.length; i += 2) {
     const name = headerText(raw[i]);
     const value = headerText(raw[i + 1]);
     const lowerName = name.toLowerCase();
     if (lowerName === 'connection') connectionOptions += `,${value}`;
-    else if (lowerName === 'content-length') head.hasLength = true;
     else if (lowerName === 'content-encoding') head.isCompressed = true;
     else if (lowerName === 'upgrade') head.protocol = value;
     if (!DROPPED_FROM_REPLIES.has(lowerName) && !name.startsWith(':')) head.lines.push(name, value);

@@ -87,11 +87,11 @@ export class Relay implements ReplyHandler {
 
   onHeaders(status: number, rawHeaders: (Buffer | string)[], resume: () => void): boolean {
     if (status < 200 || this.phase === 'finished') return true;
-    const { lines, hasLength, isCompressed } = readReplyHead(rawHeaders);
+    const { lines, isCompressed } = readReplyHead(rawHeaders);
     const isShort = this.order.request.lifetime === 'short';
     if (!this.exchange.isClosed) {
       lines.push(...this.order.ownHeaders);
-      this.exchange.writeHead(status, lines, !(isShort && hasLength));
+      this.exchange.writeHead(status, lines, !isShort);
     }
     this.phase = 'replying';
     this.resume = resume;

@@ -55,7 +55,7 @@ export class ReplyBuffers {
 
 /**
  * One reply's body on its way to the client. The server sends a large list as a thousand small
- * chunks; all that arrive in one turn of the event loop leave as one write.
+ * chunks; all that arrive together, or during the write before, leave as one write.
  */
 export class ReplyBuffer {
   sweepsWithoutProgress = 0;
@@ -82,7 +82,8 @@ export class ReplyBuffer {
     this.all.budget.take(this.payer, chunk.length + CHUNK_OVERHEAD_BYTES);
     if (!this.isWriting && !this.isFlushDue) {
       this.isFlushDue = true;
-      setImmediate(ReplyBuffer.flushWhenDue, this);
+      // A short reply usually ends in this tick, and then nothing is left to flush.
+      process.nextTick(ReplyBuffer.flushWhenDue, this);
     }
     this.isFull = !this.hasRoom();
     return !this.isFull;

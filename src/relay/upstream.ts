@@ -1,11 +1,12 @@
 import type { Readable } from 'node:stream';
 import { createSecureContext, type ConnectionOptions } from 'node:tls';
-import { Pool } from 'undici';
+import { Pool, type buildConnector } from 'undici';
 import type { Cluster, Credential } from '../cluster/credential.ts';
 import type { RequestInfo } from '../kube/request-info.ts';
 import type { HeaderLines } from './exchange.ts';
 import type { Limits } from './limits.ts';
 import type { ReplyHandler } from './reply-handler.ts';
+import { ShortPool } from './short-pool.ts';
 import { WatchSessions } from './watch-sessions.ts';
 
 /** Under the API server's 90 s, so that it does not close a connection as a write goes out. */
@@ -26,7 +27,7 @@ export interface UpstreamRequest {
 
 /** The connections to one API server that present one client certificate, or none. */
 export class Upstream {
-  private readonly shortPool: Pool;
+  private readonly shortPool: ShortPool;
   private readonly longPool: Pool;
   private readonly watches: WatchSessions;
   private readonly pathPrefix: string;
@@ -38,12 +39,14 @@ export class Upstream {
     // Without a shared context, each connection would parse the certificates again.
     const connect = { ...tls, secureContext: createSecureContext(tls) };
     const options = {
-      connect: connect as Pool.Options['connect'],
       keepAliveTimeout: KEEP_ALIVE_MS,
       maxHeaderSize: 2 * limits.headBytes,
     };
-    this.shortPool = new Pool(origin, options);
-    this.longPool = new Pool(origin, options);
+    this.shortPool = new ShortPool(origin, connect as buildConnector.BuildOptions, options);
+    this.longPool = new Pool(origin, {
+      ...options,
+      connect: connect as buildConnector.BuildOptions,
+    });
     this.watches = new WatchSessions(origin, connect, limits);
     this.pathPrefix = pathPrefix;
   }

@@ -43,6 +43,8 @@ export class WatchSessions {
     session.streams++;
 
     let failure: Error | undefined;
+    // Deferred: a reset from inside one of Node's HTTP/2 callbacks can free memory still in use.
+    const abort = (error?: Error): void => void setImmediate(() => stream.destroy(error));
     const silence = setTimeout(() => {
       failure = Object.assign(new Error('no reply'), { code: 'ETIMEDOUT' });
       stream.destroy(failure);
@@ -53,11 +55,11 @@ export class WatchSessions {
         // HTTP/2 puts `:status` first.
         handler.onHeaders(Number(rawHeaders[1]), rawHeaders, () => stream.resume());
       } catch (error) {
-        stream.destroy(error as Error);
+        abort((failure = error as Error));
       }
     });
     stream.on('data', (chunk: Buffer) => {
-      if (!handler.onData(chunk)) stream.pause();
+      if (failure === undefined && !handler.onData(chunk)) stream.pause();
     });
     stream.on('error', (error: Error) => (failure ??= error));
     stream.on('close', () => {
@@ -67,7 +69,7 @@ export class WatchSessions {
       if (failure === undefined && isWhole) handler.onComplete();
       else handler.onError(failure ?? new Error('the stream was reset'));
     });
-    handler.onConnect((error) => stream.destroy(error));
+    handler.onConnect(abort);
   }
 
   /** Open watches go on; each connection closes after its last. */

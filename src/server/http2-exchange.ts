@@ -12,9 +12,13 @@ function ignore(): void {
 
 // Left alone, a stream that was reset with NO_ERROR would wait for its reads and writes to end.
 function destroyStream(this: ServerHttp2Stream): void {
-  this.destroy();
+  setImmediate(() => this.destroy());
 }
 
+/**
+ * Streams are only ever reset from `setImmediate`: a reset from inside one of Node's HTTP/2
+ * callbacks can free memory that the parser still uses (nodejs/node#64113).
+ */
 export class Http2Exchange implements Exchange {
   readonly method: string;
   readonly target: string;
@@ -22,6 +26,7 @@ export class Http2Exchange implements Exchange {
   readonly upgrade = undefined;
   onClose: (() => void) | undefined;
   private readonly expectsContinue: boolean;
+  private isCut = false;
 
   constructor(
     private readonly stream: ServerHttp2Stream,
@@ -46,7 +51,7 @@ export class Http2Exchange implements Exchange {
   }
 
   get isClosed(): boolean {
-    return this.stream.closed || this.stream.destroyed;
+    return this.isCut || this.stream.closed || this.stream.destroyed;
   }
 
   openBody(): Readable {
@@ -78,6 +83,7 @@ export class Http2Exchange implements Exchange {
   }
 
   cut(): void {
-    this.stream.destroy(CUT);
+    this.isCut = true;
+    setImmediate(() => this.stream.destroy(CUT));
   }
 }

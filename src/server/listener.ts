@@ -70,12 +70,26 @@ export class Listener {
   }
 
   private serveHttp2(session: http2.ServerHttp2Session, client: Client): void {
-    client.connection.onRetire = () => session.close();
+    const { connection } = client;
+    let hasSentGoaway = false;
+    // `close` alone would do, but Node then refuses late streams in a way that corrupts its heap.
+    connection.onRetire = () => {
+      if (!hasSentGoaway && !session.destroyed) session.goaway();
+      hasSentGoaway = true;
+      if (connection.openExchanges === 0) setImmediate(() => session.close());
+    };
     // The default would let only 64 KiB of all uploads be on their way at once.
     session.setLocalWindowSize(1024 * 1024);
     session.on('stream', (stream, headers, _flags, rawHeaders: string[] = []) => {
       if (stream.destroyed) return;
-      this.handle(new Http2Exchange(stream, headers, rawHeaders, client.connection), client);
+      if (hasSentGoaway) return refuseStream(stream);
+      this.handle(new Http2Exchange(stream, headers, rawHeaders, connection), client);
     });
   }
+}
+
+/** Tells the client that nothing was done, so it sends the request again on a new connection. */
+function refuseStream(stream: http2.ServerHttp2Stream): void {
+  stream.on('error', () => undefined);
+  setImmediate(() => stream.close(http2.constants.NGHTTP2_REFUSED_STREAM));
 }

@@ -15,6 +15,7 @@ const REASON_BY_CODE: Readonly<Record<number, string>> = {
   413: 'body-too-large',
   429: 'upload-memory',
   431: 'headers-too-large',
+  500: 'bad-request',
 };
 
 /** The `reason` label of a refusal that does not bring its own. */

@@ -38,6 +38,6 @@ it('reads the head of a reply without its hop-by-hop lines', () => {
     'Content-Encoding',
     'gzip',
   ];
-  const { lines, hasLength, isCompressed } = readReplyHead(raw.map((part) => Buffer.from(part)));
-  assert.deepEqual([lines, hasLength, isCompressed], [['Content-Encoding', 'gzip'], false, true]);
+  const { lines, isCompressed } = readReplyHead(raw.map((part) => Buffer.from(part)));
+  assert.deepEqual([lines, isCompressed], [['Content-Encoding', 'gzip'], true]);
 });

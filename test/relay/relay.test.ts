@@ -18,7 +18,10 @@ import {
 const MIB = 2 ** 20;
 const silent = () => {};
 const quiet = (_request, response) => response.flushHeaders();
-const hangUp = (request) => (request.stream?.session ?? request.socket).destroy();
+const hangUp = (request) => {
+  const connection = request.stream?.session ?? request.socket;
+  setImmediate(() => connection.destroy());
+};
 
 for (const protocol of PROTOCOLS) {
   describe(`over ${protocol}, the relay`, () => {
@@ -319,6 +322,6 @@ it('cuts stalled readers early when their tenant has too many', async (t) => {
   const limits = { replyBudgetBytes: MIB, readerStallMs: 15_000 };
   const rig = await startScriptedProxy(t, (_request, response) => pour(response), { limits });
   const client = rig.client('h2');
-  for (let i = 0; i < 270; i++) await client.open(WATCH);
+  await Promise.all(Array.from({ length: 270 }, () => client.open(`${WATCH}&resourceVersion=1`)));
   await until('the excess to be cut', () => rig.connections.openExchanges === 256);
 });

@@ -48,9 +48,9 @@ for (const protocol of PROTOCOLS) {
       const rig = await startScriptedProxy(t, echo);
       const body = new PassThrough();
       body.write('half');
-      const { outgoing } = rig.client(protocol).start(POD, { method: 'PUT', body });
+      const { leave } = rig.client(protocol).start(POD, { method: 'PUT', body });
       await until('the request', () => rig.connections.openExchanges === 1);
-      outgoing.destroy();
+      leave();
       await until('the proxy to notice', () => rig.connections.openExchanges === 0);
       assert.deepEqual(rig.tickets, []);
     });
@@ -174,7 +174,7 @@ describe('HTTP/2', () => {
         session.request({ ':method': 'PUT', ':path': POD }),
       );
       for (const stream of streams) stream.on('error', () => {});
-      await new Promise((resolve) => session.ping(resolve));
+      await new Promise((resolve) => session.ping(() => setImmediate(resolve)));
       for (const stream of streams) stream.close(constants.NGHTTP2_CANCEL);
       resets += streams.length;
     }

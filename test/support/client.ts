@@ -71,7 +71,7 @@ export function createClient(url: string, protocol: Protocol, { token, ...tls }:
       );
       outgoing.on('error', reject).on('close', () => reject(new Error('closed with no reply')));
     });
-    return { outgoing, head, leave: () => outgoing.destroy() };
+    return { outgoing, head, leave: () => setImmediate(() => outgoing.destroy()) };
   }
 
   /** `leave` abandons the request, as a client that gives up does. */
@@ -103,7 +103,9 @@ export function createClient(url: string, protocol: Protocol, { token, ...tls }:
     },
     close() {
       agent.destroy();
-      session?.destroy();
+      // Node can corrupt its heap if this runs inside an HTTP/2 callback, as code after `await` does.
+      const last = session;
+      setImmediate(() => last?.destroy());
     },
   };
 }
