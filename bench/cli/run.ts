@@ -1,6 +1,9 @@
-import { resolve } from 'node:path';
+import { createReadStream } from 'node:fs';
 import { type Command, Option } from 'commander';
+import { readPolicyBytes } from '../../src/cluster/policy-file.ts';
 import { OperatorError } from '../../src/kube/operator-error.ts';
+import { formatFault } from '../../src/policy/fault.ts';
+import { readPolicy } from '../../src/policy/read-policy.ts';
 import { Output } from '../report/output.ts';
 import { readScenario, shippedScenarioNames } from '../scenario/read-scenario.ts';
 import { type Protocol, PROTOCOLS, type Scenario } from '../scenario/scenario.ts';
@@ -59,7 +62,7 @@ async function run(names: string[], flags: RunFlags): Promise<void> {
   const targets = flags.targets ?? (isNamed ? NAMED_CLUSTER_TARGETS : TARGET_NAMES);
   if (kubeconfig === '') throw new OperatorError('--kubeconfig is empty; give it a file.');
   if (isNamed) checkFitsNamedCluster(scenarios, targets);
-  const policyFlags = policy === undefined ? undefined : [`--policy=${resolve(policy)}`];
+  const policyFlags = policy === undefined ? undefined : await checkedPolicyFlags(policy);
   const output = new Output(flags.output);
 
   await interruptibly(async (signal) => {
@@ -76,6 +79,15 @@ async function run(names: string[], flags: RunFlags): Promise<void> {
       await testbed.close();
     }
   });
+}
+
+/** A bad policy would otherwise show only when Evenkeel's first turn came. */
+async function checkedPolicyFlags(path: string): Promise<string[]> {
+  const content = await readPolicyBytes(createReadStream(path));
+  if (!Buffer.isBuffer(content)) throw new OperatorError(`${path}: ${content.problem}`);
+  const reading = readPolicy(content);
+  if (reading.kind === 'policy') return [`--policy=${path}`];
+  throw new OperatorError(reading.faults.map((fault) => formatFault(path, fault)).join('\n'));
 }
 
 function readScenarios(names: readonly string[], flags: RunFlags): Scenario[] {

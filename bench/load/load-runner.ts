@@ -8,7 +8,8 @@ import { ask, type Headers, openTransport, type Transport } from './transport.ts
 const PAUSE_AFTER_FAILURE_MS = 1000;
 const MAX_OPEN_LOOP_BACKLOG = 5000;
 const RAMP_MS_PER_CLIENT = 1;
-const QUIET_CONNECTIONS = 8;
+const OPEN_LOOP_CONNECTIONS = 8;
+const MAX_PREPARED_CONNECTIONS = 256;
 /** Timers are only good to a millisecond, which would otherwise be added to every latency. */
 const SEND_EARLY_MS = 2;
 const GOLDEN_RATIO = (Math.sqrt(5) - 1) / 2;
@@ -50,12 +51,15 @@ export class LoadRunner implements OperationOwner {
     }));
   }
 
-  /** Shows that the target serves this load at all. A quiet client also opens its connections. */
+  /** Shows that the target serves this load, and opens connections, lest handshakes fill a short run. */
   async prepare(): Promise<void> {
-    const headers = this.#senders[0]?.identities[0] ?? {};
+    const { pace } = this.load;
+    const identities = this.#senders.flatMap((sender) => sender.identities);
+    const clients =
+      pace.loop === 'open' ? OPEN_LOOP_CONNECTIONS : pace.inFlight * this.#senders.length;
     const replies = await Promise.all(
-      Array.from({ length: this.load.quiet ? QUIET_CONNECTIONS : 1 }, () =>
-        ask(this.transport, this.#callFor('get'), headers),
+      Array.from({ length: Math.min(clients, MAX_PREPARED_CONNECTIONS) }, (_, at) =>
+        ask(this.transport, this.#callFor('get'), identities[at % identities.length] ?? {}),
       ),
     );
     const bad = replies.find(({ status }) => status !== 200 && status !== 429);

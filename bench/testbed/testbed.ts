@@ -68,16 +68,15 @@ export async function openClusterTestbed(
     },
     async close() {
       await workspace.close();
-      try {
-        if (!hasNamedAny) return;
-        await removeNamespaces(admin, runId);
-        if (makesTenantLevels) await removeTenantLevels(admin, runId);
-      } catch (error) {
-        const reason = (error as Error).message;
-        throw new OperatorError(`Could not clean up (${reason}). Run: ${cleanUpCommand(runId)}`);
-      } finally {
-        disconnect();
-      }
+      const removals = await Promise.allSettled([
+        hasNamedAny && removeNamespaces(admin, runId),
+        hasNamedAny && makesTenantLevels && removeTenantLevels(admin, runId),
+      ]);
+      disconnect();
+      const failure = removals.find((removal) => removal.status === 'rejected');
+      if (!failure) return;
+      const { message } = failure.reason as Error;
+      throw new OperatorError(`Could not clean up (${message}). Run: ${cleanUpCommand(runId)}`);
     },
   };
 }

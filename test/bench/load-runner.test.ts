@@ -1,0 +1,85 @@
+// Faults that the real server cannot be made to produce on cue.
+import assert from 'node:assert/strict';
+import { once } from 'node:events';
+import { createSecureServer } from 'node:http2';
+import { after, describe, test } from 'node:test';
+import { LoadRunner } from '../../bench/load/load-runner.ts';
+import { makeServingFiles } from '../../bench/sandbox/serving-files.ts';
+import { waitUntil } from '../../bench/sandbox/wait-until.ts';
+import { Workspace } from '../../bench/sandbox/workspace.ts';
+
+const workspace = new Workspace();
+after(() => workspace.close());
+const { authority, serving } = await makeServingFiles(workspace);
+
+async function startLoad(t, protocol, load, handle) {
+  const arrivalsMs = [];
+  const server = createSecureServer({ ...serving, allowHTTP1: true }, (_request, response) => {
+    handle(response, arrivalsMs.push(performance.now()));
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  t.after(() => server.close());
+  const origin = `https://127.0.0.1:${server.address().port}`;
+  const runner = new LoadRunner(
+    { protocol, warmUpMs: 0, durationMs: 600_000, objects: { count: 3, bytes: 1000 } },
+    {
+      load: { pace: { loop: 'closed', inFlight: 1 }, mix: [{ kind: 'get', weight: 1 }], ...load },
+      route: { origin, pathPrefix: '', tls: { ca: authority.cert } },
+      tokens: [['token']],
+    },
+  );
+  runner.start();
+  async function stopAfter(requests) {
+    await waitUntil(`${requests} requests`, () => arrivalsMs.length >= requests);
+    return runner.stop();
+  }
+  return { arrivalsMs, stopAfter };
+}
+
+for (const protocol of ['http1', 'http2']) {
+  describe(protocol, { concurrency: true }, () => {
+    test('a 429 is counted, retried after its delay, and timed from the first try', async (t) => {
+      const { stopAfter } = await startLoad(t, protocol, {}, (response, count) => {
+        if (count === 1) response.writeHead(429, { 'retry-after': '1' }).end();
+        if (count === 2) response.end('{}');
+      });
+      const { refused, completed, failed, latencyMs } = await stopAfter(3);
+      assert.deepEqual({ refused, completed, failed }, { refused: 1, completed: 1, failed: 0 });
+      assert.ok(latencyMs.max >= 990);
+    });
+
+    test('a client whose request fails pauses before the next', async (t) => {
+      const { stopAfter, arrivalsMs } = await startLoad(t, protocol, {}, (response, count) => {
+        if (count === 1) response.writeHead(403).end();
+      });
+      const { failed, firstFailure } = await stopAfter(2);
+      assert.deepEqual([failed, firstFailure], [1, 'status 403']);
+      assert.ok(arrivalsMs[1] - arrivalsMs[0] >= 990);
+    });
+
+    test('a reply that is cut off is a failure', async (t) => {
+      const { stopAfter } = await startLoad(t, protocol, {}, (response, count) => {
+        if (count === 1) response.write('{', () => response.destroy(new Error('cut')));
+      });
+      const { failed, completed } = await stopAfter(2);
+      assert.deepEqual([failed, completed], [1, 0]);
+    });
+
+    test('an open loop goes on sending to a server that never answers', async (t) => {
+      const load = { pace: { loop: 'open', perSecond: 50 } };
+      const { stopAfter } = await startLoad(t, protocol, load, () => {});
+      const { unfinished, latencyMs } = await stopAfter(11);
+      assert.ok(unfinished >= 10);
+      assert.ok(latencyMs.max >= 170);
+    });
+
+    test('a watcher reconnects once it has had the whole collection, and no sooner', async (t) => {
+      const load = { mix: [{ kind: 'watch-replay', weight: 1 }] };
+      const { stopAfter } = await startLoad(t, protocol, load, (response, count) => {
+        response.write('{}\n'.repeat(count === 1 ? 3 : 2));
+      });
+      const { completed, unfinished } = await stopAfter(2);
+      assert.deepEqual([completed, unfinished], [1, 1]);
+    });
+  });
+}
