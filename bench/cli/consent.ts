@@ -40,7 +40,7 @@ export function describeTest(testbed: Testbed, { scenarios, targets, repeats }: 
     `This overloads the API server at ${testbed.server.origin}, for about ${minutes} min in all.`,
     'Everyone else who uses that cluster may be slowed or refused meanwhile.',
     ...floods,
-    `It makes ${tenants.size + 2 * collections.size} namespaces named evenkeel-bench-${testbed.runId}-*, ` +
+    `It makes up to ${tenants.size + 2 * collections.size + 1} namespaces named evenkeel-bench-${testbed.runId}-*, ` +
       'with service accounts, roles and ConfigMaps in them.',
     targets.includes('apf-per-tenant')
       ? 'Cluster-scoped: apf-per-tenant makes a FlowSchema and a PriorityLevelConfiguration for ' +

@@ -59,6 +59,7 @@ async function demo({ stay, repeats, duration = 6000, output: folder }: DemoFlag
         scenarios: [scenario],
         targets: ['direct', 'evenkeel'],
         repeats,
+        primingMs: Math.min(duration, 6000),
         policyFlags: POLICY_FLAGS,
         signal,
       });

@@ -2,6 +2,8 @@
 import { Command } from 'commander';
 import { OperatorError } from '../../src/kube/operator-error.ts';
 import { printable } from '../../src/policy/fault.ts';
+import { addSimulateCommand } from '../simulator/command.ts';
+import { addSchedulerCommand } from '../simulator/scheduler-speed.ts';
 import { addDemoCommand } from './demo.ts';
 import { addRunCommand } from './run.ts';
 
@@ -10,6 +12,8 @@ const program = new Command('evenkeel-bench').description(
 );
 addDemoCommand(program);
 addRunCommand(program);
+addSimulateCommand(program);
+addSchedulerCommand(program);
 
 try {
   await program.parseAsync();

@@ -1,9 +1,5 @@
-import { createReadStream } from 'node:fs';
 import { type Command, Option } from 'commander';
-import { readPolicyBytes } from '../../src/cluster/policy-file.ts';
 import { OperatorError } from '../../src/kube/operator-error.ts';
-import { formatFault } from '../../src/policy/fault.ts';
-import { readPolicy } from '../../src/policy/read-policy.ts';
 import { Output } from '../report/output.ts';
 import { readScenario, shippedScenarioNames } from '../scenario/read-scenario.ts';
 import { type Protocol, PROTOCOLS, type Scenario } from '../scenario/scenario.ts';
@@ -13,6 +9,7 @@ import { compareAndReport } from './compare.ts';
 import { askToStart, checkFitsNamedCluster, describeTest } from './consent.ts';
 import { durationFlag, repeatsFlag, targetsFlag, warmUpFlag } from './flags.ts';
 import { interruptibly } from './interruption.ts';
+import { readPolicyFile } from './policy-file.ts';
 
 /** The targets that change nothing outside the harness's own namespaces. */
 const NAMED_CLUSTER_TARGETS: TargetName[] = ['direct', 'http-proxy', 'evenkeel'];
@@ -22,6 +19,7 @@ interface RunFlags {
   readonly repeats: number;
   readonly duration?: number;
   readonly warmUp?: number;
+  readonly priming?: number;
   readonly protocol?: Protocol;
   readonly policy?: string;
   readonly reuseServer?: boolean;
@@ -39,6 +37,11 @@ export function addRunCommand(program: Command): void {
     .option('--repeats <count>', 'runs of each scenario on each target', repeatsFlag, 3)
     .option('--duration <time>', "measured time of a run, in place of the scenario's", durationFlag)
     .option('--warm-up <time>', "load before that, in place of the scenario's", warmUpFlag)
+    .option(
+      '--priming <time>',
+      'light load on each proxy before its first run (default: 10s)',
+      warmUpFlag,
+    )
     .addOption(new Option('--protocol <name>', "in place of the scenario's").choices(PROTOCOLS))
     .option('--policy <file>', "Evenkeel's policy, in place of the one that the scenario implies")
     .option('--reuse-server', "quicker: no restarts just to measure the sandbox server's memory")
@@ -56,13 +59,15 @@ function listScenarios(): string {
 }
 
 async function run(names: string[], flags: RunFlags): Promise<void> {
-  const { kubeconfig, repeats, policy, reuseServer } = flags;
+  const { kubeconfig, repeats, policy, reuseServer, priming: primingMs = 10_000 } = flags;
   const scenarios = readScenarios(names, flags);
   const isNamed = kubeconfig !== undefined;
   const targets = flags.targets ?? (isNamed ? NAMED_CLUSTER_TARGETS : TARGET_NAMES);
   if (kubeconfig === '') throw new OperatorError('--kubeconfig is empty; give it a file.');
   if (isNamed) checkFitsNamedCluster(scenarios, targets);
-  const policyFlags = policy === undefined ? undefined : await checkedPolicyFlags(policy);
+  // A bad policy would otherwise show only when Evenkeel's first turn came.
+  if (policy !== undefined) await readPolicyFile(policy);
+  const policyFlags = policy === undefined ? undefined : [`--policy=${policy}`];
   const output = new Output(flags.output);
 
   await interruptibly(async (signal) => {
@@ -71,7 +76,7 @@ async function run(names: string[], flags: RunFlags): Promise<void> {
       ? await openClusterTestbed(kubeconfig, targets.includes('apf-per-tenant'))
       : await openSandboxTestbed();
     try {
-      const options = { scenarios, targets, repeats, policyFlags, reuseServer, signal };
+      const options = { scenarios, targets, repeats, primingMs, policyFlags, reuseServer, signal };
       if (isNamed) process.stderr.write(describeTest(testbed, options));
       if (isNamed && !flags.yes) await askToStart(signal);
       await compareAndReport(testbed, output, options);
@@ -79,15 +84,6 @@ async function run(names: string[], flags: RunFlags): Promise<void> {
       await testbed.close();
     }
   });
-}
-
-/** A bad policy would otherwise show only when Evenkeel's first turn came. */
-async function checkedPolicyFlags(path: string): Promise<string[]> {
-  const content = await readPolicyBytes(createReadStream(path));
-  if (!Buffer.isBuffer(content)) throw new OperatorError(`${path}: ${content.problem}`);
-  const reading = readPolicy(content);
-  if (reading.kind === 'policy') return [`--policy=${path}`];
-  throw new OperatorError(reading.faults.map((fault) => formatFault(path, fault)).join('\n'));
 }
 
 function readScenarios(names: readonly string[], flags: RunFlags): Scenario[] {

@@ -8,7 +8,7 @@ import { ask, type Headers, openTransport, type Transport } from './transport.ts
 const PAUSE_AFTER_FAILURE_MS = 1000;
 const MAX_OPEN_LOOP_BACKLOG = 5000;
 const RAMP_MS_PER_CLIENT = 1;
-const OPEN_LOOP_CONNECTIONS = 8;
+const OPEN_LOOP_CONNECTIONS = 16;
 const MAX_PREPARED_CONNECTIONS = 256;
 /** Timers are only good to a millisecond, which would otherwise be added to every latency. */
 const SEND_EARLY_MS = 2;
@@ -136,7 +136,9 @@ export class LoadRunner implements OperationOwner {
 
   #sendOnSchedule(firstDueMs: number, gapMs: number): void {
     let dueMs = firstDueMs;
-    for (; dueMs <= this.#nowMs() + SEND_EARLY_MS; dueMs += gapMs) {
+    // Fixed beforehand: if sending is slower than the schedule, replies must still get their turn.
+    const untilMs = this.#nowMs() + SEND_EARLY_MS;
+    for (; dueMs <= untilMs; dueMs += gapMs) {
       const sender = this.#senders[this.#sent % this.#senders.length];
       if (sender && this.#waiting.size < MAX_OPEN_LOOP_BACKLOG) this.#send(sender, dueMs);
       else this.#recorder.record('failed', dueMs, this.#nowMs(), 'too many requests waiting');

@@ -2,14 +2,15 @@ import { availableParallelism, cpus, totalmem } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LoadProcess } from '../load/load-process.ts';
 import type { LoadPlan } from '../load/plan.ts';
-import { loadsOf, type Scenario } from '../scenario/scenario.ts';
+import { loadsOf, type Scenario, sends } from '../scenario/scenario.ts';
 import { type Fixture, Fixtures } from '../testbed/fixtures.ts';
 import { ServerKeeper } from '../testbed/server-keeper.ts';
-import { RUN_TITLES, serverFlagsFor, type TargetName } from '../testbed/target-names.ts';
-import { startTarget } from '../testbed/targets.ts';
+import { isProxy, RUN_TITLES, serverFlagsFor, type TargetName } from '../testbed/target-names.ts';
+import { type Target, Targets } from '../testbed/targets.ts';
 import type { Testbed } from '../testbed/testbed.ts';
 import { startWebhook } from '../testbed/webhook.ts';
 import { type Clients, measure } from './measure.ts';
+import { primingScenario } from './priming.ts';
 import { Progress } from './progress.ts';
 import { type Results, RESULTS_VERSION, type Run } from './results.ts';
 import { schedule, type Step } from './schedule.ts';
@@ -22,6 +23,8 @@ export interface ComparisonOptions {
   readonly scenarios: readonly Scenario[];
   readonly targets: readonly TargetName[];
   readonly repeats: number;
+  /** How long each proxy is exercised before its first run. */
+  readonly primingMs: number;
   readonly policyFlags?: readonly string[];
   /** Saves restarts, at the price of the server's memory figure in runs that follow a heavy one. */
   readonly reuseServer?: boolean;
@@ -36,6 +39,8 @@ export class Comparison {
   readonly #options: ComparisonOptions;
   readonly #keeper: ServerKeeper | undefined;
   readonly #clients: Clients;
+  readonly #targets: Targets;
+  readonly #primed = new Set<string>();
   readonly #progress = new Progress();
   /** Scenarios with the same quiet clients share one baseline in each repeat. */
   readonly #baselines = new Map<string, Run>();
@@ -45,6 +50,7 @@ export class Comparison {
     this.#testbed = testbed;
     this.#options = options;
     this.#keeper = sandbox && new ServerKeeper(sandbox, options.reuseServer ?? false);
+    this.#targets = new Targets(testbed, options.policyFlags, options.signal);
     this.#clients = { quiet: new LoadProcess(workspace), flood: new LoadProcess(workspace) };
   }
 
@@ -55,11 +61,14 @@ export class Comparison {
     const maker = new Fixtures(this.#testbed, signal);
     const fixtures: Fixture[] = [];
     for (const scenario of scenarios) fixtures.push(await maker.prepare(scenario));
+    const priming = primingScenario(this.#options);
+    const primer = priming && { scenario: priming, fixture: await maker.prepare(priming) };
 
     const steps = schedule(scenarios, targets, repeats);
     for (const [at, step] of steps.entries()) {
       const index = scenarios.indexOf(step.scenario);
       const label = `${step.scenario.name}, repeat ${step.repeat}: ${RUN_TITLES[step.target]}`;
+      if (primer) await this.#prime(step, primer.scenario, primer.fixture);
       this.#progress.begin(`[${at + 1}/${steps.length}] ${label}`);
       const run = await this.#runOrRecall(step, fixtures[index] as Fixture);
       this.#progress.end(step.scenario, run);
@@ -73,7 +82,11 @@ export class Comparison {
   /** A sandbox whose etcd was slowed last is of no use after this. */
   async close(): Promise<void> {
     this.#progress.stop();
-    await Promise.all([this.#clients.quiet.end(), this.#clients.flood.end()]);
+    await Promise.all([
+      this.#clients.quiet.end(),
+      this.#clients.flood.end(),
+      this.#targets.close(),
+    ]);
     this.#keeper?.close();
   }
 
@@ -88,48 +101,77 @@ export class Comparison {
     return run;
   }
 
-  async #runOnce({ scenario, target: name, repeat }: Step, fixture: Fixture): Promise<Run> {
-    const testbed = this.#testbed;
-    const { signal, policyFlags } = this.#options;
-    const isBaseline = name === 'idle';
-    await (this.#keeper?.prepare(serverFlagsFor(name), scenario.etcdDelayMs) ?? sleep(REST_MS));
-    signal.throwIfAborted();
-    const serverPid = this.#keeper?.hasLargeHeap() ? undefined : testbed.sandbox?.serverPid();
+  async #prime(
+    { target: name, scenario: { protocol } }: Step,
+    priming: Scenario,
+    fixture: Fixture,
+  ): Promise<void> {
+    if (!isProxy(name) || this.#primed.has(name + protocol)) return;
+    this.#primed.add(name + protocol);
+    this.#progress.begin(`Priming ${RUN_TITLES[name]}`);
+    const scenario = { ...priming, protocol };
+    await this.#keeper?.prepare([], 0);
+    await this.#send(scenario, fixture, await this.#targets.open(name, scenario, fixture));
+    this.#progress.stop();
+  }
 
-    const needs = { testbed, scenario, fixture, policyFlags, signal };
-    const target = await startTarget(isBaseline ? 'direct' : name, needs);
-    const stopWebhook =
-      fixture.webhookToken === undefined
-        ? undefined
-        : await startWebhook(testbed, fixture, target.route, scenario.webhookDelayMs);
-    const loads = loadsOf(scenario)
-      .filter((load) => load.quiet || !isBaseline)
-      .map((load): LoadPlan => ({
-        load,
-        route: load.bypass ? testbed.server : target.route,
-        tokens: fixture.tokens.get(load.name) ?? [],
-      }));
-    const most = isBaseline ? MAX_BASELINE : scenario;
-    const measured = await measure({
-      plan: {
-        warmUpMs: Math.min(scenario.warmUpMs, most.warmUpMs),
-        durationMs: Math.min(scenario.durationMs, most.durationMs),
-        protocol: scenario.protocol,
-        gzip: scenario.gzip,
-        objects: fixture.objects,
-        loads,
-      },
+  async #runOnce({ scenario, target: name, repeat }: Step, fixture: Fixture): Promise<Run> {
+    await (this.#keeper?.prepare(serverFlagsFor(name), scenario.etcdDelayMs) ?? sleep(REST_MS));
+    this.#options.signal.throwIfAborted();
+    const serverPid = this.#keeper?.hasLargeHeap() ? undefined : this.#testbed.sandbox?.serverPid();
+    if (name === 'idle') {
+      const direct = await this.#targets.open('direct', scenario, fixture);
+      return {
+        target: name,
+        repeat,
+        ...(await this.#send(baselineOf(scenario), fixture, direct, serverPid)),
+      };
+    }
+
+    const target = await this.#targets.open(name, scenario, fixture);
+    const stopWebhook = sends(scenario, 'webhook-write')
+      ? await startWebhook(this.#testbed, fixture, target.route, scenario.webhookDelayMs)
+      : undefined;
+    const measured = await this.#send(scenario, fixture, target, serverPid);
+    // After an error or an interruption, closing the testbed removes these.
+    await stopWebhook?.();
+    await target.release?.();
+    return { target: name, repeat, ...measured };
+  }
+
+  #send(
+    scenario: Scenario,
+    fixture: Fixture,
+    target: Target,
+    serverPid?: number,
+  ): ReturnType<typeof measure> {
+    const { warmUpMs, durationMs, protocol, gzip } = scenario;
+    const loads = loadsOf(scenario).map((load): LoadPlan => ({
+      load,
+      route: load.bypass ? this.#testbed.server : target.route,
+      tokens: fixture.tokens.get(load.name) ?? [],
+    }));
+    return measure({
+      plan: { warmUpMs, durationMs, protocol, gzip, objects: fixture.objects, loads },
       clients: this.#clients,
       target,
       serverPid,
-      signal,
+      signal: this.#options.signal,
       onProgress: (fraction) => this.#progress.update(fraction),
     });
-    // After an error or an interruption, closing the testbed removes these.
-    await stopWebhook?.();
-    await target.stop();
-    return { target: name, repeat, ...measured };
   }
+}
+
+function baselineOf(scenario: Scenario): Scenario {
+  return {
+    ...scenario,
+    warmUpMs: Math.min(scenario.warmUpMs, MAX_BASELINE.warmUpMs),
+    durationMs: Math.min(scenario.durationMs, MAX_BASELINE.durationMs),
+    tenants: scenario.tenants.map((tenant) => ({
+      ...tenant,
+      loads: tenant.loads.filter((load) => load.quiet),
+    })),
+  };
 }
 
 async function emptyResults(testbed: Testbed, scenarios: readonly Scenario[]): Promise<Results> {

@@ -1,5 +1,6 @@
 version: 1
 description: 200 watchers reconnect again and again, and each replays 3 MB.
+protocol: http2 # as informers do; over HTTP/1.1 each reconnect would be a TLS handshake
 tenants:
   - name: noisy
     loads:

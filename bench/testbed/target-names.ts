@@ -23,3 +23,7 @@ export function serverFlagsFor(name: RunName): string[] {
   if (name !== 'apf-40-seats') return [];
   return ['--max-requests-inflight=27', '--max-mutating-requests-inflight=13'];
 }
+
+export function isProxy(name: RunName): name is 'http-proxy' | 'evenkeel' {
+  return name === 'http-proxy' || name === 'evenkeel';
+}

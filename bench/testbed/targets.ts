@@ -1,87 +1,115 @@
+import type { ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import type { Route } from '../load/plan.ts';
 import { builtPath } from '../sandbox/package-paths.ts';
-import { startProxy } from '../sandbox/proxy-process.ts';
+import { type ProxyProcess, startProxy } from '../sandbox/proxy-process.ts';
+import { waitUntil } from '../sandbox/wait-until.ts';
 import { endProcess } from '../sandbox/workspace.ts';
 import { policyOf, type Scenario } from '../scenario/scenario.ts';
 import { addTenantLevels } from './apf.ts';
 import type { Fixture } from './fixtures.ts';
-import type { PlainProxySettings } from './plain-proxy.ts';
+import type { PlainProxyPorts, PlainProxySettings } from './plain-proxy.ts';
 import type { TargetName } from './target-names.ts';
 import type { Testbed } from './testbed.ts';
+
+const POLICY_FILE = 'policy.json';
 
 /** What stands between the clients and the server for one run. */
 export interface Target {
   readonly route: Route;
   readonly proxyPid?: number;
   readonly seatLimit?: () => Promise<number>;
-  stop(): Promise<void>;
+  /** Undoes what would affect other targets. */
+  readonly release?: () => Promise<void>;
 }
 
-export interface TargetNeeds {
-  readonly testbed: Testbed;
-  readonly scenario: Scenario;
-  readonly fixture: Fixture;
-  /** Flags that give Evenkeel a policy, in place of the one that the scenario implies. */
-  readonly policyFlags: readonly string[] | undefined;
-  readonly signal: AbortSignal;
-}
+/** Readies targets for their runs. A proxy starts on first use and then stays up, as a real one does. */
+export class Targets {
+  readonly #testbed: Testbed;
+  readonly #policyFlags: readonly string[] | undefined;
+  readonly #signal: AbortSignal;
+  #plainProxy: { readonly child: ChildProcess; readonly ports: PlainProxyPorts } | undefined;
+  #evenkeel: ProxyProcess | undefined;
+  #policyInForce = '';
 
-/** Proxies start afresh, so that no run gains from what an earlier one taught them. */
-export async function startTarget(name: TargetName, needs: TargetNeeds): Promise<Target> {
-  const { testbed, scenario, fixture, signal } = needs;
-  switch (name) {
-    case 'direct':
-      return { route: testbed.server, stop: () => Promise.resolve() };
-    case 'apf-per-tenant':
-    case 'apf-40-seats':
-      return {
-        route: testbed.server,
-        stop: await addTenantLevels(testbed, scenario, fixture, signal),
-      };
-    case 'http-proxy':
-      return startPlainProxy(needs);
-    case 'evenkeel':
-      return startEvenkeel(needs);
+  /** `policyFlags` give Evenkeel a policy, in place of the one that each scenario implies. */
+  constructor(testbed: Testbed, policyFlags: readonly string[] | undefined, signal: AbortSignal) {
+    this.#testbed = testbed;
+    this.#policyFlags = policyFlags;
+    this.#signal = signal;
+  }
+
+  async open(name: TargetName, scenario: Scenario, fixture: Fixture): Promise<Target> {
+    const route = this.#testbed.server;
+    switch (name) {
+      case 'direct':
+        return { route };
+      case 'apf-per-tenant':
+      case 'apf-40-seats':
+        return {
+          route,
+          release: await addTenantLevels(this.#testbed, scenario, fixture, this.#signal),
+        };
+      case 'http-proxy': {
+        const { child, ports } = (this.#plainProxy ??= await startPlainProxy(this.#testbed));
+        const origin = `https://127.0.0.1:${ports[scenario.protocol]}`;
+        return { route: this.#localRoute(origin), proxyPid: child.pid };
+      }
+      case 'evenkeel': {
+        const { url, adminUrl, child } = await this.#evenkeelFor(scenario);
+        const seatLimit = (): Promise<number> => readSeatLimit(adminUrl);
+        return { route: this.#localRoute(url), proxyPid: child.pid, seatLimit };
+      }
+    }
+  }
+
+  async close(): Promise<void> {
+    for (const proxy of [this.#plainProxy, this.#evenkeel]) {
+      if (proxy) await endProcess(proxy.child);
+    }
+  }
+
+  async #evenkeelFor(scenario: Scenario): Promise<ProxyProcess> {
+    const testbed = this.#testbed;
+    if (this.#policyFlags) {
+      return (this.#evenkeel ??= await startProxy(testbed, { flags: this.#policyFlags }));
+    }
+    const policy = JSON.stringify(policyOf(scenario, (tenant) => testbed.namespaceOf(tenant)));
+    if (this.#evenkeel && policy === this.#policyInForce) return this.#evenkeel;
+
+    const running = this.#evenkeel;
+    const latestNotice = (): string | undefined =>
+      running?.logLines.findLast((line) => line.includes('"msg":"policy applied"'));
+    const noticeBefore = latestNotice();
+    const path = testbed.workspace.write(POLICY_FILE, policy);
+    this.#policyInForce = policy;
+    if (!running)
+      return (this.#evenkeel = await startProxy(testbed, { flags: [`--policy=${path}`] }));
+    await waitUntil('Evenkeel to apply the policy', () => latestNotice() !== noticeBefore);
+    return running;
+  }
+
+  #localRoute(origin: string): Route {
+    return { origin, pathPrefix: '', tls: { ca: this.#testbed.ca } };
   }
 }
 
-async function startEvenkeel({ testbed, scenario, policyFlags }: TargetNeeds): Promise<Target> {
-  const policy = JSON.stringify(policyOf(scenario, (tenant) => testbed.namespaceOf(tenant)));
-  const ownFlags = scenario.usesPolicy
-    ? [`--policy=${testbed.workspace.write('policy.json', policy)}`]
-    : [];
-  const proxy = await startProxy(testbed, { flags: policyFlags ?? ownFlags });
-  return {
-    route: localRoute(testbed, proxy.url),
-    proxyPid: proxy.child.pid,
-    async seatLimit() {
-      const reply = await fetch(`${proxy.adminUrl}/metrics`);
-      return Number(/^evenkeel_seat_limit (\S+)/m.exec(await reply.text())?.[1]);
-    },
-    stop: () => endProcess(proxy.child),
-  };
+async function readSeatLimit(adminUrl: string): Promise<number> {
+  const reply = await fetch(`${adminUrl}/metrics`);
+  return Number(/^evenkeel_seat_limit (\S+)/m.exec(await reply.text())?.[1]);
 }
 
-async function startPlainProxy({ testbed, scenario }: TargetNeeds): Promise<Target> {
+async function startPlainProxy(
+  testbed: Testbed,
+): Promise<{ child: ChildProcess; ports: PlainProxyPorts }> {
   const program = builtPath('bench/testbed/plain-proxy.js');
   const child = testbed.workspace.spawn(process.execPath, ['--no-warnings', program], {
     stdio: ['ignore', 'ignore', 'inherit', 'ipc'],
     serialization: 'advanced',
   });
   const { cert, key } = testbed.serving;
-  const { protocol } = scenario;
-  child.send({ upstream: testbed.server, protocol, cert, key } satisfies PlainProxySettings);
-  const [port] = (await once(child, 'message', { signal: AbortSignal.timeout(60_000) })) as [
-    number,
-  ];
-  return {
-    route: localRoute(testbed, `https://127.0.0.1:${port}`),
-    proxyPid: child.pid,
-    stop: () => endProcess(child),
-  };
-}
-
-function localRoute({ ca }: Testbed, origin: string): Route {
-  return { origin, pathPrefix: '', tls: { ca } };
+  child.send({ upstream: testbed.server, cert, key } satisfies PlainProxySettings);
+  const signal = AbortSignal.timeout(60_000);
+  const [ports] = (await once(child, 'message', { signal })) as [PlainProxyPorts];
+  return { child, ports };
 }

@@ -29,6 +29,7 @@ async function startLoad(t, protocol, load, handle) {
     },
   );
   runner.start();
+  t.after(() => runner.stop());
   async function stopAfter(requests) {
     await waitUntil(`${requests} requests`, () => arrivalsMs.length >= requests);
     return runner.stop();
@@ -37,7 +38,7 @@ async function startLoad(t, protocol, load, handle) {
 }
 
 for (const protocol of ['http1', 'http2']) {
-  describe(protocol, { concurrency: true }, () => {
+  describe(protocol, () => {
     test('a 429 is counted, retried after its delay, and timed from the first try', async (t) => {
       const { stopAfter } = await startLoad(t, protocol, {}, (response, count) => {
         if (count === 1) response.writeHead(429, { 'retry-after': '1' }).end();
@@ -66,11 +67,11 @@ for (const protocol of ['http1', 'http2']) {
     });
 
     test('an open loop goes on sending to a server that never answers', async (t) => {
-      const load = { pace: { loop: 'open', perSecond: 50 } };
+      const load = { pace: { loop: 'open', perSecond: 10 } };
       const { stopAfter } = await startLoad(t, protocol, load, () => {});
-      const { unfinished, latencyMs } = await stopAfter(11);
-      assert.ok(unfinished >= 10);
-      assert.ok(latencyMs.max >= 170);
+      const { unfinished, latencyMs } = await stopAfter(4);
+      assert.ok(unfinished >= 4);
+      assert.ok(latencyMs.max >= 290);
     });
 
     test('a watcher reconnects once it has had the whole collection, and no sooner', async (t) => {

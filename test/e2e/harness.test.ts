@@ -41,7 +41,13 @@ ${kinds.map((kind) => `      - { name: ${kind}, requests: ${kind}, perSecond: 5 
 `,
   );
   const targets = ['direct', 'apf-per-tenant', 'http-proxy', 'evenkeel', 'apf-40-seats'];
-  const bench = startBench(workspace, ['run', scenario, '--repeats=1', '--reuse-server']);
+  const bench = startBench(workspace, [
+    'run',
+    scenario,
+    '--repeats=1',
+    '--reuse-server',
+    '--priming=0s',
+  ]);
   assert.equal(await bench.exitCode, 0, bench.text());
 
   const { version, complete, scenarios } = bench.results();
@@ -124,7 +130,10 @@ describe('on a named cluster', () => {
   });
 
   test('it works in namespaces of its own, and removes them', async () => {
-    const bench = run([small, '--repeats=1', '--targets=evenkeel', '--protocol=http2'], 'yes\n');
+    const bench = run(
+      [small, '--repeats=1', '--targets=evenkeel', '--protocol=http2', '--priming=1s'],
+      'yes\n',
+    );
     assert.equal(await bench.exitCode, 0, bench.text());
     const [{ loads, server }] = bench.results().scenarios[0].runs;
     assert.ok(loads.flood.completed > 0);
