@@ -1,0 +1,31 @@
+import assert from 'node:assert/strict';
+import { it } from 'node:test';
+import { Command } from 'commander';
+import { addServeCommand } from '../../src/cli/serve.ts';
+
+function optionsOf(...flags: string[]) {
+  const program = new Command().exitOverride().configureOutput({ writeErr() {} });
+  addServeCommand(program);
+  const [serve] = program.commands;
+  serve.action(() => {});
+  program.parse(['serve', ...flags], { from: 'user' });
+  return serve.opts();
+}
+
+it('listens on loopback unless told otherwise', () => {
+  const { listen, adminListen } = optionsOf();
+  assert.deepEqual(listen, { host: '127.0.0.1', port: 8443 });
+  assert.deepEqual(adminListen, { host: '127.0.0.1', port: 9090 });
+  assert.deepEqual(optionsOf('--listen=[::1]:0').listen, { host: '::1', port: 0 });
+  assert.deepEqual(optionsOf('--listen=:443').listen, { host: '', port: 443 });
+});
+
+for (const [flags, message] of [
+  [['--listen=8443'], /Write HOST:PORT/],
+  [['--admin-listen=localhost:70000'], /Write HOST:PORT/],
+  [['--upstream=http://localhost'], /Write https:/],
+  [['--upstream=https://a', '--upstream=https://b'], /Only one API server/],
+  [['--policy=p.yaml', '--policy-configmap=a/b'], /cannot be used with/],
+]) {
+  it(`refuses ${flags.join(' ')}`, () => assert.throws(() => optionsOf(...flags), message));
+}
