@@ -73,7 +73,7 @@ export class Identifier {
     this.#impersonation = new ImpersonationCheck(this.#reviewer, lane);
   }
 
-  /** Calls `done` exactly once: before it returns, unless the API server has to be asked. */
+  /** Calls `done` exactly once: before it returns, unless it waits for a review or is slowed. */
   identify(peer: Peer, rawHeaders: readonly string[], done: (result: Result) => void): void {
     const byCertificate = peer.certificate && this.#byCertificate(peer, peer.certificate);
     if (byCertificate && !('code' in byCertificate)) {
@@ -129,11 +129,15 @@ export class Identifier {
     done: (result: Result) => void,
   ): void {
     const offer = subprotocolToken(rawHeaders);
-    if (offer === undefined) done(earlierRefusal ?? ANONYMOUS_CALLER);
-    else if (offer === 'malformed') done(refusals.MALFORMED_SUBPROTOCOL);
-    else {
+    if (offer === undefined) {
+      if (earlierRefusal) peer.refuse(earlierRefusal, done);
+      else done(ANONYMOUS_CALLER);
+    } else if (offer === 'malformed') {
+      peer.refuse(refusals.MALFORMED_SUBPROTOCOL, done);
+    } else {
       this.#lookUp(peer, offer.token, done, (verdict) => {
-        done(verdict.kind === 'denied' ? refusals.BAD_TOKEN : identityOf(verdict));
+        if (verdict.kind === 'denied') peer.refuse(refusals.BAD_TOKEN, done);
+        else done(identityOf(verdict));
       });
     }
   }
@@ -147,7 +151,12 @@ export class Identifier {
     const found = this.#tokens.lookUp(token, peer);
     if (!(found instanceof Promise)) use(found);
     else if (peer.isCrowded) refuse(laneIsFull());
-    else peer.waitFor(found, (verdict) => (verdict ? use(verdict) : refuse(laneIsFull())));
+    else {
+      peer.waitFor(found, (verdict) => {
+        if (verdict) use(verdict);
+        else peer.refuse(laneIsFull(), refuse);
+      });
+    }
   }
 
   #byCertificate(peer: Peer, certificate: ClientCertificate): KnownIdentity | Refusal {
@@ -179,7 +188,7 @@ export class Identifier {
     else if (peer.isCrowded) done(laneIsFull());
     else {
       const check = this.#impersonation.refusalOf(holder.caller, asked, peer);
-      peer.waitFor(check, (refusal) => done(refusal ?? result));
+      peer.waitFor(check, (refusal) => (refusal ? peer.refuse(refusal, done) : done(result)));
     }
   }
 

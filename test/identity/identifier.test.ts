@@ -3,7 +3,7 @@ import { it } from 'node:test';
 import { setImmediate as settle } from 'node:timers/promises';
 import { Identifier } from '../../src/identity/identifier.ts';
 import { ImpersonationCheck } from '../../src/identity/impersonation-check.ts';
-import { Peer } from '../../src/identity/peer.ts';
+import { Peer, REPEATED_REFUSAL_DELAY_MS } from '../../src/identity/peer.ts';
 import { ReviewLane } from '../../src/identity/review-lane.ts';
 import { Reviewer } from '../../src/identity/reviewer.ts';
 import {
@@ -69,9 +69,21 @@ it('forgets a rejection within two seconds', async (t) => {
   const world = scripted(t, REJECTED);
   assert.deepEqual(await world.ask(), [401, 'later']);
   world.reply = holder('alice');
-  assert.deepEqual(await world.ask(), [401, 'at once']);
+  assert.deepEqual(await world.ask(newPeer()), [401, 'at once']);
   world.nowMs += 2000;
   assert.deepEqual(await world.ask(), ['alice', 'later']);
+});
+
+it('slows a connection that is refused again and again', async (t) => {
+  t.mock.timers.enable({ apis: ['setTimeout'] });
+  t.mock.method(performance, 'now', () => 1);
+  const [peer, heard] = [newPeer(), []];
+  for (const code of [401, 429]) peer.refuse({ code }, (refusal) => heard.push(refusal.code));
+  await settle();
+  assert.deepEqual(heard, [401]);
+  t.mock.timers.tick(REPEATED_REFUSAL_DELAY_MS);
+  await settle();
+  assert.deepEqual(heard, [401, 429]);
 });
 
 it('lets a caller through as unknown when its first review fails, and logs no token', async (t) => {
