@@ -174,7 +174,11 @@ export class LoadRunner implements OperationOwner {
   }
 
   #after(delayMs: number, run: () => void): void {
-    const timer = setTimeout(() => (this.#timers.delete(timer), run()), Math.max(1, delayMs));
+    const fire = (): void => {
+      this.#timers.delete(timer);
+      run();
+    };
+    const timer = setTimeout(fire, Math.max(1, delayMs));
     this.#timers.add(timer);
   }
 

@@ -47,8 +47,14 @@ export function ask(
     const exchange = transport.send(call, headers, {
       onHeaders: (status, replyHeaders) => Object.assign(reply, { status, headers: replyHeaders }),
       onData: (chunk) => (reply.text ||= chunk.toString('utf8', 0, 300)),
-      onEnd: () => (clearTimeout(timer), resolve(reply)),
-      onError: (error) => (clearTimeout(timer), reject(error)),
+      onEnd() {
+        clearTimeout(timer);
+        resolve(reply);
+      },
+      onError(error) {
+        clearTimeout(timer);
+        reject(error);
+      },
     });
   });
 }

@@ -47,7 +47,10 @@ function latencyChart({ runs }: ScenarioRuns, load: string): EChartsOption {
     const { sliceMs = 0, slowestMs = [] } = run.loads[load]?.timeline ?? {};
     return { run, sliceMs, values: slowestMs };
   });
-  const subtitle = 'The slowest request sent in each moment, in the repeat with the median p99';
+  const isCutShort = lines.some(({ run }) => run.loads[load]?.unfinished);
+  const subtitle =
+    'The slowest request sent in each moment, in the repeat with the median p99' +
+    (isCutShort ? '.\nRequests never answered show their wait so far, so a line may sink.' : '');
   return overTime(`Latency of the client "${load}", ms`, subtitle, 'log', lines);
 }
 
