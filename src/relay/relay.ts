@@ -70,7 +70,10 @@ export class Relay implements ReplyHandler {
    * JSON or of a log, or after silence. Call it at intervals until the relay finishes.
    */
   windDown(): void {
-    if (this.endTunnel !== undefined) return this.endTunnel();
+    if (this.endTunnel !== undefined) {
+      this.endTunnel();
+      return;
+    }
     if (this.phase !== 'replying' || this.isBlocked) return;
     if (this.isAtLineEnd || ++this.silentWindDowns > WIND_DOWNS_OF_SILENCE) {
       this.stop('completed');
@@ -121,7 +124,8 @@ export class Relay implements ReplyHandler {
     const { upgrade } = this.exchange;
     if (upgrade === undefined || this.exchange.isClosed) {
       server.on('error', () => undefined).destroy();
-      return this.finish('aborted');
+      this.finish('aborted');
+      return;
     }
     const { lines, protocol } = readReplyHead(rawHeaders ?? []);
     lines.push('Connection', 'Upgrade', 'Upgrade', protocol, ...this.order.ownHeaders);
@@ -136,7 +140,10 @@ export class Relay implements ReplyHandler {
 
   onComplete(): void {
     if (this.phase === 'finished') return;
-    if (this.phase !== 'replying') return this.onError(new Error('the reply had no head'));
+    if (this.phase !== 'replying') {
+      this.onError(new Error('the reply had no head'));
+      return;
+    }
     // Freeing the seat first lets the next request reach the server sooner.
     this.finish(this.exchange.isClosed ? 'aborted' : 'completed');
     this.reply.end();
@@ -145,13 +152,17 @@ export class Relay implements ReplyHandler {
   onError(error: Error): void {
     const { phase, exchange } = this;
     if (phase === 'finished') return;
-    if (exchange.isClosed) return this.finish('aborted');
+    if (exchange.isClosed) {
+      this.finish('aborted');
+      return;
+    }
     const { request, upstream, ownHeaders } = this.order;
     const isRead = isRepeatable(request);
     if (phase === 'sent' && isRead && !this.wasResent && !isTimeout(error)) {
       this.wasResent = true;
       this.phase = 'unsent';
-      return upstream.send({ ...request, mayShareConnection: false }, this);
+      upstream.send({ ...request, mayShareConnection: false }, this);
+      return;
     }
     this.finish('failed', error);
     if (phase === 'replying') exchange.cut();
@@ -162,7 +173,10 @@ export class Relay implements ReplyHandler {
     this.reply.discard();
     if (this.phase === 'finished') return;
     const isStreaming = this.phase === 'replying' && this.order.request.lifetime !== 'short';
-    if (this.phase === 'unsent' || isStreaming) return this.stop('aborted');
+    if (this.phase === 'unsent' || isStreaming) {
+      this.stop('aborted');
+      return;
+    }
     // The server works on for a while whatever we do, and cutting it off costs a new connection.
     // So the request keeps its seat for a moment, and its reply is dropped.
     this.abandonment = setTimeout(() => this.stop('aborted'), this.limits.abandonedMs);

@@ -106,10 +106,10 @@ export class ReplyBuffer {
     return this.all.budget.hasRoom(this.payer, 0);
   }
 
-  private static flushWhenDue(this: void, reply: ReplyBuffer): void {
+  private static readonly flushWhenDue = (reply: ReplyBuffer): void => {
     reply.isFlushDue = false;
     reply.flush();
-  }
+  };
 
   private flush(): void {
     if (this.isWriting || this.exchange.isClosed) return;

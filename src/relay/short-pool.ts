@@ -23,7 +23,7 @@ export class ShortPool {
     tls: buildConnector.BuildOptions,
     private readonly options: Client.Options,
   ) {
-    this.connect = buildConnector({ ...tls, onread: GATHERING_ONREAD } as typeof tls);
+    this.connect = buildConnector({ ...tls, onread: GATHERING_ONREAD });
   }
 
   dispatch(request: Dispatcher.DispatchOptions, handler: ReplyHandler): void {

@@ -38,7 +38,10 @@ export function openTunnel(client: Duplex, server: Duplex, listener: TunnelListe
     side.on('data', (bytes: Buffer) => listener.carried(bytes.length));
     side.on('error', () => undefined); // 'close' follows.
     side.on('close', () => {
-      if (--openSides > 0) return finish(other, side);
+      if (--openSides > 0) {
+        finish(other, side);
+        return;
+      }
       clearTimeout(deadline);
       listener.closed();
     });

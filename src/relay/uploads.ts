@@ -84,7 +84,10 @@ export class Uploads {
   private wait(upload: Upload): void {
     const { payer, headBytes, listener } = upload;
     const bytes = Math.min(this.bytesToReserve(upload), headBytes + UNREAD_BODY_BYTES);
-    if (!this.waitingRoom.hasRoom(payer, bytes)) return listener.refused(noRoom(payer));
+    if (!this.waitingRoom.hasRoom(payer, bytes)) {
+      listener.refused(noRoom(payer));
+      return;
+    }
     this.waitingRoom.take(payer, bytes);
     upload.phase = 'waiting';
     upload.heldBytes = bytes;
@@ -110,7 +113,10 @@ export class Uploads {
     upload.phase = 'reserved';
     upload.heldBytes = this.bytesToReserve(upload);
     this.budget.take(upload.payer, upload.heldBytes);
-    if (upload.bodyLength === 0) return upload.listener.received(EMPTY);
+    if (upload.bodyLength === 0) {
+      upload.listener.received(EMPTY);
+      return;
+    }
     upload.deadline = setTimeout(() => this.fail(upload, this.tooSlow()), this.limits.sendMs);
     this.read(upload);
   }
@@ -126,7 +132,8 @@ export class Uploads {
       const neededBytes = filledBytes + chunk.length;
       if (neededBytes > this.limits.bodyBytes) {
         body = EMPTY;
-        return this.fail(upload, this.tooLarge());
+        this.fail(upload, this.tooLarge());
+        return;
       }
       if (neededBytes > body.length) {
         body = Buffer.concat([body], Math.min(2 * neededBytes, this.limits.bodyBytes));

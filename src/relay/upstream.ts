@@ -1,6 +1,6 @@
 import type { Readable } from 'node:stream';
 import { createSecureContext, type ConnectionOptions } from 'node:tls';
-import { Pool, type buildConnector } from 'undici';
+import { Pool } from 'undici';
 import type { Cluster, Credential } from '../cluster/credential.ts';
 import type { RequestInfo } from '../kube/request-info.ts';
 import type { HeaderLines } from './exchange.ts';
@@ -42,10 +42,10 @@ export class Upstream {
       keepAliveTimeout: KEEP_ALIVE_MS,
       maxHeaderSize: 2 * limits.headBytes,
     };
-    this.shortPool = new ShortPool(origin, connect as buildConnector.BuildOptions, options);
+    this.shortPool = new ShortPool(origin, connect, options);
     this.longPool = new Pool(origin, {
       ...options,
-      connect: connect as buildConnector.BuildOptions,
+      connect,
     });
     this.watches = new WatchSessions(origin, connect, limits);
     this.pathPrefix = pathPrefix;
@@ -55,7 +55,8 @@ export class Upstream {
     const { method, headers, body, upgrade, lifetime } = request;
     const path = this.pathPrefix + request.target;
     if (request.mayShareConnection && this.watches.isSupported) {
-      return this.watches.dispatch(path, headers, handler);
+      this.watches.dispatch(path, headers, handler);
+      return;
     }
     const { serverSilenceMs } = this.limits;
     const options = {

@@ -1,4 +1,10 @@
-import { connect, constants, type ClientHttp2Session, type ClientHttp2Stream } from 'node:http2';
+import {
+  connect,
+  constants,
+  type ClientHttp2Session,
+  type ClientHttp2Stream,
+  type Settings,
+} from 'node:http2';
 import type { ConnectionOptions } from 'node:tls';
 import type { HeaderLines } from './exchange.ts';
 import { headerRecord } from './headers.ts';
@@ -38,7 +44,8 @@ export class WatchSessions {
     try {
       stream = session.http2.request(headerRecord([':path', path, ...headers]));
     } catch (error) {
-      return handler.onError(error as Error);
+      handler.onError(error as Error);
+      return;
     }
     session.streams++;
 
@@ -106,8 +113,14 @@ export class WatchSessions {
     // Watches may be quiet for an hour, so only a ping tells a dead server from an idle one.
     let awaitsPong = false;
     const pinger = setInterval(() => {
-      if (awaitsPong) return giveUp();
-      if (session.streams === 0) return http2.close();
+      if (awaitsPong) {
+        giveUp();
+        return;
+      }
+      if (session.streams === 0) {
+        http2.close();
+        return;
+      }
       if (http2.closed || http2.destroyed) return;
       awaitsPong = true;
       http2.ping(() => (awaitsPong = false));
@@ -122,7 +135,7 @@ export class WatchSessions {
         http2.destroy(new Error('the server does not speak HTTP/2'));
       }
     });
-    http2.on('remoteSettings', ({ maxConcurrentStreams = STREAMS_PER_SESSION }) => {
+    http2.on('remoteSettings', ({ maxConcurrentStreams = STREAMS_PER_SESSION }: Settings) => {
       clearTimeout(connectDeadline);
       session.maxStreams = Math.min(maxConcurrentStreams, STREAMS_PER_SESSION);
     });

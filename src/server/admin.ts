@@ -9,12 +9,19 @@ export function createAdminServer(metrics: Registry, whyUnready: () => string | 
   const timeouts = { headersTimeout: TIMEOUT_MS, requestTimeout: TIMEOUT_MS };
   const server = createServer(timeouts, (request, response) => {
     const path = request.url?.split('?')[0];
-    if (path === '/healthz') return answer(response, 200, 'ok');
+    if (path === '/healthz') {
+      answer(response, 200, 'ok');
+      return;
+    }
     if (path === '/readyz') {
       const reason = whyUnready();
-      return answer(response, reason === undefined ? 200 : 503, reason ?? 'ok');
+      answer(response, reason === undefined ? 200 : 503, reason ?? 'ok');
+      return;
     }
-    if (path !== '/metrics') return answer(response, 404, 'Try /metrics, /healthz or /readyz.');
+    if (path !== '/metrics') {
+      answer(response, 404, 'Try /metrics, /healthz or /readyz.');
+      return;
+    }
     metrics.metrics().then(
       (text) => response.writeHead(200, { 'Content-Type': metrics.contentType }).end(text),
       (error: unknown) => answer(response, 500, String(error)),

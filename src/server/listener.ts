@@ -82,7 +82,10 @@ export class Listener {
     session.setLocalWindowSize(1024 * 1024);
     session.on('stream', (stream, headers, _flags, rawHeaders: string[] = []) => {
       if (stream.destroyed) return;
-      if (hasSentGoaway) return refuseStream(stream);
+      if (hasSentGoaway) {
+        refuseStream(stream);
+        return;
+      }
       this.handle(new Http2Exchange(stream, headers, rawHeaders, connection), client);
     });
   }

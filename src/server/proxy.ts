@@ -52,27 +52,37 @@ export class Proxy {
     const { identifier, tenancy, admission, upstreams, tallies, limits } = this.parts;
     const headBytes = headBytesOf(exchange);
     if (headBytes > limits.headBytes || exchange.rawHeaders.length > 2 * limits.headerLines) {
-      return this.refuseStranger(exchange, client, headTooLarge(limits));
+      this.refuseStranger(exchange, client, headTooLarge(limits));
+      return;
     }
 
     // Identify: who calls?
     identifier.identify(client.peer, exchange.rawHeaders, (identity) => {
       if (exchange.isClosed) return;
-      if ('code' in identity) return this.refuseStranger(exchange, client, identity);
+      if ('code' in identity) {
+        this.refuseStranger(exchange, client, identity);
+        return;
+      }
       const { caller, impersonated } = identity;
 
       // Classify: what is asked, and who pays?
       const request = parseRequest(exchange.method, exchange.target);
       const payer = this.payerFor(identity, 'code' in request ? ROOT_REQUEST : request);
       const visit = new Visit(exchange, payer, tallies.of(payer.tenant.name));
-      if ('code' in request) return visit.refuse(request);
+      if ('code' in request) {
+        visit.refuse(request);
+        return;
+      }
 
       // Admit: take in the body, then wait for a seat.
       const bodyLength = streamsItsBody(request) ? 0 : exchange.bodyLength;
       visit.readBody(this.uploads, headBytes, bodyLength, (body) => {
         visit.waitForSeat(admission, { payer, request, bodyBytes: body.length }, (ticket) => {
           const isEndless = neverEnds(exchange, request);
-          if (isEndless && this.isShuttingDown) return visit.refuse(shuttingDown());
+          if (isEndless && this.isShuttingDown) {
+            visit.refuse(shuttingDown());
+            return;
+          }
 
           // Relay: stream it through.
           const answered = (status: number): void => {
