@@ -65,5 +65,5 @@ test('with no programs and no installer, it says how to get them', async () => {
   let stderr = '';
   child.stderr.on('data', (chunk) => (stderr += chunk));
   await once(child, 'close');
-  assert.match(stderr, /put them on \$PATH .* or install micromamba/);
+  assert.match(stderr, /put etcd and kube-apiserver on \$PATH .* or install micromamba/);
 });
