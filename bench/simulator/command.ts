@@ -1,12 +1,11 @@
-import { createReadStream } from 'node:fs';
 import Table from 'cli-table3';
 import { type Command, InvalidArgumentError } from 'commander';
-import { readPolicyBytes } from '../../src/cluster/policy-file.ts';
 import { OperatorError } from '../../src/kube/operator-error.ts';
 import { formatFault, printable } from '../../src/policy/fault.ts';
 import type { Policy } from '../../src/policy/policy.ts';
 import { readPolicy } from '../../src/policy/read-policy.ts';
 import { durationFlag, warmUpFlag } from '../cli/flags.ts';
+import { readPolicyFile } from '../cli/policy-file.ts';
 import { formatNumber } from '../report/format.ts';
 import { readScenario } from '../scenario/read-scenario.ts';
 import { policyOf, type Scenario } from '../scenario/scenario.ts';
@@ -56,7 +55,8 @@ export function addSimulateCommand(program: Command): void {
 async function simulate(name: string, flags: SimulateFlags): Promise<void> {
   if (flags.duration > MAX_DURATION_MS) throw new OperatorError('--duration may be 10m at most.');
   const scenario = { ...readScenario(name), durationMs: flags.duration, warmUpMs: flags.warmUp };
-  const policy = await loadPolicy(scenario, flags.policy);
+  const policy =
+    flags.policy === undefined ? impliedPolicy(scenario) : await readPolicyFile(flags.policy);
   const [unmanaged = [], evenkeel = []] = [false, true].map((isProxied) =>
     simulateScenario({ scenario, policy, isProxied, cores: flags.cores, seed: flags.seed }),
   );
@@ -67,16 +67,12 @@ async function simulate(name: string, flags: SimulateFlags): Promise<void> {
   );
 }
 
-async function loadPolicy(scenario: Scenario, file: string | undefined): Promise<Policy> {
-  const content =
-    file === undefined
-      ? Buffer.from(JSON.stringify(policyOf(scenario)))
-      : await readPolicyBytes(createReadStream(file));
-  const source = file ?? scenario.name;
-  if (!Buffer.isBuffer(content)) throw new OperatorError(`${source}: ${content.problem}`);
-  const reading = readPolicy(content);
+function impliedPolicy(scenario: Scenario): Policy {
+  const reading = readPolicy(JSON.stringify(policyOf(scenario)));
   if (reading.kind === 'policy') return reading.policy;
-  throw new OperatorError(reading.faults.map((fault) => formatFault(source, fault)).join('\n'));
+  throw new OperatorError(
+    reading.faults.map((fault) => formatFault(scenario.name, fault)).join('\n'),
+  );
 }
 
 function renderTable(unmanaged: readonly LoadResult[], evenkeel: readonly LoadResult[]): string {

@@ -76,7 +76,7 @@ export class Simulation {
       seats,
       clock,
       random: this.random,
-      probe: (done) => this.server.serveExempt(PROBE_EFFORT, () => done(true)),
+      probe: (done) => this.server.serveExempt(PROBE_EFFORT, () => done({ ownBusyMs: 0 })),
     });
     // A proxy has usually seen its server idle before the load comes.
     clock.advance(1000);

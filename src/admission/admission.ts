@@ -76,8 +76,10 @@ export class Admission {
     const ledger = this.ledgerOf(demand.payer.tenant);
     const requestClass = this.classes.classOf(demand.payer, demand.request);
     const passage = new Passage(around, ledger, demand, requestClass, applicant, nowMs);
+    const stranger = ledger.tenant.limitsPerFlow ? demand.payer.flow : '';
+    around.governor.noteDemand(ledger.account, stranger, nowMs);
     passage.begin();
-    around.governor.noteDemand(ledger.account, nowMs);
+    around.governor.noteLoad();
     this.cancelTick ??= around.clock.after(TICK_MS, this.tick);
     return passage;
   }

@@ -4,20 +4,35 @@ import { AdaptiveLimit, NEAR_IDLE_SEATS } from '../scheduler/adaptive-limit.ts';
 import type { Clock } from '../scheduler/clock.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import { CommonDelay, median } from './common-delay.ts';
-import { Prober, type Probe } from './prober.ts';
+import { Prober, type Activity, type Probe } from './prober.ts';
 
 const WINDOW_MS = 250;
-/** The delay to aim for while there is someone to protect, and while one tenant is alone. */
-const SHARED_TARGET_MS = 8;
-const ALONE_TARGET_MS = 25;
-const WRITE_TARGET_MS = 25;
+/** The delay to aim for while there is someone sparse to protect. */
+const SPARSE_TARGET_MS = 8;
+/** Otherwise a short queue inside the server keeps all of its cores busy. */
+const THROUGHPUT_TARGET_MS = 35;
+const WRITE_TARGET_MS = 35;
 /** How long a second tenant or a sparse flow counts as present. */
-const COMPANY_MS = 2000;
+const PRESENCE_MS = 2000;
+/** A lower limit hides that a tenant was falling behind, so that is remembered for longer. */
+const BEHIND_MEMORY_MS = 15_000;
 /** A probe that is delayed by less shows a server that has time for whatever it is asked. */
 const HEALTHY_DELAY_MS = 25;
 /** Stalled requests hold seats of the server's own, of which people share 49 as it is shipped. */
 const SHARED_STALLING_SEATS = 32;
 const ALONE_STALLING_SEATS = 256;
+const FADE_INTERVAL_MS = 1000;
+
+/** What has been seen since the limits were last set. */
+class Window {
+  readonly probeDelaysMs: number[] = [];
+  readonly serverDelaysMs: number[] = [];
+  peakSeats = 0;
+  peakWrites = 0;
+  wasShortOfSeats = false;
+
+  constructor(readonly startMs: number) {}
+}
 
 /** Watches the server's health and sets the scheduler's limits by it. */
 export class Governor {
@@ -29,15 +44,16 @@ export class Governor {
   private readonly prober: Prober;
   private readonly readDelay = new CommonDelay();
   private readonly writeDelay = new CommonDelay();
-  private probeDelaysMs: number[] = [];
-  private windowStartMs = 0;
-  private peakSeats = 0;
-  private peakWrites = 0;
-  private wasShortOfSeats = false;
+  private window = new Window(0);
+  private typicalWidth = 1;
   private isStorageSlow = false;
+  private fadedMs = 0;
+  private peakSeatsSinceFade = 0;
   private lastAccount: Account | undefined;
-  private lastAccountMs = -Infinity;
-  private otherAccountMs = -Infinity;
+  private lastStranger = '';
+  private lastDemandMs = -Infinity;
+  /** When someone other than the latest caller's tenant last asked. */
+  private companyMs = -Infinity;
 
   constructor(
     private readonly scheduler: Scheduler,
@@ -48,10 +64,10 @@ export class Governor {
     this.seats = new AdaptiveLimit(range);
     this.writes = new AdaptiveLimit(range);
     this.prober = new Prober(probe, clock, {
-      isBusy: () => scheduler.queued > 0,
-      isNearIdle: () => this.isNearIdle,
-      answered: (delayMs, sentMs) => {
-        this.probeDelaysMs.push(delayMs);
+      activity: () => this.activity,
+      answered: (delayMs, ownBusyMs, sentMs) => {
+        this.window.probeDelaysMs.push(delayMs);
+        this.window.serverDelaysMs.push(delayMs - ownBusyMs);
         if (delayMs < HEALTHY_DELAY_MS) this.healthyProbeSentMs = sentMs;
         this.closeWindow(clock.nowMs());
       },
@@ -85,35 +101,44 @@ export class Governor {
     return this.isStorageSlow ? Math.max(1, Math.round(this.seats.value / this.writes.value)) : 1;
   }
 
+  private get activity(): Activity {
+    if (this.scheduler.queued > 0) return 'queuing';
+    return this.isNearIdle ? 'idle' : 'loaded';
+  }
+
   setRange(range: SeatRange): void {
     this.seats.bounds = this.writes.bounds = range;
     this.apply(this.clock.nowMs());
   }
 
-  /** Called after each submission to the scheduler. */
-  noteDemand(account: Account, nowMs: number): void {
-    if (account !== this.lastAccount) this.otherAccountMs = this.lastAccountMs;
+  /** Called before each submission. `stranger` is the flow, if the tenant's flows are strangers. */
+  noteDemand(account: Account, stranger: string, nowMs: number): void {
+    const isSame = account === this.lastAccount && stranger === this.lastStranger;
+    if (!isSame) this.companyMs = this.lastDemandMs;
     this.lastAccount = account;
-    this.lastAccountMs = nowMs;
-    this.noteLoad();
-    if (this.scheduler.queued > 0) this.prober.hurry();
+    this.lastStranger = stranger;
+    this.lastDemandMs = nowMs;
+    this.fade(nowMs);
+  }
+
+  /** Called as each request takes seats under the limit. */
+  noteSeated(width: number): void {
+    this.typicalWidth += (width - this.typicalWidth) / 4;
   }
 
   noteLoad(): void {
-    this.peakSeats = Math.max(this.peakSeats, this.scheduler.seatsInUse);
-    this.peakWrites = Math.max(this.peakWrites, this.writesInFlight);
-    this.wasShortOfSeats ||= this.scheduler.isShortOfSeats;
+    const { window, scheduler } = this;
+    window.peakSeats = Math.max(window.peakSeats, scheduler.seatsInUse);
+    window.peakWrites = Math.max(window.peakWrites, this.writesInFlight);
+    window.wasShortOfSeats ||= scheduler.isShortOfSeats;
+    this.peakSeatsSinceFade = Math.max(this.peakSeatsSinceFade, scheduler.seatsInUse);
+    this.prober.hurry();
   }
 
   /** The probe may be in another priority level than the tenants, and it never writes to etcd. */
-  noteReply(
-    account: Account,
-    isWrite: boolean,
-    firstByteMs: number,
-    calmFirstByteMs: number,
-  ): void {
-    if (isWrite) this.writeDelay.add(account, firstByteMs - 2 * calmFirstByteMs);
-    else this.readDelay.add(account, firstByteMs - 3 * calmFirstByteMs);
+  noteReply(account: Account, isWrite: boolean, firstByteMs: number, calmMs: number): void {
+    if (isWrite) this.writeDelay.add(account, firstByteMs - 2 * calmMs);
+    else this.readDelay.add(account, firstByteMs - 3 * calmMs);
   }
 
   stop(): void {
@@ -121,23 +146,24 @@ export class Governor {
   }
 
   private closeWindow(nowMs: number): void {
-    if (nowMs - this.windowStartMs < WINDOW_MS) return;
-    const probeDelayMs = median(this.probeDelaysMs);
-    const wasBinding = this.wasShortOfSeats;
-    this.seats.update(
-      {
-        delayMs: Math.max(probeDelayMs, this.readDelay.take() ?? 0),
-        targetMs: this.hasCompany(nowMs) ? SHARED_TARGET_MS : ALONE_TARGET_MS,
-        peakInFlight: this.peakSeats,
-        wasBinding,
-      },
-      nowMs,
-    );
+    const { window } = this;
+    if (nowMs - window.startMs < WINDOW_MS) return;
+    const probeDelayMs = median(window.probeDelaysMs);
+    const isProtecting =
+      nowMs - this.scheduler.sparseSeenMs < PRESENCE_MS ||
+      nowMs - this.scheduler.behindSeenMs < BEHIND_MEMORY_MS;
+    const reading = {
+      delayMs: Math.max(probeDelayMs, this.readDelay.take() ?? 0),
+      serverDelayMs: median(window.serverDelaysMs),
+      targetMs: isProtecting ? SPARSE_TARGET_MS : THROUGHPUT_TARGET_MS,
+      peakInFlight: window.peakSeats,
+      step: this.typicalWidth,
+      wasBinding: window.wasShortOfSeats,
+    };
+    this.seats.update(reading, nowMs);
     this.governWrites(probeDelayMs, nowMs);
-    this.probeDelaysMs = [];
-    this.windowStartMs = nowMs;
-    this.peakSeats = this.peakWrites = 0;
-    this.wasShortOfSeats = false;
+    this.window = new Window(nowMs);
+    this.fade(nowMs);
     this.apply(nowMs);
     this.noteLoad();
   }
@@ -146,21 +172,35 @@ export class Governor {
     const commonMs = this.writeDelay.take();
     if (commonMs === undefined) return;
     const delayMs = Math.max(0, commonMs - probeDelayMs);
-    const peakInFlight = this.peakWrites;
-    this.writes.update(
-      { delayMs, targetMs: WRITE_TARGET_MS, peakInFlight, wasBinding: true },
-      nowMs,
-    );
+    const reading = {
+      delayMs,
+      serverDelayMs: delayMs,
+      targetMs: WRITE_TARGET_MS,
+      peakInFlight: this.window.peakWrites,
+      step: 1,
+      wasBinding: true,
+    };
+    this.writes.update(reading, nowMs);
     this.isStorageSlow =
       delayMs > WRITE_TARGET_MS || (this.isStorageSlow && this.writes.value < this.seats.value);
   }
 
-  private hasCompany(nowMs: number): boolean {
-    return nowMs - Math.max(this.otherAccountMs, this.scheduler.sparseSeenMs) < COMPANY_MS;
+  private fade(nowMs: number): void {
+    const spanMs = nowMs - this.fadedMs;
+    if (spanMs < FADE_INTERVAL_MS) return;
+    // Any request brings this call about, so a much longer span was silent but for its start.
+    const wasSilent = spanMs > 2 * FADE_INTERVAL_MS;
+    const { seatsInUse } = this.scheduler;
+    this.seats.fade(wasSilent ? seatsInUse : this.peakSeatsSinceFade, spanMs);
+    this.fadedMs = nowMs;
+    this.peakSeatsSinceFade = seatsInUse;
+    this.apply(nowMs);
   }
 
   private apply(nowMs: number): void {
-    const stallingSeats = this.hasCompany(nowMs) ? SHARED_STALLING_SEATS : ALONE_STALLING_SEATS;
+    const othersWait = this.scheduler.queued > (this.lastAccount?.queued ?? 0);
+    const isAlone = !othersWait && nowMs - this.companyMs >= PRESENCE_MS;
+    const stallingSeats = isAlone ? ALONE_STALLING_SEATS : SHARED_STALLING_SEATS;
     this.scheduler.setLimits(this.seats.value, stallingSeats, nowMs);
   }
 }

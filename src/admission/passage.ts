@@ -11,9 +11,8 @@ import type { Applicant, Demand, Outcome, Ticket } from './ticket.ts';
 const COMPRESSION_RATIO = 10;
 /** A megabyte of events or of a stream costs about a fifth of what a megabyte of LIST does. */
 const SEAT_MS_PER_STREAMED_BYTE = 50 / 1e6;
-const PARK_AFTER_MS = 100;
-/** Shorter stalls free the server's own seats quickly enough to need no cap. */
-const LONG_STALL_MS = 250;
+const PARK_BLOCKED_AFTER_MS = 50;
+const PARK_AFTER_MS = 200;
 /** A collection is silent while the server works on it, so it gets much longer. */
 const PARK_COLLECTION_AFTER_MS = 1000;
 /** The silence that ends a watch's replay: short once about all that was expected has come. */
@@ -38,7 +37,6 @@ export class Passage implements Job, Ticket {
   readonly claim: Claim;
   readonly flow: string;
   readonly kind: JobKind;
-  readonly mayUseHeadroom: boolean;
   readonly deadlineMs: number;
   waitedMs = 0;
   private readonly isWrite: boolean;
@@ -53,7 +51,6 @@ export class Passage implements Job, Ticket {
   private byteWeight = 1;
   private bytes = 0;
   private blockedSinceMs = Infinity;
-  private hasStalledLong = false;
 
   constructor(
     private readonly around: Surroundings,
@@ -65,7 +62,6 @@ export class Passage implements Job, Ticket {
   ) {
     const { payer, request } = demand;
     this.flow = payer.flow;
-    this.mayUseHeadroom = payer.mayUseHeadroom;
     this.isWrite = request.lifetime === 'short' && !READ_VERBS.has(request.verb);
     this.kind = this.ownWidth > 1 ? 'heavy' : this.isWrite ? 'write' : 'read';
     this.maxWaitMs = Math.min(ledger.tenant.queuing.maxWaitMs, (request.timeoutMs ?? Infinity) / 4);
@@ -79,6 +75,10 @@ export class Passage implements Job, Ticket {
 
   get expectedMs(): number {
     return this.requestClass.heldMs;
+  }
+
+  get mayUseHeadroom(): boolean {
+    return this.demand.payer.mayUseHeadroom && this.kind !== 'heavy' && this.ownWidth === 1;
   }
 
   get tendsToStall(): boolean {
@@ -113,6 +113,7 @@ export class Passage implements Job, Ticket {
     this.startedMs = this.lastHeardMs = nowMs;
     this.startedNearIdle = governor.isNearIdle;
     if (this.isWrite) governor.writesInFlight++;
+    if (this.claim.place === 'seated') governor.noteSeated(this.claim.seats);
     running.add(this);
     this.applicant.seated(this);
   }
@@ -163,17 +164,11 @@ export class Passage implements Job, Ticket {
     this.around.scheduler.chargeOverrun(this.claim, nowMs);
     if (this.status !== 0 && this.demand.request.lifetime === 'watch' && this.hasReplayed(nowMs)) {
       this.leaveSeats('completed', nowMs);
-    } else if (this.hasStalled(nowMs)) {
-      if (this.blockedSinceMs < nowMs || nowMs - this.lastHeardMs >= LONG_STALL_MS)
-        this.markLongStall();
+    } else if (!this.claim.isParked && this.hasStalled(nowMs)) {
+      this.requestClass.tendsToStall = true;
       // A silent collection may be hard at work for all that we know, so it goes on paying.
       this.around.scheduler.park(this.claim, isCollection(this.demand.request), nowMs);
     }
-  }
-
-  private markLongStall(): void {
-    this.hasStalledLong = this.requestClass.tendsToStall = true;
-    this.around.scheduler.countAsStalling(this.claim);
   }
 
   private hasReplayed(nowMs: number): boolean {
@@ -186,7 +181,7 @@ export class Passage implements Job, Ticket {
   }
 
   private hasStalled(nowMs: number): boolean {
-    if (nowMs - this.blockedSinceMs >= PARK_AFTER_MS) return true;
+    if (nowMs - this.blockedSinceMs >= PARK_BLOCKED_AFTER_MS) return true;
     const patienceMs = isCollection(this.demand.request)
       ? PARK_COLLECTION_AFTER_MS + 2 * (this.tendsToStall ? 0 : this.expectedMs)
       : PARK_AFTER_MS;
@@ -208,7 +203,7 @@ export class Passage implements Job, Ticket {
   private teach(outcome: Outcome, nowMs: number): void {
     const { requestClass, claim, firstByteMs, bytes, startedNearIdle } = this;
     const { governor, scheduler } = this.around;
-    if (outcome === 'completed' && !this.hasStalledLong) requestClass.tendsToStall = false;
+    if (outcome === 'completed' && !claim.isParked) requestClass.tendsToStall = false;
     // Failures are quick and say nothing; a reply cut short says only that it is at least so large.
     if (this.status === 0 || this.status >= 400) return;
     if (outcome !== 'completed' && bytes <= requestClass.bytes) return;

@@ -1,35 +1,38 @@
 import type { Clock } from '../scheduler/clock.ts';
 
-/** Sends the fixed, cheap request, and reports once whether the server answered it. */
-export type Probe = (done: (isAnswered: boolean) => void) => void;
+/**
+ * Sends the fixed, cheap request, and reports once: for how much of the wait the proxy itself was
+ * busy, or nothing if the server gave no answer.
+ */
+export type Probe = (done: (answer: { readonly ownBusyMs: number } | undefined) => void) => void;
+
+/** `queuing`: requests wait. `loaded`: none does, but enough are in flight to slow the server. */
+export type Activity = 'queuing' | 'loaded' | 'idle';
 
 /** Each probe is a line in someone's audit log, so they are frequent only while requests wait. */
-const BUSY_INTERVAL_MS = 50;
-const IDLE_INTERVAL_MS = 10_000;
+const PAUSE_MS: Readonly<Record<Activity, number>> = { queuing: 50, loaded: 500, idle: 10_000 };
 /** The first probes open a connection and run cold code, so a few follow each other closely. */
 const FIRST_PROBES = 8;
 /** How far a slower probe near idle raises the idle time. A faster one replaces it. */
 const IDLE_RISE = 0.02;
 
 export interface ProberHost {
-  isBusy(): boolean;
-  isNearIdle(): boolean;
+  activity(): Activity;
   /** `delayMs` is how much longer than the idle time the probe took. */
-  answered(delayMs: number, sentMs: number): void;
+  answered(delayMs: number, ownBusyMs: number, sentMs: number): void;
   unanswered(): void;
 }
 
 /** Judges the server by one probe at a time, since tenants' latencies mostly show what they ask for. */
 export class Prober {
+  latestMs = 0;
   private idleMs = Infinity;
   private answers = 0;
   private lastEndedMs = -Infinity;
+  /** The pause that the timer was set for; 0 while a probe is under way. */
+  private pauseMs = 0;
   private cancelTimer: (() => void) | undefined;
-  private isHurried = false;
   private isStopped = false;
-  /** When the probe that is under way left. */
-  pendingSinceMs: number | undefined;
-  latestMs = 0;
 
   constructor(
     private readonly probe: Probe,
@@ -39,9 +42,9 @@ export class Prober {
     this.schedule();
   }
 
-  /** Requests have begun to wait. */
+  /** Brings the next probe forward if the activity has grown. */
   hurry(): void {
-    if (!this.isHurried && this.pendingSinceMs === undefined) this.schedule();
+    if (PAUSE_MS[this.host.activity()] < this.pauseMs) this.schedule();
   }
 
   stop(): void {
@@ -52,28 +55,29 @@ export class Prober {
   private schedule(): void {
     this.cancelTimer?.();
     if (this.isStopped) return;
-    this.isHurried = this.host.isBusy() || (this.answers > 0 && this.answers < FIRST_PROBES);
-    const dueMs = this.lastEndedMs + (this.isHurried ? BUSY_INTERVAL_MS : IDLE_INTERVAL_MS);
-    this.cancelTimer = this.clock.after(Math.max(0, dueMs - this.clock.nowMs()), () => this.send());
+    const isStarting = this.answers > 0 && this.answers < FIRST_PROBES;
+    this.pauseMs = PAUSE_MS[isStarting ? 'queuing' : this.host.activity()];
+    const delayMs = Math.max(0, this.lastEndedMs + this.pauseMs - this.clock.nowMs());
+    this.cancelTimer = this.clock.after(delayMs, () => this.send());
   }
 
   private send(): void {
-    const sentMs = (this.pendingSinceMs = this.clock.nowMs());
-    const wasNearIdle = this.host.isNearIdle();
-    this.probe((isAnswered) => {
-      this.pendingSinceMs = undefined;
+    const sentMs = this.clock.nowMs();
+    const wasIdle = this.host.activity() === 'idle';
+    this.pauseMs = 0;
+    this.probe((answer) => {
       this.lastEndedMs = this.clock.nowMs();
-      if (isAnswered) this.learn(sentMs, wasNearIdle && !this.host.isBusy());
+      if (answer) this.learn(sentMs, answer.ownBusyMs, wasIdle);
       else this.host.unanswered();
       this.schedule();
     });
   }
 
-  private learn(sentMs: number, isIdle: boolean): void {
+  private learn(sentMs: number, ownBusyMs: number, wasIdle: boolean): void {
     this.answers++;
     this.latestMs = this.lastEndedMs - sentMs;
     if (this.latestMs < this.idleMs) this.idleMs = this.latestMs;
-    else if (isIdle) this.idleMs += Math.min(this.latestMs - this.idleMs, this.idleMs * IDLE_RISE);
-    this.host.answered(this.latestMs - this.idleMs, sentMs);
+    else if (wasIdle) this.idleMs = Math.min(this.latestMs, this.idleMs * (1 + IDLE_RISE));
+    this.host.answered(this.latestMs - this.idleMs, ownBusyMs, sentMs);
   }
 }

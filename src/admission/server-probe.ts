@@ -1,3 +1,4 @@
+import { performance } from 'node:perf_hooks';
 import type { ApiClient } from '../cluster/api-client.ts';
 import type { Probe } from './prober.ts';
 
@@ -7,10 +8,14 @@ const PROBE_TIMEOUT_MS = 10_000;
 
 export function serverProbe(api: Pick<ApiClient, 'request'>): Probe {
   return (done) => {
+    const before = performance.eventLoopUtilization();
     api.request({ method: 'GET', path: PROBE_PATH, timeoutMs: PROBE_TIMEOUT_MS }).then(
       // A 403 or 404 is timed as well as a 200.
-      ({ status }) => done(status < 500 && status !== 429),
-      () => done(false),
+      ({ status }) => {
+        const ownBusyMs = performance.eventLoopUtilization(before).active;
+        done(status < 500 && status !== 429 ? { ownBusyMs } : undefined);
+      },
+      () => done(undefined),
     );
   };
 }

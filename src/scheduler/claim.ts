@@ -1,7 +1,7 @@
 import type { Account } from './account.ts';
 import type { Lane } from './lane.ts';
 
-/** Each kind waits in lanes of its own. Reads and writes are light: they may use headroom. */
+/** Each kind waits in lanes of its own. Reads and writes are light. */
 export type JobKind = 'read' | 'write' | 'heavy';
 
 export type ShedReason = 'queue-full' | 'proxy-full' | 'time-out';
@@ -10,11 +10,12 @@ export type ShedReason = 'queue-full' | 'proxy-full' | 'time-out';
 export interface Job {
   readonly flow: string;
   readonly kind: JobKind;
-  readonly mayUseHeadroom: boolean;
   readonly deadlineMs: number;
-  /** The three estimates are read again when the job starts, as they may improve while it waits. */
+  /** The rest are estimates, read again when the job starts, as they may improve while it waits. */
   readonly width: number;
   readonly expectedMs: number;
+  /** Only a light job may. */
+  readonly mayUseHeadroom: boolean;
   /** Requests like this one have lately stalled in the server for long. */
   readonly tendsToStall: boolean;
   started(nowMs: number): void;

@@ -26,6 +26,8 @@ export class Scheduler {
   seatsInUse = 0;
   /** When a sparse tenant or flow last met a full server. */
   sparseSeenMs = -Infinity;
+  /** When a busy tenant last got less than its share because the limit was too high for it. */
+  behindSeenMs = -Infinity;
   private limit: number;
   private maxStallingSeats = Infinity;
   private parkedSeats = 0;
@@ -88,6 +90,8 @@ export class Scheduler {
           this.start(claim, 'headroom', nowMs);
           return;
         }
+      } else if (job.kind !== 'heavy' && this.isFallingBehind(account)) {
+        this.behindSeenMs = nowMs;
       }
     }
     claim.place = 'waiting';
@@ -154,12 +158,8 @@ export class Scheduler {
     claim.isParked = true;
     claim.isPaying = keepsPaying;
     this.addParkedSeats(account, seats);
+    this.setStallingSeats(claim, seats);
     this.dispatch(nowMs);
-  }
-
-  /** Counts a running job against its tenant's bound on stalling seats. */
-  countAsStalling(claim: Claim): void {
-    this.setStallingSeats(claim, claim.seats);
   }
 
   shedExpired(nowMs: number): void {
@@ -207,7 +207,7 @@ export class Scheduler {
     claim.usedUntilMs = nowMs;
     this.occupy(claim, place, job.width);
     this.charge(claim, claim.seats * job.expectedMs, nowMs);
-    if (job.tendsToStall) this.countAsStalling(claim);
+    if (job.tendsToStall) this.setStallingSeats(claim, claim.seats);
     job.started(nowMs);
   }
 
@@ -239,7 +239,7 @@ export class Scheduler {
 
   private arrivesSparse(claim: Claim, nowMs: number): boolean {
     const { account, job } = claim;
-    if (job.kind === 'heavy' || !job.mayUseHeadroom) return false;
+    if (!job.mayUseHeadroom) return false;
     const shareSeats = this.shareSeats(account);
     return (
       (account.lightQueued === 0 && this.headroom.isTenantSparse(account, shareSeats, nowMs)) ||
@@ -247,10 +247,18 @@ export class Scheduler {
     );
   }
 
+  /** A tenant with few clients wins its share only under a limit low enough to make them queue. */
+  private isFallingBehind(account: Account): boolean {
+    return (
+      account.queued === 0 &&
+      this.isShortOfSeats &&
+      this.order.debtSeatMs(account) < (-this.limit * CREDIT_MS) / 2
+    );
+  }
+
   /** A burst beyond a sparse tenant's headroom drains through it, not behind a heavy job. */
   private mayLeaveQueueOnHeadroom({ account, job }: Claim, nowMs: number): boolean {
     return (
-      job.kind !== 'heavy' &&
       job.mayUseHeadroom &&
       this.headroom.hasRoomFor(account) &&
       this.headroom.isUnderShare(account, this.shareSeats(account), nowMs)

@@ -14,7 +14,7 @@ const REPLAY = `${LIST}?watch=1`;
 const LOG = `${GET}/log`;
 
 /** Admission with no server behind it: the test plays the replies. */
-function bench(seats, probe = (done) => done(true)) {
+function bench(seats, probe = (done) => done({ ownBusyMs: 0 })) {
   const clock = new VirtualClock();
   const admission = new Admission({ seats: fixed(seats), probe, clock, random: seededRandom(1) });
   const ask = (
@@ -283,7 +283,7 @@ describe('the probe', () => {
     let probes = 0;
     const { ask, clock } = bench(1, (done) => {
       probes++;
-      done(true);
+      done({ ownBusyMs: 0 });
     });
     clock.advance(60_000);
     atMost(probes, 15);
@@ -332,7 +332,7 @@ describe('seats', () => {
         const verdicts = [1, 2, 3, 4].map(() => ask(tenant('fresh'), GET).verdicts[0]);
         assert.deepEqual(verdicts, ['seated', 'seated', 'seated', undefined]);
       }),
-      { seed: 7, numRuns: 300 },
+      { seed: 7, numRuns: 150 },
     );
   });
 

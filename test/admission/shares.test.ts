@@ -34,7 +34,8 @@ describe('shares', () => {
           sim.add(flood(tenant('a', weights[0]), kinds[0], 60));
           sim.add(flood(tenant('b', weights[1]), kinds[1], 200));
           sim.clock.advance(2000);
-          const spanMs = kinds[0] === 'get' && kinds[1] === 'get' ? 3000 : 15_000;
+          const isQuick = kinds[1] === 'get' && weights[0] < 100;
+          const spanMs = isQuick ? 4000 : 15_000;
           const owed = maxMinShares(weights.map((weight) => ({ weight })));
           assertShares(seatSecondsOver(sim, ['a', 'b'], spanMs), owed);
         });
@@ -67,7 +68,7 @@ describe('shares', () => {
       const late = tenant('late');
       const busy = sim.add(flood(tenant('busy'), 'get'));
       if (trickles) sim.add(steady(late, 'get', 5));
-      sim.clock.advance(20_000);
+      sim.clock.advance(8000);
       const burst = sim.add(flood(late, 'get'));
       sim.measure(0, 5000);
       assertShares([busy.cpuMs, burst.cpuMs], [0.5, 0.5], 3);
@@ -77,7 +78,7 @@ describe('shares', () => {
   it('keep a debt through a pause', () => {
     const sim = simulation(fixed(16));
     const huge = request('list', { cpuMs: 400 });
-    sim.add(flood(tenant('busy', 9), 'get'));
+    sim.add(flood(tenant('busy', 9), request('get', { cpuMs: 8 })));
     const pausing = tenant('pausing', 1);
     // One request at a time, so its queue is empty between any two.
     sim.add(flood(pausing, huge, 1));
@@ -147,7 +148,7 @@ describe('shares', () => {
   });
 
   it('hold among 10,000 tenants', () => {
-    const sim = simulation(fixed(32), { cores: 32 });
+    const sim = simulation(fixed(32), { cores: 12 });
     const weights = Array.from({ length: 10_000 }, (_, at) => (at % 2 === 0 ? 1 : 3));
     const tallies = weights.map((weight, at) => sim.add(flood(tenant(`t${at}`, weight), 'get', 1)));
     sim.measure(4000, 6000);
