@@ -23,6 +23,7 @@ import * as refusals from './refusals.ts';
 import { laneIsFull, ReviewLane } from './review-lane.ts';
 import { Reviewer } from './reviewer.ts';
 import { TokenCache, type TokenVerdict } from './token-cache.ts';
+import { WaitingRoom, type Waiter } from './waiting-room.ts';
 
 export interface Identity {
   /** Undefined if the API server could not be asked. It still judges the request itself. */
@@ -47,6 +48,14 @@ export interface IdentifierOptions {
 
 type Result = Identity | Refusal;
 
+export interface Question extends Waiter {
+  readonly peer: Peer;
+  readonly rawHeaders: readonly string[];
+}
+
+const REPEATED_REFUSAL_WITHIN_MS = 1000;
+export const REPEATED_REFUSAL_DELAY_MS = 250;
+
 const asItself = (caller: UserInfo | undefined): Identity => ({
   caller,
   impersonated: undefined,
@@ -64,6 +73,7 @@ export class Identifier {
   readonly #reviewer: Reviewer;
   readonly #tokens: TokenCache;
   readonly #impersonation: ImpersonationCheck;
+  readonly #room = new WaitingRoom();
 
   constructor(options: IdentifierOptions) {
     const lane = new ReviewLane();
@@ -74,17 +84,18 @@ export class Identifier {
   }
 
   /** Calls `done` exactly once: before it returns, unless it waits for a review or is slowed. */
-  identify(peer: Peer, rawHeaders: readonly string[], done: (result: Result) => void): void {
+  identify(question: Question, done: (result: Result) => void): void {
+    const { peer, rawHeaders } = question;
     const byCertificate = peer.certificate && this.#byCertificate(peer, peer.certificate);
     if (byCertificate && !('code' in byCertificate)) {
       if (!hasImpersonationHeader(rawHeaders)) done(byCertificate);
-      else this.#impersonateByCertificate(peer, byCertificate, rawHeaders, done);
+      else this.#impersonateByCertificate(question, byCertificate, done);
     } else if (hasImpersonationHeader(rawHeaders)) {
-      this.#byToken(peer, rawHeaders, byCertificate, (result) => {
+      this.#byToken(question, byCertificate, (result) => {
         done('code' in result ? result : withImpersonated(result, rawHeaders));
       });
     } else {
-      this.#byToken(peer, rawHeaders, byCertificate, done);
+      this.#byToken(question, byCertificate, done);
     }
   }
 
@@ -95,11 +106,11 @@ export class Identifier {
   }
 
   #byToken(
-    peer: Peer,
-    rawHeaders: readonly string[],
+    question: Question,
     earlierRefusal: Refusal | undefined,
     done: (result: Result) => void,
   ): void {
+    const { peer, rawHeaders } = question;
     const authorization = firstHeader(rawHeaders, 'authorization') ?? '';
     const last = peer.lastToken;
     if (last?.authorization === authorization && performance.now() < last.untilMs) {
@@ -108,12 +119,12 @@ export class Identifier {
     }
     const token = bearerToken(authorization);
     if (token === undefined) {
-      this.#bySubprotocol(peer, rawHeaders, earlierRefusal, done);
+      this.#bySubprotocol(question, earlierRefusal, done);
       return;
     }
-    this.#lookUp(peer, token, done, (verdict) => {
+    this.#lookUp(question, token, done, (verdict) => {
       if (verdict.kind === 'denied') {
-        this.#bySubprotocol(peer, rawHeaders, earlierRefusal ?? refusals.BAD_TOKEN, done);
+        this.#bySubprotocol(question, earlierRefusal ?? refusals.BAD_TOKEN, done);
         return;
       }
       const identity = identityOf(verdict);
@@ -123,40 +134,53 @@ export class Identifier {
   }
 
   #bySubprotocol(
-    peer: Peer,
-    rawHeaders: readonly string[],
+    question: Question,
     earlierRefusal: Refusal | undefined,
     done: (result: Result) => void,
   ): void {
-    const offer = subprotocolToken(rawHeaders);
+    const offer = subprotocolToken(question.rawHeaders);
     if (offer === undefined) {
-      if (earlierRefusal) peer.refuse(earlierRefusal, done);
+      if (earlierRefusal) this.#refuse(question, earlierRefusal, done);
       else done(ANONYMOUS_CALLER);
     } else if (offer === 'malformed') {
-      peer.refuse(refusals.MALFORMED_SUBPROTOCOL, done);
+      this.#refuse(question, refusals.MALFORMED_SUBPROTOCOL, done);
     } else {
-      this.#lookUp(peer, offer.token, done, (verdict) => {
-        if (verdict.kind === 'denied') peer.refuse(refusals.BAD_TOKEN, done);
+      this.#lookUp(question, offer.token, done, (verdict) => {
+        if (verdict.kind === 'denied') this.#refuse(question, refusals.BAD_TOKEN, done);
         else done(identityOf(verdict));
       });
     }
   }
 
   #lookUp(
-    peer: Peer,
+    question: Question,
     token: string,
     refuse: (refusal: Refusal) => void,
     use: (verdict: TokenVerdict) => void,
   ): void {
-    const found = this.#tokens.lookUp(token, peer);
-    if (!(found instanceof Promise)) use(found);
-    else if (peer.isCrowded) refuse(laneIsFull());
-    else {
-      peer.waitFor(found, (verdict) => {
-        if (verdict) use(verdict);
-        else peer.refuse(laneIsFull(), refuse);
-      });
+    const recalled = this.#tokens.recall(token);
+    if (recalled) {
+      use(recalled);
+      return;
     }
+    const hasRoom = this.#room.waitFor(
+      question,
+      () => this.#tokens.review(token, question.peer),
+      (verdict) => (verdict ? use(verdict) : this.#refuse(question, laneIsFull(), refuse)),
+    );
+    if (!hasRoom) refuse(laneIsFull());
+  }
+
+  /** Refusals pass no queue, so a client that loops on them is slowed here, or it would take the CPU. */
+  #refuse(question: Question, refusal: Refusal, done: (refusal: Refusal) => void): void {
+    const { peer } = question;
+    const nowMs = performance.now();
+    const isRepeated = nowMs - peer.lastRefusedMs < REPEATED_REFUSAL_WITHIN_MS;
+    peer.lastRefusedMs = nowMs;
+    const delay = (): Promise<void> =>
+      new Promise((resolve) => setTimeout(resolve, REPEATED_REFUSAL_DELAY_MS));
+    const isHeld = isRepeated && this.#room.waitFor(question, delay, () => done(refusal));
+    if (!isHeld) done(refusal);
   }
 
   #byCertificate(peer: Peer, certificate: ClientCertificate): KnownIdentity | Refusal {
@@ -173,23 +197,26 @@ export class Identifier {
   }
 
   #impersonateByCertificate(
-    peer: Peer,
+    question: Question,
     holder: KnownIdentity,
-    rawHeaders: readonly string[],
     done: (result: Result) => void,
   ): void {
-    const asked = parseImpersonation(rawHeaders);
+    const asked = parseImpersonation(question.rawHeaders);
     if (!asked || 'code' in asked) {
       done(asked ?? holder);
       return;
     }
     const result = this.#forwardedAs(holder.caller, asked);
-    if ('code' in result) done(result);
-    else if (peer.isCrowded) done(laneIsFull());
-    else {
-      const check = this.#impersonation.refusalOf(holder.caller, asked, peer);
-      peer.waitFor(check, (refusal) => (refusal ? peer.refuse(refusal, done) : done(result)));
+    if ('code' in result) {
+      done(result);
+      return;
     }
+    const hasRoom = this.#room.waitFor(
+      question,
+      () => this.#impersonation.refusalOf(holder.caller, asked, question.peer),
+      (refusal) => (refusal ? this.#refuse(question, refusal, done) : done(result)),
+    );
+    if (!hasRoom) done(laneIsFull());
   }
 
   #forwardedAs(caller: UserInfo, asked: UserInfo | undefined): KnownIdentity | Refusal {

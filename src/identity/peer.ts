@@ -8,10 +8,6 @@ import {
 import type { Identity, KnownIdentity } from './identifier.ts';
 import type { ReviewSource } from './review-lane.ts';
 
-const MAX_WAITING_REQUESTS = 1024;
-const REPEATED_REFUSAL_WITHIN_MS = 1000;
-export const REPEATED_REFUSAL_DELAY_MS = 250;
-
 /** One client connection, and what has been learnt on it. Only the Identifier changes it. */
 export class Peer implements ReviewSource {
   readonly address: string;
@@ -30,37 +26,10 @@ export class Peer implements ReviewSource {
         readonly untilEpochMs: number;
       }
     | undefined;
-  #waitingCount = 0;
-  #lastRefusedMs = -Infinity;
+  lastRefusedMs = -Infinity;
 
   constructor(socket: TLSSocket) {
     this.address = socket.remoteAddress ?? '';
     this.certificate = clientCertificateOf(socket);
-  }
-
-  /** A client that resets its requests would otherwise pile up waiters for a review without end. */
-  get isCrowded(): boolean {
-    return this.#waitingCount >= MAX_WAITING_REQUESTS;
-  }
-
-  /** Refusals pass no queue, so a client that loops on them is slowed here, or it would take the CPU. */
-  refuse(refusal: Refusal, done: (refusal: Refusal) => void): void {
-    const nowMs = performance.now();
-    const isRepeated = nowMs - this.#lastRefusedMs < REPEATED_REFUSAL_WITHIN_MS;
-    this.#lastRefusedMs = nowMs;
-    if (!isRepeated || this.isCrowded) {
-      done(refusal);
-      return;
-    }
-    const delay = new Promise((resolve) => setTimeout(resolve, REPEATED_REFUSAL_DELAY_MS));
-    this.waitFor(delay, () => done(refusal));
-  }
-
-  waitFor<T>(review: Promise<T>, use: (answer: T) => void): void {
-    this.#waitingCount++;
-    void review.then((answer) => {
-      this.#waitingCount--;
-      use(answer);
-    });
   }
 }

@@ -13,6 +13,8 @@ const MAX_KNOWN_BYTES = 32 * 1024 * 1024;
 const ENTRY_OVERHEAD_BYTES = 600;
 const MAX_REFUSED_TOKENS = 4096;
 
+const keyOf = (token: string): string => hash('sha256', token, 'base64');
+
 /**
  * Who holds each token, under a hash of it. The API server checks the token again on every request,
  * so a stale entry grants nothing: it only decides who pays.
@@ -35,17 +37,21 @@ export class TokenCache {
     this.#lane = lane;
   }
 
-  /** A promise only if the token must be reviewed first; it gives undefined if the lane was full. */
-  lookUp(token: string, source: ReviewSource): TokenVerdict | Promise<TokenVerdict | undefined> {
-    const key = hash('sha256', token, 'base64');
+  /** Undefined if the token must be reviewed first. */
+  recall(token: string): TokenVerdict | undefined {
+    const key = keyOf(token);
     const known = this.#known.get(key);
     if (known) {
       if (performance.now() >= known.freshUntilMs) void this.#review(key, token, this.#refresher);
       return known;
     }
     const refused = this.#refused.get(key);
-    if (refused && performance.now() < refused.freshUntilMs) return refused;
-    return this.#review(key, token, source);
+    return refused && performance.now() < refused.freshUntilMs ? refused : undefined;
+  }
+
+  /** Gives undefined if the lane was full. */
+  review(token: string, source: ReviewSource): Promise<TokenVerdict | undefined> {
+    return this.#review(keyOf(token), token, source);
   }
 
   #review(key: string, token: string, source: ReviewSource): Promise<TokenVerdict | undefined> {

@@ -8,7 +8,7 @@ import type { Limits } from './limits.ts';
 /** A head of this size is covered by the limit on queued requests. */
 const ORDINARY_HEAD_BYTES = 8 * 1024;
 /** What a connection takes in of a body that nobody reads yet: one HTTP/2 window. */
-const UNREAD_BODY_BYTES = 64 * 1024;
+export const UNREAD_BODY_BYTES = 64 * 1024;
 const EMPTY = Buffer.alloc(0);
 
 export interface UploadListener {

@@ -9,13 +9,13 @@ import { forwardedHeaders } from '../relay/headers.ts';
 import type { Limits } from '../relay/limits.ts';
 import { Relay } from '../relay/relay.ts';
 import { ReplyBuffers } from '../relay/reply-buffer.ts';
-import { streamedBody, Uploads } from '../relay/uploads.ts';
+import { streamedBody, UNREAD_BODY_BYTES, Uploads } from '../relay/uploads.ts';
 import type { UpstreamRequest, Upstreams } from '../relay/upstream.ts';
 import type { Log } from '../telemetry/log.ts';
 import type { Tallies } from '../telemetry/tally.ts';
 import type { Tenancy } from '../tenancy/tenancy.ts';
 import type { Client } from './connections.ts';
-import { headBytesOf, headTooLarge } from './head-limits.ts';
+import { headBytesOf, headMemoryOf, headTooLarge } from './head-limits.ts';
 import { Visit, reasonOf } from './visit.ts';
 
 export interface ProxyParts {
@@ -57,7 +57,10 @@ export class Proxy {
     }
 
     // Identify: who calls?
-    identifier.identify(client.peer, exchange.rawHeaders, (identity) => {
+    const headMemory = headMemoryOf(exchange, headBytes);
+    const heldBytes = headMemory + Math.min(exchange.bodyLength ?? Infinity, UNREAD_BODY_BYTES);
+    const question = { peer: client.peer, rawHeaders: exchange.rawHeaders, heldBytes };
+    identifier.identify(question, (identity) => {
       if (exchange.isClosed) return;
       if ('code' in identity) {
         this.refuseStranger(exchange, client, identity);
@@ -76,7 +79,7 @@ export class Proxy {
 
       // Admit: take in the body, then wait for a seat.
       const bodyLength = streamsItsBody(request) ? 0 : exchange.bodyLength;
-      visit.readBody(this.uploads, headBytes, bodyLength, (body) => {
+      visit.readBody(this.uploads, headMemory, bodyLength, (body) => {
         visit.waitForSeat(admission, { payer, request, bodyBytes: body.length }, (ticket) => {
           const isEndless = neverEnds(exchange, request);
           if (isEndless && this.isShuttingDown) {

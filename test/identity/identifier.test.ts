@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { setImmediate as settle } from 'node:timers/promises';
-import { Identifier } from '../../src/identity/identifier.ts';
+import { Identifier, REPEATED_REFUSAL_DELAY_MS } from '../../src/identity/identifier.ts';
 import { ImpersonationCheck } from '../../src/identity/impersonation-check.ts';
-import { Peer, REPEATED_REFUSAL_DELAY_MS } from '../../src/identity/peer.ts';
+import { Peer } from '../../src/identity/peer.ts';
 import { ReviewLane } from '../../src/identity/review-lane.ts';
 import { Reviewer } from '../../src/identity/reviewer.ts';
 import {
@@ -27,9 +27,10 @@ function scripted(t, reply) {
   const identifier = new Identifier({ api, credential: {}, clientAuthorities, log: world.log });
   const usualPeer = newPeer();
   /** What is known before `identify` returns, and in the end. */
-  async function ask(peer = usualPeer) {
+  async function ask(peer = usualPeer, heldBytes = 0) {
     let result;
-    identifier.identify(peer, ['Authorization', 'Bearer s3cret'], (given) => (result = given));
+    const rawHeaders = ['Authorization', 'Bearer s3cret'];
+    identifier.identify({ peer, rawHeaders, heldBytes }, (given) => (result = given));
     const isAtOnce = result !== undefined;
     await settle();
     return [result?.code ?? result?.caller?.username, isAtOnce ? 'at once' : 'later'];
@@ -76,14 +77,14 @@ it('forgets a rejection within two seconds', async (t) => {
 
 it('slows a connection that is refused again and again', async (t) => {
   t.mock.timers.enable({ apis: ['setTimeout'] });
-  t.mock.method(performance, 'now', () => 1);
-  const [peer, heard] = [newPeer(), []];
-  for (const code of [401, 429]) peer.refuse({ code }, (refusal) => heard.push(refusal.code));
-  await settle();
-  assert.deepEqual(heard, [401]);
+  const world = scripted(t, REJECTED);
+  assert.deepEqual(await world.ask(), [401, 'later']);
+  assert.deepEqual(await world.ask(newPeer()), [401, 'at once']);
+  assert.deepEqual(await world.ask(), [undefined, 'later']);
+
+  const held = world.ask();
   t.mock.timers.tick(REPEATED_REFUSAL_DELAY_MS);
-  await settle();
-  assert.deepEqual(heard, [401, 429]);
+  assert.deepEqual(await held, [401, 'later']);
 });
 
 it('lets a caller through as unknown when its first review fails, and logs no token', async (t) => {
@@ -99,13 +100,14 @@ it('lets a caller through as unknown when its first review fails, and logs no to
   assert.deepEqual(await world.ask(), ['alice', 'later']);
 });
 
-it('bounds the requests of one connection that wait for a review', async (t) => {
+it('bounds the memory of the requests that wait for a review, and has room for a newcomer', async (t) => {
   const world = scripted(t, holder('alice'));
-  const answers = await Promise.all(Array.from({ length: 1025 }, () => world.ask()));
-  assert.deepEqual(answers.slice(-2), [
-    ['alice', 'later'],
-    [429, 'at once'],
-  ]);
+  const flood = Array.from({ length: 40 }, newPeer).flatMap((peer) =>
+    Array.from({ length: 40 }, () => world.ask(peer, 2 ** 20)),
+  );
+  assert.deepEqual(await world.ask(newPeer(), 20_000), ['alice', 'later']);
+  const waited = (await Promise.all(flood)).filter(([answer]) => answer !== 429);
+  assert.ok(waited.length > 32 && waited.length <= 48, `${waited.length} MiB`);
 });
 
 it('refuses to impersonate when it cannot check, or past 512 values', async () => {

@@ -86,7 +86,7 @@ export async function startScriptedProxy(t, script, options: Options = {}) {
     limits,
   );
   const identifier = {
-    identify(_peer, rawHeaders, done) {
+    identify({ rawHeaders }, done) {
       const username = headerRecord(rawHeaders).authorization?.slice('Bearer '.length);
       const groups = [username ? 'system:authenticated' : 'system:unauthenticated'];
       done({ caller: { username: username ?? 'system:anonymous', uid: '', groups, extra: {} } });
