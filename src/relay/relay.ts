@@ -173,12 +173,13 @@ export class Relay implements ReplyHandler {
     this.reply.discard();
     if (this.phase === 'finished') return;
     const isStreaming = this.phase === 'replying' && this.order.request.lifetime !== 'short';
-    if (this.phase === 'unsent' || isStreaming) {
+    if (isStreaming) {
       this.stop('aborted');
       return;
     }
     // The server works on for a while whatever we do, and cutting it off costs a new connection.
-    // So the request keeps its seat for a moment, and its reply is dropped.
+    // So the request keeps its seat for a moment, and its reply is dropped. One that is still unsent
+    // does too: it has started a TLS handshake, and only seats bound the number of those.
     this.abandonment = setTimeout(() => this.stop('aborted'), this.limits.abandonedMs);
     this.replyHasRoom();
   }

@@ -41,7 +41,10 @@ export class WatchSessions {
   dispatch(path: string, headers: HeaderLines, handler: ReplyHandler): void {
     const session = this.sessionWithRoom();
     let stream: ClientHttp2Stream;
+    // Deferred: a reset from inside one of Node's HTTP/2 callbacks can free memory still in use.
+    const abort = (error?: Error): void => void setImmediate(() => stream.destroy(error));
     try {
+      handler.onConnect(abort);
       stream = session.http2.request(headerRecord([':path', path, ...headers]));
     } catch (error) {
       handler.onError(error as Error);
@@ -50,8 +53,6 @@ export class WatchSessions {
     session.streams++;
 
     let failure: Error | undefined;
-    // Deferred: a reset from inside one of Node's HTTP/2 callbacks can free memory still in use.
-    const abort = (error?: Error): void => void setImmediate(() => stream.destroy(error));
     const silence = setTimeout(() => {
       failure = Object.assign(new Error('no reply'), { code: 'ETIMEDOUT' });
       stream.destroy(failure);
@@ -76,7 +77,6 @@ export class WatchSessions {
       if (failure === undefined && isWhole) handler.onComplete();
       else handler.onError(failure ?? new Error('the stream was reset'));
     });
-    handler.onConnect(abort);
   }
 
   /** Open watches go on; each connection closes after its last. */
