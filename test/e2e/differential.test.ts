@@ -1,0 +1,251 @@
+import assert from 'node:assert/strict';
+import { randomUUID } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { Readable } from 'node:stream';
+import { after, before, it } from 'node:test';
+import { isDeepStrictEqual } from 'node:util';
+import { gunzipSync } from 'node:zlib';
+import { startSandbox } from '../../bench/sandbox/sandbox.ts';
+import { waitUntil } from '../../bench/sandbox/wait-until.ts';
+import { createAuthority, issueCertificate } from '../../src/server/tls-certificates.ts';
+import { serviceAccountToken } from '../support/caller.ts';
+import { createClient, PROTOCOLS } from '../support/client.ts';
+import { MAPS, oddRequests } from '../support/odd-requests.ts';
+import { startTestProxy } from '../support/proxy.ts';
+
+const SEED = Number(process.env.EVENKEEL_TEST_SEED ?? 1);
+const REQUESTS_PER_CLIENT = 40;
+const COMPARED_HEADERS = [
+  ...['content-type', 'content-encoding', 'cache-control', 'vary', 'etag'],
+  ...['warning', 'location', 'allow', 'retry-after', 'x-content-type-options'],
+];
+const UUID = /[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/g;
+const RBAC = '/apis/rbac.authorization.k8s.io/v1';
+
+const isOwnRefusal = (reply, code) =>
+  reply.status === code && reply.user === undefined && !reply.hasAuditId;
+
+/** Every way in which the proxy may differ from the server. Any other fails the test. */
+const MEANT_DIFFERENCES = [
+  {
+    reason: 'a bad credential is refused by the proxy, which says what to do about it',
+    explains: ({ direct, proxied }) => direct.status === 401 && isOwnRefusal(proxied, 401),
+  },
+  {
+    reason: 'a malformed escape gets a Status, where Go sends plain text or resets the stream',
+    explains: ({ request, direct, proxied }) =>
+      /^[^?]*%zz/.test(request.target) &&
+      [400, 'reset'].includes(direct.status) &&
+      [400, 401, 403, 500].some((code) => isOwnRefusal(proxied, code)),
+  },
+  {
+    reason: "Node's HTTP/1.1 parser refuses unregistered methods, and raw bytes above 127",
+    explains: ({ request, protocol, proxied }) =>
+      protocol === 'http/1.1' &&
+      (request.method === 'BREW' || /[\x80-\xff]/.test(request.target)) &&
+      isOwnRefusal(proxied, 400),
+  },
+  {
+    reason: "the proxy judges a certificate holder's --as itself, and always answers in JSON",
+    explains: ({ request, credential, direct, proxied }) =>
+      credential.startsWith('certificate') &&
+      Object.keys(request.headers).some((name) => name.startsWith('impersonate-')) &&
+      [403, 500].includes(direct.status) &&
+      !direct.wasImpersonated &&
+      isOwnRefusal(proxied, direct.status),
+  },
+  {
+    reason:
+      'if the URL and the identity are both bad, the server names one and the proxy the other',
+    explains: ({ direct, proxied }) =>
+      /RequestInfo|invalid timeout|^$/.test(direct.body) &&
+      [400, 500].includes(direct.status) &&
+      [401, 403, 500].some((code) => isOwnRefusal(proxied, code)),
+  },
+];
+
+let sandbox, proxy, credentials;
+
+async function create(path, name, fields = {}) {
+  const { status, text } = await sandbox.request('POST', path, { metadata: { name }, ...fields });
+  assert.equal(status, 201, text);
+}
+
+async function grant(name, rules, subjects) {
+  await create(`${RBAC}/clusterroles`, name, { rules });
+  await create(`${RBAC}/clusterrolebindings`, name, {
+    roleRef: { kind: 'ClusterRole', name },
+    subjects: subjects.map((group) => ({ kind: 'Group', name: group })),
+  });
+}
+
+before(async () => {
+  const users = [
+    { name: 'alice', groups: ['staff'] },
+    { name: 'olga@example.com', groups: ['staff', 'é'], token: 'o'.repeat(12_000) },
+    { name: 'nobody' },
+  ];
+  sandbox = await startSandbox({ audit: true, users });
+  await create('/api/v1/namespaces', 'shop');
+  for (const [name, length] of [
+    ['small', 10],
+    ['large', 140_000],
+  ]) {
+    const metadata = { name, labels: { size: name } };
+    await create(MAPS, name, { metadata, data: { text: 'x'.repeat(length) } });
+  }
+  const core = (resources, verbs, resourceNames?) => ({
+    apiGroups: ['', 'authentication.k8s.io'],
+    resources,
+    verbs,
+    resourceNames,
+  });
+  const read = core(['configmaps', 'namespaces'], ['get', 'list', 'watch']);
+  await grant('read', [read], ['readers', 'system:serviceaccounts']);
+  await grant(
+    'staff',
+    [
+      read,
+      core(['configmaps', 'pods/log', 'pods/exec', 'services/proxy'], ['*']),
+      core(['users'], ['impersonate'], ['bob', 'system:anonymous']),
+      core(['groups', 'serviceaccounts', 'uids', 'userextras/a/b'], ['impersonate']),
+    ],
+    ['staff'],
+  );
+
+  const carol = await sandbox.issueClientCertificate({ name: 'carol', groups: ['staff'] });
+  const forged = await issueCertificate(await createAuthority('other'), {
+    commonName: 'admin',
+    organizations: ['system:masters'],
+    usage: 'client',
+  });
+  credentials = {
+    none: {},
+    token: { token: sandbox.tokenOf('alice') },
+    'long token': { token: sandbox.tokenOf('olga@example.com') },
+    'service account token': { token: await serviceAccountToken(sandbox, 'shop', 'robot') },
+    'made-up token': { token: 'made-up' },
+    certificate: carol,
+    'certificate and token': { ...carol, token: sandbox.tokenOf('nobody') },
+    'forged certificate and token': { ...forged, token: sandbox.tokenOf('alice') },
+  };
+  // With a certificate of its own, any request that the proxy sent as itself would succeed.
+  const own = await sandbox.issueClientCertificate({ name: 'proxy', groups: ['system:masters'] });
+  proxy = await startTestProxy(sandbox, {
+    kubeconfig: sandbox.kubeconfigFor(own),
+    flags: [`--client-ca-file=${sandbox.caPath}`],
+  });
+});
+after(() => sandbox?.stop());
+
+async function ask(client, { method, target, headers, body, isChunked }) {
+  const auditId = randomUUID();
+  const reply = await client
+    .send(target, {
+      method,
+      headers: { ...headers, 'audit-id': auditId },
+      body: isChunked ? Readable.from([body.subarray(0, 5), body.subarray(5)]) : body,
+    })
+    .catch((error) => ({ error }));
+  if (reply.error) return { auditId, status: 'reset', body: reply.error.message };
+  const isCompressed = reply.header('content-encoding') === 'gzip' && reply.bytes.length > 0;
+  const bytes = isCompressed ? gunzipSync(reply.bytes) : reply.bytes;
+  return {
+    auditId,
+    hasAuditId: reply.header('audit-id') === auditId,
+    status: reply.status,
+    headers: Object.fromEntries(COMPARED_HEADERS.map((name) => [name, reply.lines(name)])),
+    // A dry run makes up a new UID each time.
+    body: bytes.toString('latin1').replace(UUID, 'UID'),
+  };
+}
+
+async function askBoth(credential, protocol, seed) {
+  const tls = { ca: sandbox.ca, ...credentials[credential] };
+  const [toServer, toProxy] = [sandbox, proxy].map(({ url }) => createClient(url, protocol, tls));
+  async function askServer(request) {
+    const reply = await ask(toServer, request);
+    // The server closes an HTTP/2 connection after these, and would race the next request.
+    if (credential === 'none' || reply.status === 401) toServer.close();
+    return reply;
+  }
+  const pairs = [];
+  for (const request of oddRequests(protocol, seed, REQUESTS_PER_CLIENT)) {
+    let direct, proxied;
+    // A timestamp, or a list's resource version, may move between the two answers.
+    for (let attempt = 0; attempt < 5; attempt++) {
+      [direct, proxied] = await Promise.all([askServer(request), ask(toProxy, request)]);
+      if (direct.body === proxied.body || !(direct.status < 300 && proxied.status < 300)) break;
+    }
+    pairs.push({ credential, protocol, request, direct, proxied });
+  }
+  toServer.close();
+  toProxy.close();
+  return pairs;
+}
+
+/** Adds to each reply whom the server acted for, and what it understood. */
+async function addAuditEvents(replies) {
+  const marker = await sandbox.request('GET', '/version?last');
+  assert.equal(marker.status, 200);
+  const log = await waitUntil('the audit log', () => {
+    const text = readFileSync(sandbox.auditLogPath, 'utf8');
+    return text.includes('/version?last') && text;
+  });
+  const events = log.split('\n').slice(0, -1);
+  const byId = new Map(events.map((line) => JSON.parse(line)).map((each) => [each.auditID, each]));
+  for (const reply of replies) {
+    const event = byId.get(reply.auditId);
+    if (!event) continue;
+    const { username, uid, groups = [], extra = {} } = event.impersonatedUser ?? event.user;
+    // Servers before 1.32 do not add a certificate's fingerprint, and the proxy always does.
+    delete extra['authentication.kubernetes.io/credential-id'];
+    reply.user = { username, uid, groups: groups.toSorted(), extra };
+    reply.understood = [event.verb, event.requestURI];
+    reply.wasImpersonated = event.impersonatedUser !== undefined;
+  }
+}
+
+const compared = ({ status, headers, body, user, understood }) => ({
+  status,
+  headers,
+  body,
+  user,
+  understood,
+});
+
+function describeDifference({ direct, proxied, ...asked }) {
+  const [theirs, ours] = [compared(direct), compared(proxied)];
+  const keys = Object.keys(ours).filter((key) => !isDeepStrictEqual(theirs[key], ours[key]));
+  const shorten = (key, value) =>
+    key === 'body' && value?.data ? value.data.length : (value?.slice?.(0, 200) ?? value);
+  const differences = keys.map((key) => ({ [key]: [theirs[key], ours[key]] }));
+  return JSON.stringify({ ...asked, status: direct.status, differences }, shorten);
+}
+
+it('answers generated requests as the server does, and as the same user', async (t) => {
+  const clients = Object.keys(credentials).flatMap((name) => PROTOCOLS.map((each) => [name, each]));
+  const pairs = (
+    await Promise.all(clients.map(([name, protocol], i) => askBoth(name, protocol, SEED * 100 + i)))
+  ).flat();
+  await addAuditEvents(pairs.flatMap(({ direct, proxied }) => [direct, proxied]));
+
+  const different = pairs.filter(
+    ({ direct, proxied }) => !isDeepStrictEqual(compared(direct), compared(proxied)),
+  );
+  const unexplained = different.filter(
+    (pair) => !MEANT_DIFFERENCES.some(({ explains }) => explains(pair)),
+  );
+  assert.equal(unexplained.length, 0, unexplained.slice(0, 30).map(describeDifference).join('\n'));
+
+  for (const { reason, explains } of MEANT_DIFFERENCES) {
+    const count = different.filter(explains).length;
+    t.diagnostic(`${count} of ${pairs.length}: ${reason}`);
+    assert.ok(count > 0, `no longer a difference: ${reason}`);
+  }
+  const alike = pairs.filter((pair) => !different.includes(pair) && pair.proxied.user);
+  const statuses = new Set(alike.map(({ proxied }) => proxied.status));
+  for (const status of [200, 201, 400, 403, 404, 405, 415]) {
+    assert.ok(statuses.has(status), `no request got ${status}`);
+  }
+});
