@@ -29,6 +29,8 @@ const OUTSIDE_READINGS = 3;
 const OUTSIDE_MULTIPLE = 4;
 /** Our own load hides the end of outside load, so the finding is dropped and made again. */
 const OUTSIDE_RETEST_MS = 30_000;
+/** For this long after an excess, the limit nears that amount in small steps. */
+const WARY_MS = 5000;
 /** Where one more request is a large step, trying it hurts, so a failed try is not soon repeated. */
 const LARGE_STEP_PART = 0.25;
 const RETRY_LARGE_STEP_MS = 20_000;
@@ -98,9 +100,12 @@ export class AdaptiveLimit {
   }
 
   private grow({ step }: Reading, room: number, targetMs: number, nowMs: number): void {
-    const factor = this.seesOutsideLoad ? Math.min(4, room) : Math.min(2, Math.sqrt(room));
-    const raised = this.limit * factor;
     const { inFlight, delayMs, seenMs } = this.tooMuch;
+    const isWary = nowMs - seenMs < WARY_MS && 2 * this.limit > inFlight;
+    const factor = this.seesOutsideLoad
+      ? Math.min(4, room)
+      : Math.min(isWary ? 1.2 : 2, Math.sqrt(room));
+    const raised = this.limit * factor;
     const mustWait =
       step >= inFlight * LARGE_STEP_PART &&
       delayMs > targetMs &&

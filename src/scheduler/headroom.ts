@@ -21,13 +21,14 @@ export class Headroom {
 
   /** For the tenant that is first in the fair order, which can take nothing that it is not owed. */
   isUnderShare(account: Account, shareSeats: number, nowMs: number): boolean {
-    return account.lightUsage.seats(nowMs) < shareSeats * UNDER_PART_OF_SHARE;
+    const isUnderLately = account.lightUsage.seats(nowMs) < shareSeats * UNDER_PART_OF_SHARE;
+    return isUnderLately && account.seats < shareSeats + 1;
   }
 
   /** Sparse flows draw on one budget, their tenant's, so a thousand identities gain nothing. */
   isFlowSparse({ account, lane }: Claim, shareSeats: number, nowMs: number): boolean {
     return (
-      lane?.length === 0 &&
+      lane !== undefined &&
       lane.usage.seats(nowMs) < account.typicalLaneSeats * SPARSE_PART_OF_TYPICAL_LANE &&
       account.headroomUsage.seats(nowMs) < shareSeats * SPARSE_PART_OF_SHARE
     );

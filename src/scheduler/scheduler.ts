@@ -243,7 +243,7 @@ export class Scheduler {
     const shareSeats = this.shareSeats(account);
     return (
       (account.lightQueued === 0 && this.headroom.isTenantSparse(account, shareSeats, nowMs)) ||
-      this.headroom.isFlowSparse(claim, shareSeats, nowMs)
+      (claim.lane?.length === 0 && this.headroom.isFlowSparse(claim, shareSeats, nowMs))
     );
   }
 
@@ -256,12 +256,14 @@ export class Scheduler {
     );
   }
 
-  /** A burst beyond a sparse tenant's headroom drains through it, not behind a heavy job. */
-  private mayLeaveQueueOnHeadroom({ account, job }: Claim, nowMs: number): boolean {
+  /** A sparse caller's burst drains through headroom, not behind a heavy or a stalled job. */
+  private mayLeaveQueueOnHeadroom(claim: Claim, nowMs: number): boolean {
+    const { account, job } = claim;
+    if (!job.mayUseHeadroom || !this.headroom.hasRoomFor(account)) return false;
+    const shareSeats = this.shareSeats(account);
     return (
-      job.mayUseHeadroom &&
-      this.headroom.hasRoomFor(account) &&
-      this.headroom.isUnderShare(account, this.shareSeats(account), nowMs)
+      this.headroom.isUnderShare(account, shareSeats, nowMs) ||
+      this.headroom.isFlowSparse(claim, shareSeats, nowMs)
     );
   }
 

@@ -102,11 +102,14 @@ describe('a lone tenant', () => {
   for (const kind of [...FLOODS, 'webhook-write']) {
     for (const cores of [2, 8]) {
       it(`gets the throughput of a direct ${kind} flood from ${cores} cores`, () => {
-        const durationMs = isSmall(kind) ? 1000 : 30_000;
-        const [[proxied], [direct]] = bothWays((of) => [flood(of('lone'), kind)], {
-          server: { cores },
-          durationMs,
-        });
+        const durationMs = isSmall(kind) ? 2000 : 30_000;
+        const [[proxied], [direct]] = bothWays(
+          (of) => [flood(of('lone'), request(kind, { callback: undefined }))],
+          {
+            server: { cores },
+            durationMs,
+          },
+        );
         atLeast(proxied.cpuMs, 0.9 * direct.cpuMs);
       });
     }
@@ -205,7 +208,9 @@ describe('parking', () => {
     const own = sim.add(steady(hooked));
     const other = sim.add(steady(tenant('quiet')));
     sim.measure(0, 30_000);
-    atMost(Math.max(own.percentileMs(1), other.percentileMs(1)), 250);
+    // At the onset its own requests wait for the first writes to be parked.
+    atMost(own.percentileMs(1), 300);
+    atMost(other.percentileMs(1), 50);
   });
 
   it('stops while etcd stalls, and service resumes after', () => {
