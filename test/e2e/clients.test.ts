@@ -20,7 +20,8 @@ tenants:
 `;
 const LEASE = '/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-controller-manager';
 const LEASE_SECONDS = 6;
-const FLOOD_REQUESTS = 200;
+/** So many that a renewal which waited its turn behind them would come too late. */
+const FLOOD_REQUESTS = 800;
 
 const WIDGETS = `
 apiVersion: apiextensions.k8s.io/v1
