@@ -62,6 +62,14 @@ const MEANT_DIFFERENCES = [
       [400, 500].includes(direct.status) &&
       [401, 403, 500].some((code) => isOwnRefusal(proxied, code)),
   },
+  {
+    reason: 'a chunked body arrives with its length, by which older servers word a bad media type',
+    dependsOnServer: true,
+    explains: ({ request, direct, proxied }) =>
+      request.isChunked &&
+      [direct, proxied].every(({ status }) => status === 406 || status === 415) &&
+      isDeepStrictEqual(direct.user, proxied.user),
+  },
 ];
 
 let sandbox, proxy, credentials;
@@ -163,11 +171,10 @@ async function ask(client, { method, target, headers, body, isChunked }) {
 async function askBoth(credential, protocol, seed) {
   const tls = { ca: sandbox.ca, ...credentials[credential] };
   const [toServer, toProxy] = [sandbox, proxy].map(({ url }) => createClient(url, protocol, tls));
-  async function askServer(request) {
+  // The server hangs up on anonymous and rejected HTTP/2 callers, which races their next request.
+  async function askServer(request, retries = 2) {
     const reply = await ask(toServer, request);
-    // The server closes an HTTP/2 connection after these, and would race the next request.
-    if (credential === 'none' || reply.status === 401) toServer.close();
-    return reply;
+    return reply.status === 'reset' && retries > 0 ? askServer(request, retries - 1) : reply;
   }
   const pairs = [];
   for (const request of oddRequests(protocol, seed, REQUESTS_PER_CLIENT)) {
@@ -238,10 +245,10 @@ it('answers generated requests as the server does, and as the same user', async 
   );
   assert.equal(unexplained.length, 0, unexplained.slice(0, 30).map(describeDifference).join('\n'));
 
-  for (const { reason, explains } of MEANT_DIFFERENCES) {
+  for (const { reason, explains, dependsOnServer } of MEANT_DIFFERENCES) {
     const count = different.filter(explains).length;
     t.diagnostic(`${count} of ${pairs.length}: ${reason}`);
-    assert.ok(count > 0, `no longer a difference: ${reason}`);
+    assert.ok(count > 0 || dependsOnServer, `no longer a difference: ${reason}`);
   }
   const alike = pairs.filter((pair) => !different.includes(pair) && pair.proxied.user);
   const statuses = new Set(alike.map(({ proxied }) => proxied.status));
