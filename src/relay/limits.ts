@@ -9,6 +9,8 @@ export const LIMITS = {
   headBytes: 128 * KIB,
   headerLines: 4096,
   connections: 8192,
+  /** Connections with no open request that have sent much of a head, but not its end. */
+  unfinishedHeads: 256,
   streamsPerConnection: 1000,
   pipelinedRequests: 32,
   handshakeMs: 10_000,

@@ -4,6 +4,9 @@ import type { Peer } from '../identity/peer.ts';
 import type { Exchange } from '../relay/exchange.ts';
 import type { Limits } from '../relay/limits.ts';
 
+const LARGE_HEAD_BYTES = 16 * 1024;
+const HEAD_CHECK_INTERVAL_MS = 250;
+
 /** The far end of one connection. */
 export interface Client {
   readonly connection: Connection;
@@ -17,6 +20,7 @@ export class Connection {
   openExchanges = 0;
   hasBeenUsed = false;
   idleSweeps = 0;
+  private bytesReadAtRest = 0;
   /** The client has been asked to take its next request to a new connection. */
   isRetiring = false;
   /** Asks so in the way of the connection's protocol. */
@@ -35,7 +39,14 @@ export class Connection {
   }
 
   exchangeClosed(): void {
-    if (--this.openExchanges === 0 && this.isRetiring) this.onRetire();
+    if (--this.openExchanges > 0) return;
+    this.bytesReadAtRest = this.tcp.bytesRead;
+    if (this.isRetiring) this.onRetire();
+  }
+
+  /** No parser tells what it holds, but bytes that have led to no exchange can only be a head. */
+  get hasLargeUnfinishedHead(): boolean {
+    return this.openExchanges === 0 && this.tcp.bytesRead - this.bytesReadAtRest > LARGE_HEAD_BYTES;
   }
 
   /** Closes the connection once its open exchanges have ended. */
@@ -52,10 +63,12 @@ export class Connections {
   private readonly byEndpoints = new Map<string, Connection>();
   private readonly byAddress = new Map<string, Set<Connection>>();
   private readonly sweeper: NodeJS.Timeout;
+  private readonly headChecker: NodeJS.Timeout;
 
   constructor(private readonly limits: Limits) {
     const intervalMs = limits.idleConnectionMs / SWEEPS_UNTIL_IDLE;
     this.sweeper = setInterval(() => this.sweep(), intervalMs).unref();
+    this.headChecker = setInterval(() => this.shedHeads(), HEAD_CHECK_INTERVAL_MS).unref();
   }
 
   get size(): number {
@@ -93,6 +106,7 @@ export class Connections {
 
   destroyAll(): void {
     clearInterval(this.sweeper);
+    clearInterval(this.headChecker);
     for (const { tcp } of this.byEndpoints.values()) tcp.destroy();
   }
 
@@ -122,6 +136,14 @@ export class Connections {
     this.forget(victim);
     victim.tcp.destroy();
     return true;
+  }
+
+  /** The oldest go: an honest head is finished moments after it begins. */
+  private shedHeads(): void {
+    const { unfinishedHeads } = this.limits;
+    if (this.size <= unfinishedHeads) return;
+    const holders = [...this.byEndpoints.values()].filter((each) => each.hasLargeUnfinishedHead);
+    for (const { tcp } of holders.slice(0, -unfinishedHeads)) tcp.destroy();
   }
 
   private sweep(): void {

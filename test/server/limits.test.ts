@@ -195,6 +195,15 @@ describe('connections', () => {
     await once(openTcp(rig), 'close');
   });
 
+  it('that hold large unfinished heads are closed, but for the newest few', async (t) => {
+    const rig = await startScriptedProxy(t, echo, { limits: { unfinishedHeads: 2 } });
+    await rig.client('http/1.1').send(POD, { method: 'PUT', body: Buffer.alloc(100 * KIB) });
+    const head = `GET / HTTP/1.1\r\nX: ${'x'.repeat(100 * KIB)}`;
+    const holders = Array.from({ length: 20 }, () => rig.raw(head).socket);
+    await until('the excess to close', () => holders.filter((tls) => !tls.destroyed).length === 2);
+    assert.equal(rig.connections.size, 3);
+  });
+
   it('that were never used make room for new ones', async (t) => {
     const rig = await startScriptedProxy(t, quiet, { limits: { connections: 3 } });
     await rig.client('h2').open(WATCH);
