@@ -68,7 +68,6 @@ export function upgradeExchange(
   earlyBytes: Buffer,
   connection: Connection,
 ): Exchange {
-  socket.on('error', () => undefined); // 'close' follows.
   if (earlyBytes.length > 0) socket.unshift(earlyBytes);
   const response = new ServerResponse(request);
   response.shouldKeepAlive = false;

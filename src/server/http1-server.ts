@@ -50,10 +50,8 @@ export class Http1Server {
     }
     for (const event of ['upgrade', 'connect']) {
       server.on(event, (request: http.IncomingMessage, socket: Socket, earlyBytes: Buffer) => {
-        const client = this.clients.get(socket);
-        // A reply to an earlier request would end up inside the tunnel.
-        if (client === undefined || hasReplyUnderWay(socket)) return void socket.destroy();
-        this.handle(upgradeExchange(request, socket, earlyBytes, client.connection), client);
+        socket.on('error', () => undefined); // 'close' follows.
+        this.serveUpgrade(request, socket, earlyBytes);
       });
     }
     server.on('clientError', (error: NodeJS.ErrnoException, socket: Socket) =>
@@ -80,10 +78,25 @@ export class Http1Server {
     }
   }
 
+  private serveUpgrade(request: http.IncomingMessage, socket: Socket, earlyBytes: Buffer): void {
+    const client = this.clients.get(socket);
+    const earlier = lastReplyOn(socket);
+    // The rest of an earlier reply would end up inside the tunnel.
+    if (client === undefined || !socket.writable || earlier?.writableEnded === false) {
+      socket.destroy();
+    } else if (earlier) {
+      earlier.once('close', () => this.serveUpgrade(request, socket, earlyBytes));
+    } else {
+      this.handle(upgradeExchange(request, socket, earlyBytes, client.connection), client);
+    }
+  }
+
   private refuseUnreadable({ code }: NodeJS.ErrnoException, socket: Socket): void {
     // The parser reports each further chunk while the refusal is on its way.
     if (socket.writableEnded) return;
-    if (!socket.writable || hasReplyUnderWay(socket)) return void socket.destroy();
+    if (!socket.writable || lastReplyOn(socket)?.writableEnded === false) {
+      return void socket.destroy();
+    }
     const refusal = this.refusalFor(code);
     const body = statusBody(refusal);
     socket.end(
@@ -110,6 +123,7 @@ export class Http1Server {
   }
 }
 
-function hasReplyUnderWay(socket: Socket): boolean {
-  return Boolean((socket as { _httpMessage?: unknown })._httpMessage);
+/** A reply stays on its socket a little past its end, and a quick client's next request may come first. */
+function lastReplyOn(socket: Socket): http.ServerResponse | undefined {
+  return (socket as { _httpMessage?: http.ServerResponse | null })._httpMessage ?? undefined;
 }

@@ -56,3 +56,15 @@ it('a watch with lines that HTTP/2 cannot repeat goes on over HTTP/1.1', async (
   const reply = await rig.client('http/1.1').send(WATCH, { headers: { 'user-agent': ['a', 'b'] } });
   assert.deepEqual([reply.status, rig.seen[0].headers['user-agent']], [200, ['a', 'b']]);
 });
+
+for (const [what, next, status] of [
+  ['an upgrade', `GET ${WATCH} HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: websocket`, 403],
+  ['an unreadable request', 'BREW / HTTP/1.1', 400],
+]) {
+  it(`${what} that follows hard on the end of a reply is answered`, async (t) => {
+    const rig = await startScriptedProxy(t, (_request, response) => response.writeHead(403).end());
+    const near = rig.raw(`GET /%zz HTTP/1.1\r\nHost: x\r\n\r\n${next}\r\nHost: x\r\n\r\n`);
+    await until('the connection to close', () => near.socket.destroyed);
+    assert.deepEqual(near.received.match(/(?<=HTTP\/1.1 )\d+/g), ['400', String(status)]);
+  });
+}
