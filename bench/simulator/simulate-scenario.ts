@@ -3,7 +3,7 @@ import type { Policy } from '../../src/policy/policy.ts';
 import { Tenancy } from '../../src/tenancy/tenancy.ts';
 import { tenantNames, type Load, type Scenario } from '../scenario/scenario.ts';
 import { modelRequest } from './model-requests.ts';
-import { Simulation, TWO_CORE_SERVER, type Crowd, type Tally } from './simulation.ts';
+import { Simulation, TWO_CORE_SERVER, type Crowd, type Experience } from './simulation.ts';
 
 export interface LoadResult {
   readonly load: string;
@@ -78,24 +78,24 @@ export function simulateScenario(options: ScenarioSimulation): LoadResult[] {
       const payers = new Set<string>();
       const [first, ...copies] = tenantNames(tenant).map((name) => crowdOf(load, name, payers));
       if (!first) throw new RangeError('a tenant has at least one copy');
-      const tally = simulation.add(first);
-      for (const crowd of copies) simulation.add(crowd, tally);
-      return { load, payers, tally };
+      const experience = simulation.add(first);
+      for (const crowd of copies) simulation.add(crowd, experience);
+      return { load, payers, experience };
     }),
   );
   simulation.measure(scenario.warmUpMs, scenario.durationMs);
 
-  const allCpuMs = started.reduce((sum, { tally }) => sum + tally.cpuMs, 0);
-  const figuresOf = (tally: Tally): Omit<LoadResult, 'load' | 'payers'> => ({
-    perSecond: (1000 * tally.latenciesMs.length) / scenario.durationMs,
-    cpuPercent: (100 * tally.cpuMs) / allCpuMs,
-    p50Ms: tally.percentileMs(0.5),
-    p99Ms: tally.percentileMs(0.99),
-    refused: tally.refused,
+  const allCpuMs = started.reduce((sum, { experience }) => sum + experience.cpuMs, 0);
+  const figuresOf = (experience: Experience): Omit<LoadResult, 'load' | 'payers'> => ({
+    perSecond: (1000 * experience.latenciesMs.length) / scenario.durationMs,
+    cpuPercent: (100 * experience.cpuMs) / allCpuMs,
+    p50Ms: experience.percentileMs(0.5),
+    p99Ms: experience.percentileMs(0.99),
+    refused: experience.refused,
   });
-  return started.map(({ load, payers, tally }) => ({
+  return started.map(({ load, payers, experience }) => ({
     load: load.name,
     payers: [...payers],
-    ...figuresOf(tally),
+    ...figuresOf(experience),
   }));
 }

@@ -29,26 +29,32 @@ export interface Crowd {
   patienceMs?(): number;
 }
 
-/** What a crowd has seen since the tally was last reset. */
-export class Tally {
+/** What a crowd has seen since the experience was last reset. */
+export class Experience {
   latenciesMs: number[] = [];
   cpuMs = 0;
   refused = 0;
   isStopped = false;
+  /** The requests that have had no answer yet. */
+  readonly unanswered = new Set<{ readonly sentMs: number }>();
+  /** How long those that were refused, or were still unanswered at the end, had waited. */
+  vainWaitsMs: number[] = [];
 
   reset(): void {
     this.latenciesMs = [];
+    this.vainWaitsMs = [];
     this.cpuMs = this.refused = 0;
   }
 
   percentileMs(fraction: number): number {
-    const sortedMs = Float64Array.from(this.latenciesMs).sort();
+    const sortedMs = Float64Array.from(this.latenciesMs.concat(this.vainWaitsMs)).sort();
     return sortedMs[Math.ceil(fraction * sortedMs.length) - 1] ?? NaN;
   }
 }
 
 interface Caller {
   readonly readBytesPerSecond?: number | undefined;
+  readonly hasLeft?: () => boolean;
   readonly sent?: () => void;
   readonly served: () => void;
   readonly refused: (pauseMs: number) => void;
@@ -66,7 +72,7 @@ export class Simulation {
   readonly random: () => number;
   readonly server: ModelServer;
   readonly admission: Admission;
-  private readonly tallies = new Set<Tally>();
+  private readonly experiences = new Set<Experience>();
 
   constructor({ seed, seats, server }: SimulationOptions) {
     const { clock } = this;
@@ -82,14 +88,14 @@ export class Simulation {
     clock.advance(1000);
   }
 
-  /** The crowd sends until its tally's `isStopped` is set. */
-  add(crowd: Crowd, tally = new Tally()): Tally {
-    this.tallies.add(tally);
+  /** The crowd sends until its experience's `isStopped` is set. */
+  add(crowd: Crowd, experience = new Experience()): Experience {
+    this.experiences.add(experience);
     const { pace } = crowd;
     const sendAgain = (): void => {
-      if (tally.isStopped) return;
+      if (experience.isStopped) return;
       if (pace.loop === 'open') this.clock.after(1000 / pace.perSecond, sendAgain);
-      this.send(crowd, tally, (pauseMs) => {
+      this.send(crowd, experience, (pauseMs) => {
         if (pace.loop === 'closed') this.clock.after(pauseMs, sendAgain);
       });
     };
@@ -97,36 +103,46 @@ export class Simulation {
     else
       for (let count = 0; count < pace.inFlight; count++)
         this.clock.after(this.random(), sendAgain);
-    return tally;
+    return experience;
   }
 
   /** Runs for `warmUpMs`, forgets what the crowds saw, and runs for `durationMs`. */
   measure(warmUpMs: number, durationMs: number): void {
     this.clock.advance(warmUpMs);
-    for (const tally of this.tallies) tally.reset();
+    for (const experience of this.experiences) experience.reset();
     this.clock.advance(durationMs);
+    for (const experience of this.experiences) {
+      for (const { sentMs } of experience.unanswered)
+        experience.vainWaitsMs.push(this.clock.nowMs() - sentMs);
+    }
   }
 
-  private send(crowd: Crowd, tally: Tally, ended: (pauseMs: number) => void): void {
+  private send(crowd: Crowd, experience: Experience, ended: (pauseMs: number) => void): void {
     const { request, payer } = crowd.next();
     const sentMs = this.clock.nowMs();
+    const pending = { sentMs };
+    experience.unanswered.add(pending);
     let hasEnded = false;
     const end = (pauseMs: number): void => {
+      experience.unanswered.delete(pending);
       if (!hasEnded) ended(pauseMs);
       hasEnded = true;
     };
     const served = (): void => {
-      tally.cpuMs += request.cpuMs;
-      if (!hasEnded) tally.latenciesMs.push(this.clock.nowMs() - sentMs);
+      experience.unanswered.delete(pending);
+      experience.cpuMs += request.cpuMs;
+      if (!hasEnded) experience.latenciesMs.push(this.clock.nowMs() - sentMs);
       if (!request.staysOpen) end(0);
     };
     let isSent = false;
     const ticket = this.exchange(request, payer, {
       readBytesPerSecond: crowd.readBytesPerSecond,
+      hasLeft: () => hasEnded,
       sent: () => (isSent = true),
       served,
-      refused(pauseMs) {
-        tally.refused++;
+      refused: (pauseMs) => {
+        experience.refused++;
+        experience.vainWaitsMs.push(this.clock.nowMs() - sentMs);
         end(pauseMs);
       },
     });
@@ -143,12 +159,12 @@ export class Simulation {
   private exchange(
     request: ModelRequest,
     payer: Payer | undefined,
-    { readBytesPerSecond, sent, served, refused }: Caller,
+    { readBytesPerSecond, hasLeft, sent, served, refused }: Caller,
   ): Ticket | undefined {
     const relay = (ticket?: Ticket): void => {
       sent?.();
       const finish = (): void => {
-        if (!request.staysOpen) ticket?.settle('completed');
+        if (!request.staysOpen) ticket?.settle(hasLeft?.() ? 'aborted' : 'completed');
         served();
       };
       this.serve(request, payer, () => {

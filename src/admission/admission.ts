@@ -36,6 +36,8 @@ export class Admission {
   private readonly around: Surroundings;
   private readonly classes = new ClassTable();
   private readonly ledgers = new Map<string, Ledger>();
+  /** Unknown until a policy has been applied. */
+  private tenants: ReadonlyMap<string, Tenant> | undefined;
   private cancelTick: (() => void) | undefined;
   private expiryDueMs = 0;
 
@@ -58,13 +60,10 @@ export class Admission {
   /** Drops nothing: what a removed tenant has waiting or open goes on under its last terms. */
   configure(seats: SeatRange, tenants: readonly Tenant[]): void {
     const { scheduler, governor, clock } = this.around;
-    for (const ledger of this.ledgers.values()) ledger.isRemoved = true;
-    for (const tenant of tenants) {
-      const ledger = this.ledgers.get(tenant.name);
-      if (ledger === undefined) continue;
-      ledger.isRemoved = false;
-      ledger.tenant = tenant;
-      scheduler.setTerms(ledger.account, termsOf(tenant), clock.nowMs());
+    const byName = (this.tenants = new Map(tenants.map((tenant) => [tenant.name, tenant])));
+    for (const [name, ledger] of this.ledgers) {
+      ledger.tenant = byName.get(name) ?? ledger.tenant;
+      scheduler.setTerms(ledger.account, termsOf(ledger.tenant), clock.nowMs());
     }
     governor.setRange(seats);
     this.forgetRemovedTenants();
@@ -79,7 +78,7 @@ export class Admission {
     const stranger = ledger.tenant.limitsPerFlow ? demand.payer.flow : '';
     around.governor.noteDemand(ledger.account, stranger, nowMs);
     passage.begin();
-    around.governor.noteLoad();
+    around.governor.noteLoad(nowMs);
     this.cancelTick ??= around.clock.after(TICK_MS, this.tick);
     return passage;
   }
@@ -112,20 +111,24 @@ export class Admission {
       this.expiryDueMs = nowMs + EXPIRY_INTERVAL_MS;
       scheduler.shedExpired(nowMs);
     }
-    governor.noteLoad();
+    governor.noteLoad(nowMs);
     const isBusy = running.size > 0 || scheduler.queued > 0;
     this.cancelTick = isBusy ? clock.after(TICK_MS, this.tick) : undefined;
   };
 
   private ledgerOf(tenant: Tenant): Ledger {
     let ledger = this.ledgers.get(tenant.name);
-    if (ledger === undefined) this.ledgers.set(tenant.name, (ledger = new Ledger(tenant)));
+    if (ledger === undefined) {
+      // The policy may have changed since the payer was chosen, while the body came.
+      ledger = new Ledger(this.tenants?.get(tenant.name) ?? tenant);
+      this.ledgers.set(tenant.name, ledger);
+    }
     return ledger;
   }
 
   private forgetRemovedTenants(): void {
     for (const [name, ledger] of this.ledgers) {
-      if (ledger.isRemoved && ledger.open === 0) this.ledgers.delete(name);
+      if (this.tenants?.has(name) === false && ledger.open === 0) this.ledgers.delete(name);
     }
   }
 }

@@ -4,6 +4,8 @@ import type { Payer } from '../policy/tenant.ts';
 import { isCollection, RequestClass } from './request-class.ts';
 
 const MAX_CLASSES = 20_000;
+/** So that one caller's made-up paths cannot push out what is known of everyone else's. */
+const MAX_CLASSES_PER_OWNER = 4000;
 /** Above any real tenant, flow, resource and namespace together. */
 const MAX_KEY_LENGTH = 512;
 
@@ -19,7 +21,14 @@ function shapeOf(options: ListOptions): string {
 
 /** The classes of request seen lately. One that has been forgotten is merely unknown again. */
 export class ClassTable {
-  private readonly classes = new LRUCache<string, RequestClass>({ max: MAX_CLASSES });
+  private readonly keysByOwner = new Map<string, Set<string>>();
+  private readonly classes = new LRUCache<string, { owner: string; found: RequestClass }>({
+    max: MAX_CLASSES,
+    dispose: ({ owner }, key) => {
+      const keys = this.keysByOwner.get(owner);
+      if (keys?.delete(key) && keys.size === 0) this.keysByOwner.delete(owner);
+    },
+  });
 
   classOf({ tenant, flow }: Payer, request: RequestInfo): RequestClass {
     const { verb, apiGroup, resource, subresource, namespace, listOptions } = request;
@@ -32,12 +41,17 @@ export class ClassTable {
     const key = `${owner} ${verb} ${subject} ${shape}`;
     if (key.length > MAX_KEY_LENGTH) return new RequestClass(isCollection(request));
 
-    let found = this.classes.get(key);
-    if (found === undefined) {
-      found = new RequestClass(isCollection(request));
-      // A slice of the request target would keep the whole of it alive.
-      this.classes.set(Buffer.from(key).toString(), found);
-    }
+    // A slice of the request target would keep the whole of it alive.
+    return this.classes.get(key)?.found ?? this.add(owner, Buffer.from(key).toString(), request);
+  }
+
+  private add(owner: string, key: string, request: RequestInfo): RequestClass {
+    const [oldest] = this.keysByOwner.get(owner) ?? [];
+    const isFull = (this.keysByOwner.get(owner)?.size ?? 0) >= MAX_CLASSES_PER_OWNER;
+    if (isFull && oldest !== undefined) this.classes.delete(oldest);
+    const found = new RequestClass(isCollection(request));
+    this.classes.set(key, { owner, found });
+    this.keysByOwner.set(owner, (this.keysByOwner.get(owner) ?? new Set<string>()).add(key));
     return found;
   }
 }

@@ -1,21 +1,21 @@
 import type { SeatRange } from '../policy/tenant.ts';
 import type { Account } from '../scheduler/account.ts';
-import { AdaptiveLimit, NEAR_IDLE_SEATS } from '../scheduler/adaptive-limit.ts';
+import { AdaptiveLimit, HEAVY_WIDTH } from '../scheduler/adaptive-limit.ts';
 import type { Clock } from '../scheduler/clock.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import { CommonDelay, median } from './common-delay.ts';
+import { OutsideLoadTest } from './outside-load-test.ts';
 import { Prober, type Activity, type Probe } from './prober.ts';
 
 const WINDOW_MS = 250;
 /** The delay to aim for while there is someone sparse to protect. */
 const SPARSE_TARGET_MS = 8;
-/** Otherwise a short queue inside the server keeps all of its cores busy. */
-const THROUGHPUT_TARGET_MS = 35;
+/** Otherwise a queue inside the server keeps its cores busy, and lets it and etcd batch. */
+const THROUGHPUT_TARGET_MS = 120;
 const WRITE_TARGET_MS = 35;
-/** How long a second tenant or a sparse flow counts as present. */
-const PRESENCE_MS = 2000;
-/** A lower limit hides that a tenant was falling behind, so that is remembered for longer. */
-const BEHIND_MEMORY_MS = 15_000;
+const SPARSE_MEMORY_MS = 2000;
+/** Even someone who calls rarely must find room in the server. */
+const COMPANY_MEMORY_MS = 60_000;
 /** A probe that is delayed by less shows a server that has time for whatever it is asked. */
 const HEALTHY_DELAY_MS = 25;
 /** Stalled requests hold seats of the server's own, of which people share 49 as it is shipped. */
@@ -26,7 +26,6 @@ const FADE_INTERVAL_MS = 1000;
 /** What has been seen since the limits were last set. */
 class Window {
   readonly probeDelaysMs: number[] = [];
-  readonly serverDelaysMs: number[] = [];
   peakSeats = 0;
   peakWrites = 0;
   wasShortOfSeats = false;
@@ -44,6 +43,9 @@ export class Governor {
   private readonly prober: Prober;
   private readonly readDelay = new CommonDelay();
   private readonly writeDelay = new CommonDelay();
+  private readonly outsideLoadTest = new OutsideLoadTest();
+  /** Since when no seat has been in use. */
+  private drainedMs = Infinity;
   private window = new Window(0);
   private typicalWidth = 1;
   private isStorageSlow = false;
@@ -66,10 +68,14 @@ export class Governor {
     this.prober = new Prober(probe, clock, {
       activity: () => this.activity,
       answered: (delayMs, ownBusyMs, sentMs) => {
-        this.window.probeDelaysMs.push(delayMs);
-        this.window.serverDelaysMs.push(delayMs - ownBusyMs);
         if (delayMs < HEALTHY_DELAY_MS) this.healthyProbeSentMs = sentMs;
-        this.closeWindow(clock.nowMs());
+        if (!this.outsideLoadTest.isRunning) {
+          this.window.probeDelaysMs.push(delayMs);
+          this.closeWindow(clock.nowMs());
+        } else if (this.drainedMs <= sentMs) {
+          this.outsideLoadTest.hear(delayMs - ownBusyMs);
+          this.concludeOutsideLoadTest(clock.nowMs());
+        }
       },
       unanswered: () => {
         this.seats.startLow();
@@ -88,7 +94,7 @@ export class Governor {
   }
 
   get isNearIdle(): boolean {
-    return this.scheduler.seatsInUse <= NEAR_IDLE_SEATS;
+    return this.scheduler.seatsInUse <= HEAVY_WIDTH;
   }
 
   /** How long the cheapest of requests takes just now. */
@@ -126,8 +132,11 @@ export class Governor {
     this.typicalWidth += (width - this.typicalWidth) / 4;
   }
 
-  noteLoad(): void {
+  /** Called after each submission, and every few milliseconds while anything runs or waits. */
+  noteLoad(nowMs: number): void {
+    this.concludeOutsideLoadTest(nowMs);
     const { window, scheduler } = this;
+    this.drainedMs = scheduler.seatsInUse > 0 ? Infinity : Math.min(this.drainedMs, nowMs);
     window.peakSeats = Math.max(window.peakSeats, scheduler.seatsInUse);
     window.peakWrites = Math.max(window.peakWrites, this.writesInFlight);
     window.wasShortOfSeats ||= scheduler.isShortOfSeats;
@@ -149,23 +158,31 @@ export class Governor {
     const { window } = this;
     if (nowMs - window.startMs < WINDOW_MS) return;
     const probeDelayMs = median(window.probeDelaysMs);
-    const isProtecting =
-      nowMs - this.scheduler.sparseSeenMs < PRESENCE_MS ||
-      nowMs - this.scheduler.behindSeenMs < BEHIND_MEMORY_MS;
+    const isProtecting = nowMs - this.scheduler.sparseSeenMs < SPARSE_MEMORY_MS;
     const reading = {
       delayMs: Math.max(probeDelayMs, this.readDelay.take() ?? 0),
-      serverDelayMs: median(window.serverDelaysMs),
       targetMs: isProtecting ? SPARSE_TARGET_MS : THROUGHPUT_TARGET_MS,
       peakInFlight: window.peakSeats,
       step: this.typicalWidth,
       wasBinding: window.wasShortOfSeats,
     };
+    if (this.scheduler.behindSeenMs >= window.startMs) this.seats.holdDown(nowMs);
     this.seats.update(reading, nowMs);
+    if (this.seats.isStuck) this.outsideLoadTest.start(nowMs);
     this.governWrites(probeDelayMs, nowMs);
     this.window = new Window(nowMs);
     this.fade(nowMs);
     this.apply(nowMs);
-    this.noteLoad();
+    this.noteLoad(nowMs);
+  }
+
+  private concludeOutsideLoadTest(nowMs: number): void {
+    const delayMs = this.outsideLoadTest.conclude(nowMs);
+    if (delayMs === undefined) return;
+    this.seats.allowForOutsideLoad(delayMs, nowMs);
+    this.window = new Window(nowMs);
+    this.fadedMs = nowMs;
+    this.apply(nowMs);
   }
 
   private governWrites(probeDelayMs: number, nowMs: number): void {
@@ -174,20 +191,20 @@ export class Governor {
     const delayMs = Math.max(0, commonMs - probeDelayMs);
     const reading = {
       delayMs,
-      serverDelayMs: delayMs,
       targetMs: WRITE_TARGET_MS,
       peakInFlight: this.window.peakWrites,
       step: 1,
       wasBinding: true,
     };
     this.writes.update(reading, nowMs);
+    if (this.writes.isStuck) this.writes.allowForOutsideLoad(delayMs, nowMs);
     this.isStorageSlow =
       delayMs > WRITE_TARGET_MS || (this.isStorageSlow && this.writes.value < this.seats.value);
   }
 
   private fade(nowMs: number): void {
     const spanMs = nowMs - this.fadedMs;
-    if (spanMs < FADE_INTERVAL_MS) return;
+    if (spanMs < FADE_INTERVAL_MS || this.outsideLoadTest.isRunning) return;
     // Any request brings this call about, so a much longer span was silent but for its start.
     const wasSilent = spanMs > 2 * FADE_INTERVAL_MS;
     const { seatsInUse } = this.scheduler;
@@ -199,8 +216,9 @@ export class Governor {
 
   private apply(nowMs: number): void {
     const othersWait = this.scheduler.queued > (this.lastAccount?.queued ?? 0);
-    const isAlone = !othersWait && nowMs - this.companyMs >= PRESENCE_MS;
+    const isAlone = !othersWait && nowMs - this.companyMs >= COMPANY_MEMORY_MS;
     const stallingSeats = isAlone ? ALONE_STALLING_SEATS : SHARED_STALLING_SEATS;
-    this.scheduler.setLimits(this.seats.value, stallingSeats, nowMs);
+    const limit = this.outsideLoadTest.isRunning ? 0 : this.seats.value;
+    this.scheduler.setLimits(limit, stallingSeats, nowMs);
   }
 }

@@ -5,7 +5,7 @@ import { Account, type Terms } from '../scheduler/account.ts';
 const FLOWS_AT_THEIR_LIMIT = 4;
 
 /** Counts one kind of thing that a tenant has open, for each flow if its limits apply that way. */
-export class Tally {
+export class OpenCount {
   total = 0;
   private readonly byFlow = new Map<string, number>();
 
@@ -33,12 +33,11 @@ export function termsOf({ shares, exempt, queuing, limits, limitsPerFlow }: Tena
 /** All that admission keeps about one tenant. */
 export class Ledger {
   readonly account: Account;
-  readonly waiting = new Tally();
-  readonly watches = new Tally();
-  readonly streams = new Tally();
+  readonly waiting = new OpenCount();
+  readonly watches = new OpenCount();
+  readonly streams = new OpenCount();
   /** Requests admitted and not yet settled. A removed tenant's ledger stays until there are none. */
   open = 0;
-  isRemoved = false;
 
   constructor(public tenant: Tenant) {
     this.account = new Account(termsOf(tenant));

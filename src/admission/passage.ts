@@ -82,7 +82,7 @@ export class Passage implements Job, Ticket {
   }
 
   get tendsToStall(): boolean {
-    return this.requestClass.tendsToStall;
+    return this.requestClass.parked > 0 || this.requestClass.lastOneStalled;
   }
 
   private get ownWidth(): number {
@@ -165,9 +165,10 @@ export class Passage implements Job, Ticket {
     if (this.status !== 0 && this.demand.request.lifetime === 'watch' && this.hasReplayed(nowMs)) {
       this.leaveSeats('completed', nowMs);
     } else if (!this.claim.isParked && this.hasStalled(nowMs)) {
-      this.requestClass.tendsToStall = true;
+      this.requestClass.lastOneStalled = true;
       // A silent collection may be hard at work for all that we know, so it goes on paying.
-      this.around.scheduler.park(this.claim, isCollection(this.demand.request), nowMs);
+      const keepsPaying = isCollection(this.demand.request);
+      if (this.around.scheduler.park(this.claim, keepsPaying, nowMs)) this.requestClass.parked++;
     }
   }
 
@@ -203,11 +204,16 @@ export class Passage implements Job, Ticket {
   private teach(outcome: Outcome, nowMs: number): void {
     const { requestClass, claim, firstByteMs, bytes, startedNearIdle } = this;
     const { governor, scheduler } = this.around;
-    if (outcome === 'completed' && !claim.isParked) requestClass.tendsToStall = false;
-    // Failures are quick and say nothing; a reply cut short says only that it is at least so large.
-    if (this.status === 0 || this.status >= 400) return;
-    if (outcome !== 'completed' && bytes <= requestClass.bytes) return;
-    if (outcome !== 'completed' && !requestClass.isKnown) return;
+    if (claim.isParked) requestClass.parked--;
+    if (outcome === 'completed') requestClass.lastOneStalled = claim.isParked;
+    const silentMs = this.status === 0 ? nowMs - this.startedMs : firstByteMs;
+    const workMs = Math.max(0, silentMs - 3 * governor.probeMs);
+    // A refusal is quick and says nothing.
+    if (this.status >= 400 && this.status < 500) return;
+    if (outcome !== 'completed' || this.status === 0 || this.status >= 500) {
+      requestClass.learnAtLeast(bytes, workMs);
+      return;
+    }
     if (
       requestClass.isKnown &&
       claim.place === 'seated' &&
@@ -216,7 +222,6 @@ export class Passage implements Job, Ticket {
       governor.noteReply(claim.account, this.isWrite, firstByteMs, requestClass.calmFirstByteMs);
     scheduler.chargeOverrun(claim, nowMs);
     const heldMs = claim.isParked ? claim.usedSeatMs / claim.seats : nowMs - this.startedMs;
-    const workMs = Math.max(0, firstByteMs - 3 * governor.probeMs);
     requestClass.learn({ heldMs, firstByteMs, bytes, workMs, startedNearIdle });
   }
 

@@ -2,7 +2,7 @@ import type { Clock } from '../scheduler/clock.ts';
 
 /**
  * Sends the fixed, cheap request, and reports once: for how much of the wait the proxy itself was
- * busy, or nothing if the server gave no answer.
+ * busy, or nothing if the server is down.
  */
 export type Probe = (done: (answer: { readonly ownBusyMs: number } | undefined) => void) => void;
 

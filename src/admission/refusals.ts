@@ -1,5 +1,6 @@
 import type { Refusal } from '../kube/status.ts';
 import type { Tenant } from '../policy/tenant.ts';
+import { jitteredRetrySeconds } from '../relay/exchange.ts';
 import type { ShedReason } from '../scheduler/claim.ts';
 
 /** Doubles as the `reason` label of the metrics. */
@@ -8,8 +9,6 @@ export type RefusalReason = ShedReason | 'watch-limit' | 'stream-limit';
 export interface Throttled extends Refusal {
   readonly reason: RefusalReason;
 }
-
-const MAX_RETRY_AFTER_SECONDS = 4;
 
 function explain(reason: RefusalReason, tenant: Tenant, maxWaitMs: number): string {
   const { queued, watches, streams } = tenant.limits;
@@ -28,7 +27,6 @@ function explain(reason: RefusalReason, tenant: Tenant, maxWaitMs: number): stri
   }
 }
 
-/** client-go adds no jitter of its own, so refused clients would all come back at once. */
 export function throttled(
   reason: RefusalReason,
   tenant: Tenant,
@@ -39,6 +37,6 @@ export function throttled(
     code: 429,
     reason,
     message: `Evenkeel throttled tenant "${tenant.name}": ${explain(reason, tenant, maxWaitMs)}, and try again.`,
-    retryAfterSeconds: 1 + Math.floor(random() * MAX_RETRY_AFTER_SECONDS),
+    retryAfterSeconds: jitteredRetrySeconds(random),
   };
 }

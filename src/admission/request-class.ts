@@ -1,6 +1,6 @@
 import type { RequestInfo } from '../kube/request-info.ts';
+import { HEAVY_WIDTH } from '../scheduler/adaptive-limit.ts';
 
-export const HEAVY_WIDTH = 8;
 const BYTES_PER_SEAT = 128 * 1024;
 /** A collection that keeps the server busy is wide even if a selector leaves its reply small. */
 const WORK_MS_PER_SEAT = 20;
@@ -29,7 +29,9 @@ export class RequestClass {
   bytes = 0;
   /** The time to the first byte when nothing is in the way. */
   calmFirstByteMs = Infinity;
-  tendsToStall = false;
+  /** How many of its requests are parked now. */
+  parked = 0;
+  lastOneStalled = false;
   private workMs = 0;
 
   /** An unknown collection is heavy. */
@@ -48,6 +50,17 @@ export class RequestClass {
     // Only an idle server may raise it, or it would drift up under a long overload.
     if (firstByteMs < this.calmFirstByteMs) this.calmFirstByteMs = firstByteMs;
     else if (startedNearIdle) this.calmFirstByteMs += (firstByteMs - this.calmFirstByteMs) * rate;
+    this.updateWidth();
+  }
+
+  /** A request that was given up or timed out shows only that its like take at least so much. */
+  learnAtLeast(bytes: number, workMs: number): void {
+    this.bytes = Math.max(this.bytes, bytes);
+    this.workMs = Math.max(this.workMs, workMs);
+    if (this.isKnown) this.updateWidth();
+  }
+
+  private updateWidth(): void {
     const workWidth = this.isCollection ? Math.floor(this.workMs / WORK_MS_PER_SEAT) + 1 : 1;
     this.width = Math.min(HEAVY_WIDTH, Math.max(widthOfBytes(this.bytes), workWidth));
   }

@@ -9,13 +9,13 @@ const PROBE_TIMEOUT_MS = 10_000;
 export function serverProbe(api: Pick<ApiClient, 'request'>): Probe {
   return (done) => {
     const before = performance.eventLoopUtilization();
+    const sentMs = performance.now();
+    const report = (isAlive: boolean): void =>
+      done(isAlive ? { ownBusyMs: performance.eventLoopUtilization(before).active } : undefined);
+    // A refusal is timed as well as a 200, and a time-out shows a very slow server, not a new one.
     api.request({ method: 'GET', path: PROBE_PATH, timeoutMs: PROBE_TIMEOUT_MS }).then(
-      // A 403 or 404 is timed as well as a 200.
-      ({ status }) => {
-        const ownBusyMs = performance.eventLoopUtilization(before).active;
-        done(status < 500 && status !== 429 ? { ownBusyMs } : undefined);
-      },
-      () => done(undefined),
+      ({ status }) => report(status < 500),
+      () => report(performance.now() - sentMs > PROBE_TIMEOUT_MS / 2),
     );
   };
 }

@@ -26,7 +26,7 @@ export const SYSTEM_TENANT = 'system';
 export const DEFAULT_TENANT = 'default';
 
 /** The least is the width of one heavy request. */
-const AUTO_SEATS: SeatRange = { min: 8, max: 400 };
+const AUTO_SEATS: SeatRange = { min: 4, max: 400 };
 const SHARES = 10;
 const SYSTEM_SHARES = 100;
 const QUEUING = { queues: 64, handSize: 6, maxWait: 15_000 };

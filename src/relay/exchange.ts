@@ -47,6 +47,6 @@ export function refuse(exchange: Exchange, refusal: Refusal, ownHeaders: HeaderL
 }
 
 /** 1 to 3, so that clients refused together do not come back together. */
-export function jitteredRetrySeconds(): number {
-  return 1 + Math.floor(Math.random() * 3);
+export function jitteredRetrySeconds(random: () => number = Math.random): number {
+  return 1 + Math.floor(random() * 3);
 }

@@ -1,4 +1,4 @@
-import type { Claim, Job, JobKind } from './claim.ts';
+import type { Claim, JobKind } from './claim.ts';
 import { Competitor, FairOrder } from './fair-order.ts';
 import { Lane } from './lane.ts';
 import { dealHand } from './shuffle-shard.ts';
@@ -12,8 +12,10 @@ export interface Terms {
   readonly maxQueued: number;
 }
 
-const LANE_OF_KIND: Readonly<Record<JobKind, number>> = { read: 0, write: 1, heavy: 2 };
-const LANES_PER_QUEUE = 3;
+type LaneKind = JobKind | 'siding';
+
+const LANE_OF_KIND: Readonly<Record<LaneKind, number>> = { read: 0, write: 1, heavy: 2, siding: 3 };
+const LANES_PER_QUEUE = 4;
 /** Just enough that a lane which was idle goes before the busy ones. */
 const LANE_CREDIT_SEAT_MS = 50;
 
@@ -33,8 +35,9 @@ export class Account extends Competitor {
   /** The usage of the lane from which a typical light job starts. */
   typicalLaneSeats = 0;
   readonly order = new FairOrder<Lane>();
-  /** Holds the jobs that tend to stall while too many of their like are in the server. */
-  readonly siding = new Lane();
+  /** The sidings that hold jobs, in the order or not. */
+  private readonly sidings = new Set<Lane>();
+  private areSidingsOpen = true;
   private readonly lanes: (Lane | undefined)[] = [];
   private turn = 0;
 
@@ -44,12 +47,12 @@ export class Account extends Competitor {
   }
 
   /** The lane in the flow's hand with the least waiting work. Empty ones take turns. */
-  laneFor(job: Job, salt: number): Lane {
-    const hand = dealHand(job.flow, salt, this.terms.queues, this.terms.handSize);
+  laneFor(flow: string, kind: LaneKind, salt: number): Lane {
+    const hand = dealHand(flow, salt, this.terms.queues, this.terms.handSize);
     const firstCard = (this.turn = (this.turn + 1) % hand.length);
-    let best = this.laneOf(hand[firstCard] ?? 0, job.kind);
+    let best = this.laneOf(hand[firstCard] ?? 0, kind);
     for (let card = 1; card < hand.length && best.length > 0; card++) {
-      const lane = this.laneOf(hand[(firstCard + card) % hand.length] ?? 0, job.kind);
+      const lane = this.laneOf(hand[(firstCard + card) % hand.length] ?? 0, kind);
       if (lane.length === 0 || lane.waitingSeatMs < best.waitingSeatMs) best = lane;
     }
     this.order.catchUp(best, LANE_CREDIT_SEAT_MS);
@@ -60,7 +63,8 @@ export class Account extends Competitor {
     lane.append(claim);
     this.queued++;
     if (claim.job.kind !== 'heavy') this.lightQueued++;
-    if (lane !== this.siding) this.order.join(lane, LANE_CREDIT_SEAT_MS);
+    if (lane.isSiding) this.sidings.add(lane);
+    if (!lane.isSiding || this.areSidingsOpen) this.order.join(lane, LANE_CREDIT_SEAT_MS);
   }
 
   dequeue(claim: Claim): void {
@@ -69,31 +73,42 @@ export class Account extends Competitor {
     lane.unlink(claim);
     this.queued--;
     if (claim.job.kind !== 'heavy') this.lightQueued--;
-    if (lane.length === 0) this.order.leave(lane);
+    if (lane.length > 0) return;
+    this.order.leave(lane);
+    if (lane.isSiding) this.sidings.delete(lane);
   }
 
-  /** Lets the siding compete with the other lanes, or takes it out of their order. */
-  openSiding(isOpen: boolean): void {
-    if (isOpen && this.siding.length > 0) this.order.join(this.siding, LANE_CREDIT_SEAT_MS);
-    else this.order.leave(this.siding);
+  /** Lets the sidings compete with the other lanes, or takes them out of their order. */
+  openSidings(areOpen: boolean): void {
+    if (areOpen === this.areSidingsOpen) return;
+    this.areSidingsOpen = areOpen;
+    for (const siding of this.sidings) {
+      if (areOpen) this.order.join(siding, LANE_CREDIT_SEAT_MS);
+      else this.order.leave(siding);
+    }
   }
 
-  fullestLane(): Lane {
-    let fullest = this.siding;
-    for (const lane of this.order.waiting) if (lane.length > fullest.length) fullest = lane;
+  fullestLane(): Lane | undefined {
+    let fullest: Lane | undefined;
+    for (const lane of this.busyLanes()) if (lane.length > (fullest?.length ?? 0)) fullest = lane;
     return fullest;
   }
 
   waitingClaims(): Claim[] {
     const claims: Claim[] = [];
-    const { waiting } = this.order;
-    for (const lane of this.siding.position < 0 ? [...waiting, this.siding] : waiting) {
+    for (const lane of this.busyLanes()) {
       for (let claim = lane.head; claim !== undefined; claim = claim.next) claims.push(claim);
     }
     return claims;
   }
 
-  private laneOf(queue: number, kind: JobKind): Lane {
-    return (this.lanes[queue * LANES_PER_QUEUE + LANE_OF_KIND[kind]] ??= new Lane());
+  private busyLanes(): readonly Lane[] {
+    return this.areSidingsOpen ? this.order.waiting : [...this.order.waiting, ...this.sidings];
+  }
+
+  private laneOf(queue: number, kind: LaneKind): Lane {
+    return (this.lanes[queue * LANES_PER_QUEUE + LANE_OF_KIND[kind]] ??= new Lane(
+      kind === 'siding',
+    ));
   }
 }

@@ -10,6 +10,11 @@ export class Lane extends Competitor {
   waitingSeatMs = 0;
   readonly usage = new Usage();
 
+  /** A siding holds jobs that tend to stall, and competes only while their tenant has room for them. */
+  constructor(readonly isSiding: boolean) {
+    super();
+  }
+
   append(claim: Claim): void {
     claim.lane = this;
     claim.previous = this.tail;

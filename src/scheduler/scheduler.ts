@@ -1,8 +1,10 @@
 import type { Account, Terms } from './account.ts';
+import { HEAVY_WIDTH } from './adaptive-limit.ts';
 import { Backlog } from './backlog.ts';
 import type { Claim, ShedReason } from './claim.ts';
 import { FairOrder } from './fair-order.ts';
 import { Headroom } from './headroom.ts';
+import type { Lane } from './lane.ts';
 
 /** A tenant that was idle is ahead by this long a use of all seats. */
 const CREDIT_MS = 200;
@@ -49,6 +51,11 @@ export class Scheduler {
     return this.order.first !== undefined;
   }
 
+  /** What credit, debt and shares are measured against: they must not vanish with a low limit. */
+  private get capacitySeats(): number {
+    return Math.max(this.limit, HEAVY_WIDTH);
+  }
+
   /** `maxStallingSeats` bounds, for each tenant, the jobs in the server that tend to stall there. */
   setLimits(limit: number, maxStallingSeats: number, nowMs: number): void {
     this.limit = limit;
@@ -77,8 +84,8 @@ export class Scheduler {
       this.start(claim, 'unseated', nowMs);
       return;
     }
-    const lane = (claim.lane = account.laneFor(job, this.options.salt));
-    this.order.catchUp(account, this.limit * CREDIT_MS);
+    const lane = (claim.lane = account.laneFor(job.flow, job.kind, this.options.salt));
+    this.order.catchUp(account, this.capacitySeats * CREDIT_MS);
     if (!this.mustStandAside(claim)) {
       if (this.seatsInUse < this.limit && !this.isShortOfSeats) {
         this.start(claim, 'seated', nowMs);
@@ -96,7 +103,7 @@ export class Scheduler {
     }
     claim.place = 'waiting';
     claim.waitingSeatMs = job.width * job.expectedMs;
-    this.backlog.add(claim, this.mustStandAside(claim) ? account.siding : lane);
+    this.backlog.add(claim, this.mustStandAside(claim) ? this.sidingFor(claim) : lane);
     this.refresh(account);
     if (account.queued > account.terms.maxQueued) this.overflow(account, claim, 'queue-full');
     else if (this.queued > this.options.maxQueued)
@@ -133,7 +140,7 @@ export class Scheduler {
   chargeUnseated({ account, lane }: Claim, seatMs: number): void {
     account.usedSeatMs += seatMs;
     if (lane === undefined) return;
-    const maxDebtSeatMs = this.limit * MAX_UNSEATED_DEBT_MS;
+    const maxDebtSeatMs = this.capacitySeats * MAX_UNSEATED_DEBT_MS;
     if (this.order.debtSeatMs(account) < maxDebtSeatMs) this.order.charge(account, seatMs);
     if (account.order.debtSeatMs(lane) < maxDebtSeatMs) account.order.charge(lane, seatMs);
   }
@@ -147,11 +154,11 @@ export class Scheduler {
   }
 
   /** Frees the seats of a job that waits in the server without working, if the caps allow. */
-  park(claim: Claim, keepsPaying: boolean, nowMs: number): void {
+  park(claim: Claim, keepsPaying: boolean, nowMs: number): boolean {
     const { account, seats, place } = claim;
-    if (place !== 'seated' && place !== 'headroom') return;
-    if (account.parkedSeats + seats > MAX_PARKED_SEATS_PER_TENANT) return;
-    if (this.parkedSeats + seats > MAX_PARKED_SEATS) return;
+    if (place !== 'seated' && place !== 'headroom') return false;
+    if (account.parkedSeats + seats > MAX_PARKED_SEATS_PER_TENANT) return false;
+    if (this.parkedSeats + seats > MAX_PARKED_SEATS) return false;
     this.chargeOverrun(claim, nowMs);
     this.vacate(claim);
     claim.place = 'unseated';
@@ -160,6 +167,7 @@ export class Scheduler {
     this.addParkedSeats(account, seats);
     this.setStallingSeats(claim, seats);
     this.dispatch(nowMs);
+    return true;
   }
 
   shedExpired(nowMs: number): void {
@@ -184,7 +192,7 @@ export class Scheduler {
     const { account } = claim;
     if (this.mustStandAside(claim)) {
       this.backlog.remove(claim);
-      this.backlog.add(claim, account.siding);
+      this.backlog.add(claim, this.sidingFor(claim));
       this.refresh(account);
       return true;
     }
@@ -252,7 +260,7 @@ export class Scheduler {
     return (
       account.queued === 0 &&
       this.isShortOfSeats &&
-      this.order.debtSeatMs(account) < (-this.limit * CREDIT_MS) / 2
+      this.order.debtSeatMs(account) < (-this.capacitySeats * CREDIT_MS) / 2
     );
   }
 
@@ -269,13 +277,17 @@ export class Scheduler {
 
   private shareSeats(account: Account): number {
     const rivalWeight = this.order.waitingWeight + (account.position < 0 ? account.weight : 0);
-    return (Math.max(this.limit, this.seatsInUse) * account.weight) / rivalWeight;
+    return (Math.max(this.capacitySeats, this.seatsInUse) * account.weight) / rivalWeight;
   }
 
   private mustStandAside({ account, job, lane }: Claim): boolean {
     return (
-      account.stallingSeats >= this.maxStallingSeats && lane !== account.siding && job.tendsToStall
+      account.stallingSeats >= this.maxStallingSeats && lane?.isSiding !== true && job.tendsToStall
     );
+  }
+
+  private sidingFor({ account, job }: Claim): Lane {
+    return account.laneFor(job.flow, 'siding', this.options.salt);
   }
 
   private setStallingSeats(claim: Claim, seats: number): void {
@@ -292,9 +304,9 @@ export class Scheduler {
 
   /** Keeps the invariant: a tenant is in the fair order exactly while it has a job that could start. */
   private refresh(account: Account): void {
-    account.openSiding(account.stallingSeats < this.maxStallingSeats);
+    account.openSidings(account.stallingSeats < this.maxStallingSeats);
     if (account.order.first === undefined) this.order.leave(account);
-    else this.order.join(account, this.limit * CREDIT_MS);
+    else this.order.join(account, this.capacitySeats * CREDIT_MS);
   }
 
   private withdraw(claim: Claim): void {
@@ -305,8 +317,8 @@ export class Scheduler {
   /** Sheds the newest job of the tenant's fullest lane, which is `arriving` if its lane is as full. */
   private overflow(account: Account, arriving: Claim, reason: ShedReason): void {
     const fullest = account.fullestLane();
-    const isAsFull = arriving.account === account && arriving.lane?.length === fullest.length;
-    this.shed(isAsFull ? arriving : (fullest.tail ?? arriving), reason);
+    const isAsFull = arriving.account === account && arriving.lane?.length === fullest?.length;
+    this.shed(isAsFull ? arriving : (fullest?.tail ?? arriving), reason);
   }
 
   private shed(claim: Claim, reason: ShedReason): void {

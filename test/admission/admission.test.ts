@@ -236,7 +236,7 @@ describe('shedding', () => {
     assert.deepEqual(verdictsAfter(150), ['time-out', undefined]);
     assert.deepEqual(verdictsAfter(4000), ['time-out', 'time-out']);
     const seconds = new Set(patient.map(({ refusal }) => refusal.retryAfterSeconds));
-    assert.deepEqual([...seconds].sort(), [1, 2, 3, 4]);
+    assert.deepEqual([...seconds].sort(), [1, 2, 3]);
   });
 
   it('never sends a request whose client has left', () => {

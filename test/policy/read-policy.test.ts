@@ -29,7 +29,7 @@ describe('defaults', () => {
   test('the smallest policy is the built-in one', () => {
     const policy = policyOf('version: 1');
     assert.deepEqual(policy, BUILT_IN_POLICY);
-    assert.deepEqual(policy.seats, { min: 8, max: 400 });
+    assert.deepEqual(policy.seats, { min: 4, max: 400 });
     assert.deepEqual(
       policy.tenants.map(({ name, shares, limitsPerFlow }) => [name, shares, limitsPerFlow]),
       [
