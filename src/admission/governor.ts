@@ -11,7 +11,7 @@ const WINDOW_MS = 250;
 /** The delay to aim for while there is someone sparse to protect. */
 const SPARSE_TARGET_MS = 8;
 /** Otherwise a queue inside the server keeps its cores busy, and lets it and etcd batch. */
-const THROUGHPUT_TARGET_MS = 120;
+const THROUGHPUT_TARGET_MS = 60;
 const WRITE_TARGET_MS = 35;
 const SPARSE_MEMORY_MS = 2000;
 /** Even someone who calls rarely must find room in the server. */
@@ -72,8 +72,8 @@ export class Governor {
         if (!this.outsideLoadTest.isRunning) {
           this.window.probeDelaysMs.push(delayMs);
           this.closeWindow(clock.nowMs());
-        } else if (this.drainedMs <= sentMs) {
-          this.outsideLoadTest.hear(delayMs - ownBusyMs);
+        } else {
+          this.outsideLoadTest.hear(delayMs - ownBusyMs, this.drainedMs <= sentMs);
           this.concludeOutsideLoadTest(clock.nowMs());
         }
       },
@@ -168,7 +168,7 @@ export class Governor {
     };
     if (this.scheduler.behindSeenMs >= window.startMs) this.seats.holdDown(nowMs);
     this.seats.update(reading, nowMs);
-    if (this.seats.isStuck) this.outsideLoadTest.start(nowMs);
+    if (this.seats.isStuck) this.outsideLoadTest.start(reading.delayMs, nowMs);
     this.governWrites(probeDelayMs, nowMs);
     this.window = new Window(nowMs);
     this.fade(nowMs);

@@ -1,43 +1,54 @@
 import { median } from './common-delay.ts';
 
-const PROBES = 3;
-/** Nothing but headroom starts during a test, so it ends by then with what it has. */
-const MAX_TEST_MS = 3000;
+const DRAINED_PROBES = 3;
+/** Our requests may be stuck behind the outside load, so the test does not wait for them for long. */
+const MAX_TEST_MS = 1000;
+/** A probe this quick shows that the server has time to spare. */
+const QUICK_DELAY_MS = 10;
 /** A test costs throughput, and a server that one heavy request slows would ask for it for ever. */
-const PAUSE_AFTER_NOTHING_MS = 10_000;
-/** Below this it may be the wake of our own requests, such as the server's garbage collection. */
-const MIN_OUTSIDE_DELAY_MS = 10;
+const PAUSE_AFTER_NOTHING_MS = 15_000;
+/** A delay that has grown this many times since the last test is news, and ends the pause. */
+const NEWS_MULTIPLE = 3;
+const ALWAYS_NEWS_MS = 100;
 
 /** Tells load from elsewhere from our own, by starting nothing for the time of a few probes. */
 export class OutsideLoadTest {
   private startedMs: number | undefined;
+  private causeDelayMs = 0;
   private notBeforeMs = -Infinity;
   private delaysMs: number[] = [];
+  private drainedProbes = 0;
 
   get isRunning(): boolean {
     return this.startedMs !== undefined;
   }
 
-  start(nowMs: number): void {
-    if (nowMs < this.notBeforeMs) return;
+  start(delayMs: number, nowMs: number): void {
+    if (nowMs < this.notBeforeMs && delayMs < Math.min(NEWS_MULTIPLE * this.causeDelayMs, ALWAYS_NEWS_MS)) return;
     this.startedMs = nowMs;
+    this.causeDelayMs = delayMs;
     this.delaysMs = [];
+    this.drainedProbes = 0;
   }
 
-  /** Takes a probe that had nothing of ours beside it. */
-  hear(delayMs: number): void {
+  /** `wasDrained`: the probe had no seated request of ours beside it. */
+  hear(delayMs: number, wasDrained: boolean): void {
     this.delaysMs.push(delayMs);
+    if (wasDrained) this.drainedProbes++;
   }
 
   /** Once the test is over, gives the delay that outside load causes: 0 if there is none. */
   conclude(nowMs: number): number | undefined {
     const { startedMs, delaysMs } = this;
     if (startedMs === undefined) return undefined;
-    const wasQuick = delaysMs.some((delayMs) => delayMs < MIN_OUTSIDE_DELAY_MS);
-    if (!wasQuick && delaysMs.length < PROBES && nowMs - startedMs < MAX_TEST_MS) return undefined;
-    const outsideDelayMs = wasQuick ? 0 : median(delaysMs);
+    const quickProbes = delaysMs.filter((delayMs) => delayMs < QUICK_DELAY_MS).length;
+    const wasQuick = quickProbes > 0 && 3 * quickProbes >= delaysMs.length;
+    const isOver = this.drainedProbes >= DRAINED_PROBES || nowMs - startedMs >= MAX_TEST_MS;
+    if (!wasQuick && !isOver) return undefined;
     this.startedMs = undefined;
-    if (outsideDelayMs === 0) this.notBeforeMs = nowMs + PAUSE_AFTER_NOTHING_MS;
-    return outsideDelayMs;
+    // With no answer at all, what is known is the delay that led to the test.
+    if (!wasQuick) return delaysMs.length > 0 ? median(delaysMs) : this.causeDelayMs;
+    this.notBeforeMs = nowMs + PAUSE_AFTER_NOTHING_MS;
+    return 0;
   }
 }

@@ -25,7 +25,7 @@ export interface Policy {
 export const SYSTEM_TENANT = 'system';
 export const DEFAULT_TENANT = 'default';
 
-/** The least is the width of one heavy request. */
+/** Under four light requests in flight, a server mostly waits for the network and for etcd. */
 const AUTO_SEATS: SeatRange = { min: 4, max: 400 };
 const SHARES = 10;
 const SYSTEM_SHARES = 100;

@@ -16,6 +16,7 @@ type LaneKind = JobKind | 'siding';
 
 const LANE_OF_KIND: Readonly<Record<LaneKind, number>> = { read: 0, write: 1, heavy: 2, siding: 3 };
 const LANES_PER_QUEUE = 4;
+const MAX_FLOWS = 1024;
 /** Just enough that a lane which was idle goes before the busy ones. */
 const LANE_CREDIT_SEAT_MS = 50;
 
@@ -32,13 +33,15 @@ export class Account extends Competitor {
   stallingSeats = 0;
   readonly lightUsage = new Usage();
   readonly headroomUsage = new Usage();
-  /** The usage of the lane from which a typical light job starts. */
-  typicalLaneSeats = 0;
+  /** The usage of the flow to which a typical light job belongs. */
+  typicalFlowSeats = 0;
   readonly order = new FairOrder<Lane>();
   /** The sidings that hold jobs, in the order or not. */
   private readonly sidings = new Set<Lane>();
   private areSidingsOpen = true;
   private readonly lanes: (Lane | undefined)[] = [];
+  private readonly readUsageByFlow = new Map<string, Usage>();
+  private readonly writeUsageByFlow = new Map<string, Usage>();
   private turn = 0;
 
   constructor(public terms: Terms) {
@@ -57,6 +60,18 @@ export class Account extends Competitor {
     }
     this.order.catchUp(best, LANE_CREDIT_SEAT_MS);
     return best;
+  }
+
+  /** A flow's reads and writes count apart, so that its own GETs do not hold up its lease renewals. */
+  usageOf(flow: string, kind: 'read' | 'write'): Usage {
+    const byFlow = kind === 'read' ? this.readUsageByFlow : this.writeUsageByFlow;
+    let usage = byFlow.get(flow);
+    if (usage === undefined) {
+      // Usage is learnt again within a second, and all sparse flows share one budget meanwhile.
+      if (byFlow.size >= MAX_FLOWS) byFlow.clear();
+      byFlow.set(flow, (usage = new Usage()));
+    }
+    return usage;
   }
 
   enqueue(claim: Claim, lane: Lane): void {

@@ -1,5 +1,6 @@
 import type { Account } from './account.ts';
 import type { Lane } from './lane.ts';
+import type { Usage } from './usage.ts';
 
 /** Each kind waits in lanes of its own. Reads and writes are light. */
 export type JobKind = 'read' | 'write' | 'heavy';
@@ -32,6 +33,8 @@ export type Place = 'new' | 'waiting' | 'seated' | 'headroom' | 'unseated' | 'do
 export class Claim {
   place: Place = 'new';
   lane: Lane | undefined;
+  /** Its flow's usage, if it is light. */
+  flowUsage: Usage | undefined;
   previous: Claim | undefined;
   next: Claim | undefined;
   /** What it adds to its lane's waiting work. */

@@ -7,8 +7,8 @@ const MAX_JOBS = 64;
 /** The part of its share below which a tenant is sparse. */
 const SPARSE_PART_OF_SHARE = 0.5;
 const UNDER_PART_OF_SHARE = 0.8;
-/** The part of a typical lane's usage below which a flow is sparse among its tenant's others. */
-const SPARSE_PART_OF_TYPICAL_LANE = 0.25;
+/** The part of a typical flow's usage below which a flow is sparse among its tenant's others. */
+const SPARSE_PART_OF_TYPICAL_FLOW = 1 / 3;
 
 /** The seats above the limit, on which the light jobs of sparse tenants and flows start at once. */
 export class Headroom {
@@ -26,10 +26,10 @@ export class Headroom {
   }
 
   /** Sparse flows draw on one budget, their tenant's, so a thousand identities gain nothing. */
-  isFlowSparse({ account, lane }: Claim, shareSeats: number, nowMs: number): boolean {
+  isFlowSparse({ account, flowUsage }: Claim, shareSeats: number, nowMs: number): boolean {
     return (
-      lane !== undefined &&
-      lane.usage.seats(nowMs) < account.typicalLaneSeats * SPARSE_PART_OF_TYPICAL_LANE &&
+      flowUsage !== undefined &&
+      flowUsage.seats(nowMs) < account.typicalFlowSeats * SPARSE_PART_OF_TYPICAL_FLOW &&
       account.headroomUsage.seats(nowMs) < shareSeats * SPARSE_PART_OF_SHARE
     );
   }

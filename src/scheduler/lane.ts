@@ -1,6 +1,5 @@
 import type { Claim } from './claim.ts';
 import { Competitor } from './fair-order.ts';
-import { Usage } from './usage.ts';
 
 /** A first-in, first-out list of claims that any of them can leave in constant time. */
 export class Lane extends Competitor {
@@ -8,7 +7,6 @@ export class Lane extends Competitor {
   tail: Claim | undefined;
   length = 0;
   waitingSeatMs = 0;
-  readonly usage = new Usage();
 
   /** A siding holds jobs that tend to stall, and competes only while their tenant has room for them. */
   constructor(readonly isSiding: boolean) {

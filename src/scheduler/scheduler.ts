@@ -85,6 +85,7 @@ export class Scheduler {
       return;
     }
     const lane = (claim.lane = account.laneFor(job.flow, job.kind, this.options.salt));
+    if (job.kind !== 'heavy') claim.flowUsage = account.usageOf(job.flow, job.kind);
     this.order.catchUp(account, this.capacitySeats * CREDIT_MS);
     if (!this.mustStandAside(claim)) {
       if (this.seatsInUse < this.limit && !this.isShortOfSeats) {
@@ -204,12 +205,12 @@ export class Scheduler {
   }
 
   private start(claim: Claim, place: 'seated' | 'headroom' | 'unseated', nowMs: number): void {
-    const { account, lane, job } = claim;
+    const { account, lane, job, flowUsage } = claim;
     if (place === 'seated' && lane !== undefined) {
       this.order.takeTurn(account);
       account.order.takeTurn(lane);
-      if (job.kind !== 'heavy')
-        account.typicalLaneSeats += (lane.usage.seats(nowMs) - account.typicalLaneSeats) / 16;
+      if (flowUsage !== undefined)
+ account.typicalFlowSeats += (flowUsage.seats(nowMs) - account.typicalFlowSeats) / 16;
     }
     claim.startedOnHeadroom = place === 'headroom';
     claim.usedUntilMs = nowMs;
@@ -239,9 +240,9 @@ export class Scheduler {
     if (lane === undefined || seatMs === 0) return;
     this.order.charge(account, seatMs);
     account.order.charge(lane, seatMs);
-    if (claim.job.kind === 'heavy') return;
+    if (claim.flowUsage === undefined) return;
     account.lightUsage.add(seatMs, nowMs);
-    lane.usage.add(seatMs, nowMs);
+    claim.flowUsage.add(seatMs, nowMs);
     if (claim.startedOnHeadroom) account.headroomUsage.add(seatMs, nowMs);
   }
 
