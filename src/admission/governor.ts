@@ -18,6 +18,7 @@ const SPARSE_MEMORY_MS = 2000;
 const COMPANY_MEMORY_MS = 60_000;
 /** A probe that is delayed by less shows a server that has time for whatever it is asked. */
 const HEALTHY_DELAY_MS = 25;
+const HEALTHY_PROBES = 4;
 /** Stalled requests hold seats of the server's own, of which people share 49 as it is shipped. */
 const SHARED_STALLING_SEATS = 32;
 const ALONE_STALLING_SEATS = 256;
@@ -47,6 +48,7 @@ export class Governor {
   /** Since when no seat has been in use. */
   private drainedMs = Infinity;
   private window = new Window(0);
+  private healthyProbes = 0;
   private typicalWidth = 1;
   private isStorageSlow = false;
   private fadedMs = 0;
@@ -68,7 +70,9 @@ export class Governor {
     this.prober = new Prober(probe, clock, {
       activity: () => this.activity,
       answered: (delayMs, ownBusyMs, sentMs) => {
-        if (delayMs < HEALTHY_DELAY_MS) this.healthyProbeSentMs = sentMs;
+        // Even an overloaded server answers the odd probe quickly.
+        this.healthyProbes = delayMs < HEALTHY_DELAY_MS ? this.healthyProbes + 1 : 0;
+        if (this.healthyProbes >= HEALTHY_PROBES) this.healthyProbeSentMs = sentMs;
         if (!this.outsideLoadTest.isRunning) {
           this.window.probeDelaysMs.push(delayMs);
           this.closeWindow(clock.nowMs());
@@ -217,7 +221,9 @@ export class Governor {
   private apply(nowMs: number): void {
     const othersWait = this.scheduler.queued > (this.lastAccount?.queued ?? 0);
     const isAlone = !othersWait && nowMs - this.companyMs >= COMPANY_MEMORY_MS;
-    const stallingSeats = isAlone ? ALONE_STALLING_SEATS : SHARED_STALLING_SEATS;
+    // Under outside load everything stalls, and a bound would leave tenants worse off than direct.
+    const stallingSeats =
+      isAlone || this.seesOutsideLoad ? ALONE_STALLING_SEATS : SHARED_STALLING_SEATS;
     const limit = this.outsideLoadTest.isRunning ? 0 : this.seats.value;
     this.scheduler.setLimits(limit, stallingSeats, nowMs);
   }

@@ -24,7 +24,11 @@ export class OutsideLoadTest {
   }
 
   start(delayMs: number, nowMs: number): void {
-    if (nowMs < this.notBeforeMs && delayMs < Math.min(NEWS_MULTIPLE * this.causeDelayMs, ALWAYS_NEWS_MS)) return;
+    if (
+      nowMs < this.notBeforeMs &&
+      delayMs < Math.min(NEWS_MULTIPLE * this.causeDelayMs, ALWAYS_NEWS_MS)
+    )
+      return;
     this.startedMs = nowMs;
     this.causeDelayMs = delayMs;
     this.delaysMs = [];

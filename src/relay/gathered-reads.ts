@@ -1,9 +1,9 @@
 import type { Socket } from 'node:net';
+import { BLOCK_BYTES, giveBackBlock, takeBlock } from './blocks.ts';
 
 /** Up to here a reply passes record by record, so that small ones never wait. */
 const PROMPT_BYTES = 64 * 1024;
-const BATCH_BYTES = 128 * 1024;
-const REST_MS = 1;
+const REST_MS = 2;
 
 const gathererOf = new WeakMap<Socket, GatheredReads>();
 /** Shared by all sockets: each read is copied out before the next. */
@@ -23,7 +23,7 @@ export const GATHERING_ONREAD = {
  * its socket rests between reads, and what piled up meanwhile goes on in a few large pieces.
  */
 export class GatheredReads {
-  private replyBytes = 0;
+  private replyBytes = -Infinity;
   private batch: Buffer | undefined;
   private filledBytes = 0;
   private isRestDue = false;
@@ -39,7 +39,12 @@ export class GatheredReads {
     };
   }
 
-  expectNewReply(): void {
+  /** A head is never gathered: undici keeps pieces of it without copying them. */
+  expectHead(): void {
+    this.replyBytes = -Infinity;
+  }
+
+  expectBody(): void {
     this.replyBytes = 0;
   }
 
@@ -53,8 +58,8 @@ export class GatheredReads {
       this.deliver(record);
       return isConsumerKeepingUp;
     }
-    if (this.filledBytes + length > BATCH_BYTES) this.flush();
-    this.batch ??= Buffer.allocUnsafeSlow(BATCH_BYTES);
+    if (this.filledBytes + length > BLOCK_BYTES) this.flush();
+    this.batch ??= takeBlock();
     this.filledBytes += landing.copy(this.batch, this.filledBytes, 0, length);
     if (!this.isRestDue) {
       this.isRestDue = true;
@@ -77,8 +82,10 @@ export class GatheredReads {
     if (batch === undefined) return;
     this.batch = undefined;
     this.filledBytes = 0;
-    const piece = batch.subarray(0, filledBytes);
-    // A small piece would keep the whole batch in memory, unseen by the budget.
-    this.deliver(filledBytes < BATCH_BYTES / 2 ? Buffer.from(piece) : piece);
+    this.deliver(batch.subarray(0, filledBytes));
+    // By then undici has parsed it, unless it is paused and has put the rest back.
+    setImmediate(() => {
+      if (this.socket.readableLength === 0) giveBackBlock(batch);
+    });
   }
 }

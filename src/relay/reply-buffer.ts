@@ -3,15 +3,12 @@ import type { Payer } from '../policy/tenant.ts';
 import { accountOf, ByteBudget } from './byte-budget.ts';
 import type { Exchange } from './exchange.ts';
 import type { Limits } from './limits.ts';
+import { Parcel } from './parcel.ts';
 
-/** Large enough to be cheap, small enough that a slow reader still shows progress. */
-const WRITE_BYTES = 256 * 1024;
 /** A reply may always hold this much, so that it moves even when its budget is spent. */
 const FLOOR_BYTES = 16 * 1024;
 /** A watch or stream holds no seat, so running far ahead of its reader would free nothing. */
 const LONG_RUNNING_CEILING_BYTES = 1024 * 1024;
-/** What a chunk costs beyond its bytes, so that tiny chunks cannot hide from the budget. */
-const CHUNK_OVERHEAD_BYTES = 256;
 /** Stalled replies also fill buffers that no budget sees, so their number is bounded too. */
 const STALLED_PER_ACCOUNT = 256;
 const STALLED_OVERALL = 1024;
@@ -59,7 +56,7 @@ export class ReplyBuffers {
  */
 export class ReplyBuffer {
   sweepsWithoutProgress = 0;
-  private chunks: Buffer[] = [];
+  private parcels: Parcel[] = [];
   private heldBytes = 0;
   private isWriting = false;
   private isFlushDue = false;
@@ -77,9 +74,11 @@ export class ReplyBuffer {
   /** After false, the source must stop until it hears `replyHasRoom`. */
   push(chunk: Buffer): boolean {
     if (this.heldBytes === 0) this.all.unsent.add(this);
-    this.chunks.push(chunk);
-    this.heldBytes += chunk.length + CHUNK_OVERHEAD_BYTES;
-    this.all.budget.take(this.payer, chunk.length + CHUNK_OVERHEAD_BYTES);
+    let parcel = this.parcels.at(-1);
+    if (!parcel?.canTake(chunk)) this.parcels.push((parcel = new Parcel()));
+    const costBytes = parcel.add(chunk);
+    this.heldBytes += costBytes;
+    this.all.budget.take(this.payer, costBytes);
     if (!this.isWriting && !this.isFlushDue) {
       this.isFlushDue = true;
       // A short reply usually ends in this tick, and then nothing is left to flush.
@@ -96,7 +95,7 @@ export class ReplyBuffer {
 
   /** Call when the exchange closes, whether or not everything was sent. */
   discard(): void {
-    this.chunks = [];
+    this.parcels = [];
     this.giveBack(this.heldBytes);
   }
 
@@ -113,28 +112,23 @@ export class ReplyBuffer {
 
   private flush(): void {
     if (this.isWriting || this.exchange.isClosed) return;
-    let count = 0;
-    let length = 0;
-    for (const chunk of this.chunks) {
-      count++;
-      length += chunk.length;
-      if (length >= WRITE_BYTES) break;
-    }
-    const bytes = count > 1 ? Buffer.concat(this.chunks.splice(0, count)) : this.chunks.shift();
-    if (this.isEnded && this.chunks.length === 0) {
+    const parcel = this.parcels.shift();
+    if (this.isEnded && this.parcels.length === 0) {
       this.isWriting = true;
-      this.exchange.end(bytes);
-    } else if (bytes !== undefined) {
+      this.exchange.end(parcel?.bytes());
+    } else if (parcel !== undefined) {
       this.isWriting = true;
-      this.exchange.write(bytes, () => this.written(length + count * CHUNK_OVERHEAD_BYTES));
+      this.exchange.write(parcel.bytes(), () => this.written(parcel));
     }
   }
 
-  private written(costBytes: number): void {
+  private written(parcel: Parcel): void {
+    // A write that failed may still be reading its block.
     if (this.exchange.isClosed) return;
+    parcel.release();
     this.isWriting = false;
     this.sweepsWithoutProgress = 0;
-    this.giveBack(costBytes);
+    this.giveBack(parcel.costBytes);
     this.flush();
     if (this.isFull && this.hasRoom()) {
       this.isFull = false;

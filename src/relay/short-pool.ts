@@ -28,7 +28,7 @@ export class ShortPool {
 
   dispatch(request: Dispatcher.DispatchOptions, handler: ReplyHandler): void {
     const line = this.free.pop() ?? this.open();
-    line.reads?.expectNewReply();
+    line.reads?.expectHead();
     line.client.dispatch(request, new Loan(line, this.free, handler));
   }
 
@@ -70,6 +70,7 @@ class Loan implements ReplyHandler {
   }
 
   onHeaders(status: number, rawHeaders: (Buffer | string)[], resume: () => void): boolean {
+    if (status >= 200) this.line.reads?.expectBody();
     return this.handler.onHeaders(status, rawHeaders, resume);
   }
 

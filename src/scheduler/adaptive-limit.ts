@@ -60,6 +60,8 @@ export class AdaptiveLimit {
   allowForOutsideLoad(delayMs: number, nowMs: number): void {
     this.outside = { delayMs, seenMs: nowMs };
     this.slowReadingsWhileLow = 0;
+    if (delayMs > 0)
+      this.limit = this.bounded(Math.max(this.limit, OUTSIDE_MULTIPLE * HEAVY_WIDTH));
   }
 
   /** For a server that has just come back, with cold caches. */
@@ -88,7 +90,7 @@ export class AdaptiveLimit {
 
   update(reading: Reading, nowMs: number): void {
     const { outside } = this;
-    if (reading.delayMs < outside.delayMs / 4 || nowMs - outside.seenMs > OUTSIDE_RETEST_MS)
+    if (reading.delayMs < outside.delayMs / 8 || nowMs - outside.seenMs > OUTSIDE_RETEST_MS)
       outside.delayMs = 0;
     const targetMs = reading.targetMs + outside.delayMs * (1 + OUTSIDE_MULTIPLE);
     const room = targetMs / Math.max(reading.delayMs, 0.01);

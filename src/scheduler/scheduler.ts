@@ -210,7 +210,7 @@ export class Scheduler {
       this.order.takeTurn(account);
       account.order.takeTurn(lane);
       if (flowUsage !== undefined)
- account.typicalFlowSeats += (flowUsage.seats(nowMs) - account.typicalFlowSeats) / 16;
+        account.typicalFlowSeats += (flowUsage.seats(nowMs) - account.typicalFlowSeats) / 16;
     }
     claim.startedOnHeadroom = place === 'headroom';
     claim.usedUntilMs = nowMs;
