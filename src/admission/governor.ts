@@ -170,7 +170,7 @@ export class Governor {
       step: this.typicalWidth,
       wasBinding: window.wasShortOfSeats,
     };
-    if (this.scheduler.behindSeenMs >= window.startMs) this.seats.holdDown(nowMs);
+    this.seats.holdUnder(this.scheduler.takeFairLimit(), nowMs);
     this.seats.update(reading, nowMs);
     if (this.seats.isStuck) this.outsideLoadTest.start(reading.delayMs, nowMs);
     this.governWrites(probeDelayMs, nowMs);

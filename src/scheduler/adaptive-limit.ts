@@ -25,6 +25,8 @@ const STUCK_READINGS = 2;
 const OUTSIDE_MULTIPLE = 4;
 /** Our own load hides the end of outside load, so the finding is dropped and made again. */
 const OUTSIDE_RETEST_MS = 30_000;
+/** Doubling a larger limit would overshoot by more than a moment's delay can excuse. */
+const DOUBLING_BELOW = 3 * HEAVY_WIDTH;
 /** For this long after an excess, the limit nears that amount in small steps. */
 const WARY_MS = 5000;
 /** Where one more request is a large step, trying it hurts, so a failed try is not soon repeated. */
@@ -70,10 +72,11 @@ export class AdaptiveLimit {
     this.outside.delayMs = 0;
   }
 
-  /** Keeps the limit under what it is now for a while, however healthy the server. */
-  holdDown(nowMs: number): void {
-    this.limit = this.bounded(Math.max(Math.min(this.limit, HEAVY_WIDTH), this.limit * 0.8));
-    this.ceiling = { limit: this.limit, setMs: nowMs };
+  /** Keeps the limit well under `bound` for a while, however healthy the server. */
+  holdUnder(bound: number | undefined, nowMs: number): void {
+    if (bound === undefined || this.seesOutsideLoad) return;
+    this.ceiling = { limit: Math.max(HEAVY_WIDTH, 0.8 * bound), setMs: nowMs };
+    this.limit = Math.min(this.limit, this.ceiling.limit);
   }
 
   /**
@@ -85,7 +88,7 @@ export class AdaptiveLimit {
     this.limit = Math.min(this.limit, Math.max(HEAVY_WIDTH, 2 * peakInFlight, faded));
     if (peakInFlight > 0) return;
     this.outside.delayMs = this.slowReadingsWhileLow = 0;
-    this.ceiling.limit = Infinity;
+    this.ceiling.setMs = -Infinity;
   }
 
   update(reading: Reading, nowMs: number): void {
@@ -114,10 +117,12 @@ export class AdaptiveLimit {
   private grow(step: number, room: number, targetMs: number, nowMs: number): void {
     const { inFlight, delayMs, seenMs } = this.tooMuch;
     const mayRecur = delayMs > targetMs;
-    const isWary = mayRecur && nowMs - seenMs < WARY_MS && 2 * this.limit > inFlight;
+    const isWary =
+      (mayRecur && nowMs - seenMs < WARY_MS && 2 * this.limit > inFlight) ||
+      nowMs - this.ceiling.setMs < CEILING_MS + WARY_MS;
     const factor = this.seesOutsideLoad
       ? Math.min(4, room)
-      : Math.min(isWary ? 1.2 : 2, Math.sqrt(room));
+      : Math.min(isWary ? 1.2 : this.limit < DOUBLING_BELOW ? 2 : 1.4, Math.sqrt(room));
     let raised = this.limit * factor;
     if (mayRecur && step >= inFlight * LARGE_STEP_PART && nowMs - seenMs < RETRY_LARGE_STEP_MS)
       raised = Math.min(raised, inFlight - step);

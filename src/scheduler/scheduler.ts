@@ -28,8 +28,8 @@ export class Scheduler {
   seatsInUse = 0;
   /** When a sparse tenant or flow last met a full server. */
   sparseSeenMs = -Infinity;
-  /** When a busy tenant last got less than its share because the limit was too high for it. */
-  behindSeenMs = -Infinity;
+  /** The highest limit at which a tenant found falling behind could still win its share. */
+  private fairLimit: number | undefined;
   private limit: number;
   private maxStallingSeats = Infinity;
   private parkedSeats = 0;
@@ -54,6 +54,13 @@ export class Scheduler {
   /** What credit, debt and shares are measured against: they must not vanish with a low limit. */
   private get capacitySeats(): number {
     return Math.max(this.limit, HEAVY_WIDTH);
+  }
+
+  /** Gives what has been found since the last call: nothing if no tenant fell behind. */
+  takeFairLimit(): number | undefined {
+    const { fairLimit } = this;
+    this.fairLimit = undefined;
+    return fairLimit;
   }
 
   /** `maxStallingSeats` bounds, for each tenant, the jobs in the server that tend to stall there. */
@@ -92,14 +99,13 @@ export class Scheduler {
         this.start(claim, 'seated', nowMs);
         return;
       }
+      if (job.kind !== 'heavy') this.noteIfFallingBehind(account, nowMs);
       if (this.arrivesSparse(claim, nowMs)) {
         this.sparseSeenMs = nowMs;
         if (this.headroom.hasRoomFor(account)) {
           this.start(claim, 'headroom', nowMs);
           return;
         }
-      } else if (job.kind !== 'heavy' && this.isFallingBehind(account)) {
-        this.behindSeenMs = nowMs;
       }
     }
     claim.place = 'waiting';
@@ -257,12 +263,13 @@ export class Scheduler {
   }
 
   /** A tenant with few clients wins its share only under a limit low enough to make them queue. */
-  private isFallingBehind(account: Account): boolean {
-    return (
-      account.queued === 0 &&
-      this.isShortOfSeats &&
-      this.order.debtSeatMs(account) < (-this.capacitySeats * CREDIT_MS) / 2
-    );
+  private noteIfFallingBehind(account: Account, nowMs: number): void {
+    if (account.queued > 0 || !this.isShortOfSeats) return;
+    // Headroom serves a tenant that uses less; one that has just begun is behind for having idled.
+    if (Math.min(account.seats, account.lightUsage.seats(nowMs)) <= HEAVY_WIDTH) return;
+    if (this.order.debtSeatMs(account) > (-this.capacitySeats * CREDIT_MS) / 2) return;
+    const limit = account.seats / this.owedPart(account);
+    this.fairLimit = Math.max(this.fairLimit ?? 0, limit);
   }
 
   /** A sparse caller's burst drains through headroom, not behind a heavy or a stalled job. */
@@ -277,8 +284,12 @@ export class Scheduler {
   }
 
   private shareSeats(account: Account): number {
-    const rivalWeight = this.order.waitingWeight + (account.position < 0 ? account.weight : 0);
-    return (Math.max(this.capacitySeats, this.seatsInUse) * account.weight) / rivalWeight;
+    return Math.max(this.capacitySeats, this.seatsInUse) * this.owedPart(account);
+  }
+
+  /** What the tenant would get if it competed with those that wait. */
+  private owedPart({ weight, position }: Account): number {
+    return weight / (this.order.waitingWeight + (position < 0 ? weight : 0));
   }
 
   private mustStandAside({ account, job, lane }: Claim): boolean {

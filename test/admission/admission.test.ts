@@ -107,6 +107,41 @@ describe('cost', () => {
     assert.equal(widthAfter(LIST, teach), 8);
   });
 
+  it('turns heavy again when a light LIST keeps being given up', () => {
+    const teach = ({ ask, answer, clock }) => {
+      answer(ask(a, LIST), 200);
+      const { ticket } = ask(a, LIST);
+      clock.advance(500);
+      ticket.settle('aborted');
+    };
+    assert.equal(widthAfter(LIST, teach), 8);
+  });
+
+  it('is not forgotten because a neighbour makes up paths', () => {
+    const teach = ({ ask, answer }) => {
+      answer(ask(a, LIST), 200);
+      for (let count = 0; count < 21_000; count++)
+        answer(ask(tenant('b'), `/made-up/${count}`), 9, 404);
+    };
+    assert.equal(widthAfter(LIST, teach), 1);
+  });
+
+  it('is refunded down to the time held, but not after an abort', () => {
+    const nextAfter = (outcome) => {
+      const { ask, answer, clock } = bench(1, silentProbe);
+      const [quitter, honest] = [tenant('quitter'), tenant('honest')];
+      const first = ask(quitter, LIST);
+      const second = ask(honest, GET);
+      clock.advance(1);
+      first.ticket.settle(outcome);
+      const next = { quitter: ask(quitter, GET), honest: ask(honest, GET) };
+      clock.advance(50);
+      answer(second, 100);
+      return Object.keys(next).find((name) => next[name].verdicts.length > 0);
+    };
+    assert.deepEqual(['failed', 'aborted'].map(nextAfter), ['quitter', 'honest']);
+  });
+
   it('grows with a write’s body, and with a reply while it runs', () => {
     const { ask, seatsOf } = bench(100);
     ask(a, GET, { method: 'PUT', bodyBytes: 1_000_000 });
@@ -256,6 +291,13 @@ describe('an exempt tenant', () => {
       assert.deepEqual(ask(onCall, LIST).verdicts, ['seated']);
     assert.equal(seatsOf('on-call'), 40);
     assert.deepEqual(ask(tenant('a'), GET).verdicts, ['seated']);
+  });
+
+  it('loses that with the policy, even if its first request was resolved before the change', () => {
+    const { ask, admission } = bench(1, silentProbe);
+    admission.configure(fixed(1), [tenant('a')]);
+    const [, second] = [1, 2].map(() => ask(tenant('a', 10, { exempt: true }), GET));
+    assert.deepEqual(second.verdicts, []);
   });
 
   it('has its queue started when it becomes exempt', () => {

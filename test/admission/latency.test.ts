@@ -142,6 +142,33 @@ describe('the limit', () => {
     atMost(quiet.percentileMs(0.99), 25);
   });
 
+  for (const [what, outsideClients] of [
+    ['heavy', 100],
+    ['moderate', 30],
+  ]) {
+    it(`opens up for mixed requests under ${what} load that bypasses the proxy`, () => {
+      let turn = 0;
+      const [write, list] = [request('write'), request('list')];
+      const mix = () => (turn++ % 50 === 0 ? list : write);
+      const [[proxied], [direct]] = bothWays((of) => [
+        flood(of('inside'), mix, 30),
+        flood(undefined, 'write', outsideClients),
+        steady(of('quiet')),
+      ]);
+      atLeast(proxied.cpuMs, 0.9 * direct.cpuMs);
+    });
+  }
+
+  it('does not take a tenant’s own huge LIST on one core for outside load', () => {
+    const sim = simulation(undefined, { cores: 1 });
+    sim.add(flood(tenant('noisy'), request('list', { cpuMs: 600 })));
+    sim.add(steady(tenant('quiet')));
+    sim.clock.advance(5000);
+    sim.server.peakInFlight = 0;
+    sim.clock.advance(40_000);
+    atMost(sim.server.peakInFlight, 6);
+  });
+
   it('notices a queue inside the server that the probe does not meet', () => {
     const sim = simulation(undefined, { cores: 64, innerSeats: 4 });
     const a = sim.add(flood(tenant('a', 3), 'get', 150));
@@ -211,6 +238,19 @@ describe('parking', () => {
     // At the onset its own requests wait for the first writes to be parked.
     atMost(own.percentileMs(1), 300);
     atMost(other.percentileMs(1), 50);
+  });
+
+  it('holds that bound when quick writes of the same class come between, and lets a colleague pass', () => {
+    const sim = simulation();
+    const hooked = tenant('hooked');
+    const [slow, quick] = [5000, 0].map((webhookMs) => request('webhook-write', { webhookMs }));
+    sim.add(flood(hooked, slow, 200, { users: 1 }));
+    const colleague = sim.add(steady(hooked, quick, 1));
+    sim.add(steady(tenant('quiet')));
+    sim.measure(6000, 30_000);
+    atMost(standing(sim, 'hooked').parkedSeats, 32);
+    // First in, first out, it would wait 30 s for the 170 before it.
+    atMost(colleague.percentileMs(1), 5000);
   });
 
   it('stops while etcd stalls, and service resumes after', () => {

@@ -86,7 +86,7 @@ describe('shares', () => {
     assertShares(seatSecondsOver(sim, ['busy', 'pausing'], 60_000), [0.9, 0.1], 3);
   });
 
-  it('give no refund for an abort', () => {
+  it('do not grow by aborting', () => {
     const sim = simulation(fixed(16));
     const aborting = tenant('aborting');
     const learning = sim.add(flood(aborting, 'list', 1));

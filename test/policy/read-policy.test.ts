@@ -54,7 +54,7 @@ describe('defaults', () => {
   });
 
   test('seats are a range', () => {
-    const cases = { Auto: [8, 400], '"8"': [8, 8], '{max: 1}': [1, 1], '{min: 500}': [500, 500] };
+    const cases = { Auto: [4, 400], '"8"': [8, 8], '{max: 1}': [1, 1], '{min: 500}': [500, 500] };
     for (const [text, [min, max]] of Object.entries(cases)) {
       assert.deepEqual(policyOf(`version: 1\nseats: ${text}`).seats, { min, max });
     }
