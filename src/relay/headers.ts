@@ -10,7 +10,14 @@ const HOP_BY_HOP = [
   'upgrade',
   'http2-settings',
 ];
-const DROPPED_FROM_REQUESTS = new Set([...HOP_BY_HOP, 'host', 'expect', 'content-length']);
+// The audit log would list a claimed `X-Real-Ip` after the address that the proxy saw.
+const DROPPED_FROM_REQUESTS = new Set([
+  ...HOP_BY_HOP,
+  'host',
+  'expect',
+  'content-length',
+  'x-real-ip',
+]);
 // A pod behind the `proxy` subresource must not be able to speak for Evenkeel.
 const DROPPED_FROM_REPLIES = new Set([...HOP_BY_HOP, 'x-evenkeel-tenant']);
 // The server honours these whatever `Connection` says, and the proxy has charged by them.

@@ -13,6 +13,8 @@ export const LIMITS = {
   unfinishedHeads: 256,
   streamsPerConnection: 1000,
   pipelinedRequests: 32,
+  /** The heads of those together. */
+  pipelinedBytes: 16 * KIB,
   handshakeMs: 10_000,
   /** For the head of a request, and again for its body. */
   sendMs: 30_000,

@@ -122,9 +122,9 @@ export class Relay implements ReplyHandler {
 
   onUpgrade(status: number, rawHeaders: (Buffer | string)[] | null, server: Duplex): void {
     const { upgrade } = this.exchange;
-    if (upgrade === undefined || this.exchange.isClosed) {
+    if (upgrade === undefined || status !== 101 || this.exchange.isClosed) {
       server.on('error', () => undefined).destroy();
-      this.finish('aborted');
+      this.onError(new Error('the server switched protocols unasked'));
       return;
     }
     const { lines, protocol } = readReplyHead(rawHeaders ?? []);

@@ -36,6 +36,8 @@ export class Uploads {
   private readonly budget: ByteBudget;
   private readonly waitingRoom: ByteBudget;
   private readonly waitingByAccount = new Map<string, Set<Upload>>();
+  private isLettingIn = false;
+  private hasNewRoom = false;
 
   constructor(private readonly limits: Limits) {
     this.budget = new ByteBudget(limits.uploadBudgetBytes);
@@ -169,6 +171,20 @@ export class Uploads {
   private giveBack(payer: Payer, bytes: number): void {
     if (bytes === 0) return;
     this.budget.giveBack(payer, bytes);
+    this.hasNewRoom = true;
+    // One that is let in may be refused at once and give its part back, which must not nest.
+    if (this.isLettingIn) return;
+    this.isLettingIn = true;
+    try {
+      while (this.letInWhatFits());
+    } finally {
+      this.isLettingIn = false;
+    }
+  }
+
+  /** Gives whether room was made meanwhile. */
+  private letInWhatFits(): boolean {
+    this.hasNewRoom = false;
     for (const waiting of this.waitingByAccount.values()) {
       for (const upload of waiting) {
         if (!this.fits(upload)) break;
@@ -176,6 +192,7 @@ export class Uploads {
         this.reserve(upload);
       }
     }
+    return this.hasNewRoom;
   }
 
   private tooLarge(): Refusal {

@@ -126,8 +126,10 @@ export class WatchSessions {
       http2.ping(() => (awaitsPong = false));
     }, PING_INTERVAL_MS).unref();
 
-    http2.on('connect', () => {
+    http2.on('connect', (_session, socket) => {
       if (http2.destroyed) return;
+      // A session that is closing takes no pings, but its watches go on.
+      socket.setKeepAlive(true, PING_INTERVAL_MS);
       if (http2.alpnProtocol === 'h2') {
         http2.setLocalWindowSize(STREAMS_PER_SESSION * STREAM_WINDOW_BYTES);
       } else {

@@ -2,17 +2,19 @@ import type { Refusal } from '../kube/status.ts';
 import type { Exchange } from '../relay/exchange.ts';
 import type { Limits } from '../relay/limits.ts';
 
+type Head = Pick<Exchange, 'target' | 'rawHeaders'>;
+
 const BYTES_PER_STRING = 32;
 
 /** The size of the target and headers. HTTP/2 has the target among its headers. */
-export function headBytesOf({ target, rawHeaders }: Exchange): number {
+export function headBytesOf({ target, rawHeaders }: Head): number {
   let bytes = rawHeaders[0]?.startsWith(':') ? 0 : target.length;
   for (const part of rawHeaders) bytes += part.length;
   return bytes;
 }
 
 /** Many short lines take far more memory than their text does. */
-export function headMemoryOf({ rawHeaders }: Exchange, headBytes: number): number {
+export function headMemoryOf({ rawHeaders }: Head, headBytes: number): number {
   return headBytes + rawHeaders.length * BYTES_PER_STRING;
 }
 

@@ -3,13 +3,16 @@ import type { Socket } from 'node:net';
 import { statusBody, type Refusal } from '../kube/status.ts';
 import type { Limits } from '../relay/limits.ts';
 import type { Client, Handle } from './connections.ts';
-import { headTooLarge } from './head-limits.ts';
+import { headBytesOf, headMemoryOf, headTooLarge } from './head-limits.ts';
 import { Http1Exchange, SelectivelyUpgradedRequest, upgradeExchange } from './http1-exchange.ts';
 
 /** Speaks HTTP/1.1 on the sockets that it is handed. */
 export class Http1Server {
   private readonly server: http.Server;
-  private readonly clients = new WeakMap<Socket, Client & { pipelined: number }>();
+  private readonly clients = new WeakMap<
+    Socket,
+    Client & { pipelined: number; pipelinedBytes: number }
+  >();
 
   constructor(
     private readonly limits: Limits,
@@ -22,7 +25,7 @@ export class Http1Server {
     client.connection.onRetire = () => {
       if (client.connection.openExchanges === 0) socket.destroySoon();
     };
-    this.clients.set(socket, { ...client, pipelined: 0 });
+    this.clients.set(socket, { ...client, pipelined: 0, pipelinedBytes: 0 });
     this.server.emit('connection', socket);
   }
 
@@ -67,12 +70,21 @@ export class Http1Server {
     if (client === undefined) return;
     if (response.socket !== null) {
       this.handle(new Http1Exchange(request, response, client.connection, undefined), client);
-    } else if (++client.pipelined > this.limits.pipelinedRequests) {
+      return;
+    }
+    const head = { target: request.url ?? '', rawHeaders: request.rawHeaders };
+    const bytes = headMemoryOf(head, headBytesOf(head));
+    client.pipelinedBytes += bytes;
+    if (
+      ++client.pipelined > this.limits.pipelinedRequests ||
+      client.pipelinedBytes > this.limits.pipelinedBytes
+    ) {
       request.socket.destroy();
     } else {
       // As at the API server, a pipelined request waits for the reply before it.
       response.once('socket', () => {
         client.pipelined--;
+        client.pipelinedBytes -= bytes;
         if (!request.socket.destroyed) process.nextTick(() => this.serveRequest(request, response));
       });
     }

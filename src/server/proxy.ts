@@ -33,6 +33,13 @@ const FOLLOWS_LOG = /[?&]follow=(true|1)(&|$)/;
 /** Stands in for a request that cannot be read, so that its refusal still has a payer. */
 const ROOT_REQUEST = parseRequest('GET', '/') as RequestInfo;
 
+/** undici would hand over the connection whatever the answer, with any credential that it carries. */
+const NO_CONNECT: Refusal = {
+  code: 400,
+  message:
+    'Evenkeel does not take CONNECT. Use it as the server of a kubeconfig, not as its proxy-url.',
+};
+
 /** Takes every request, upgrades included, through the five phases. */
 export class Proxy {
   private readonly uploads: Uploads;
@@ -53,6 +60,11 @@ export class Proxy {
     const headBytes = headBytesOf(exchange);
     if (headBytes > limits.headBytes || exchange.rawHeaders.length > 2 * limits.headerLines) {
       this.refuseStranger(exchange, client, headTooLarge(limits));
+      return;
+    }
+
+    if (exchange.method === 'CONNECT') {
+      this.refuseStranger(exchange, client, NO_CONNECT);
       return;
     }
 

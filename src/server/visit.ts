@@ -28,6 +28,7 @@ export class Visit {
   private ticket: Ticket | undefined;
   private releaseUpload: (() => void) | undefined;
   private seatedAtMs: number | undefined;
+  private hasBody = false;
   private isSettled = false;
 
   constructor(
@@ -49,6 +50,7 @@ export class Visit {
     bodyLength: number | undefined,
     received: (body: Buffer) => void,
   ): void {
+    this.hasBody = bodyLength !== 0;
     this.releaseUpload = uploads.receive(this.exchange, this.payer, headBytes, bodyLength, {
       received,
       refused: (refusal) => this.refuse(refusal),
@@ -77,7 +79,8 @@ export class Visit {
     this.tally.waits.observe(ticket.waitedMs);
     return {
       replyStarted: (status, isCompressed) => {
-        this.releaseUpload?.();
+        // A body stays in memory for as long as its request lasts, be that a watch.
+        if (!this.hasBody) this.releaseUpload?.();
         answered(status);
         ticket.replyStarted(status, isCompressed);
       },

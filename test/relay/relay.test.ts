@@ -62,6 +62,7 @@ for (const protocol of PROTOCOLS) {
         'X-Remote-User': 'root',
         'x-remote-extra-a': 'b',
         'x-forwarded-for': '192.0.2.1',
+        'x-real-ip': '192.0.2.2',
       };
       await rig.client(protocol).send(POD, { headers });
       assert.deepEqual(
@@ -69,6 +70,7 @@ for (const protocol of PROTOCOLS) {
         [],
       );
       assert.equal(rig.seen[0].headers['x-forwarded-for'], '192.0.2.1, 127.0.0.1');
+      assert.equal(rig.seen[0].headers['x-real-ip'], undefined);
     });
 
     it('carries bodies unchanged, with or without a length', async (t) => {

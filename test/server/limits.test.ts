@@ -140,6 +140,11 @@ describe('HTTP/1.1', () => {
       400,
     ],
     ['CONNECT', 'CONNECT 127.0.0.1:1 HTTP/1.1\r\nHost: x\r\n\r\n', 400],
+    [
+      'CONNECT to a path',
+      'CONNECT /version HTTP/1.1\r\nHost: x\r\nConnection: Upgrade\r\nUpgrade: x\r\n\r\n',
+      400,
+    ],
     ['a head of ten times the limit', get(`/${'x'.repeat(10 * LIMITS.headBytes)}`), 431],
   ]) {
     it(`refuses ${what} with a Status`, async (t) => {
@@ -158,6 +163,21 @@ describe('HTTP/1.1', () => {
     near.socket.write(get('/more').repeat(10 * LIMITS.pipelinedRequests));
     await until('the connection to close', () => near.socket.destroyed);
     assert.ok(rig.seen.length <= 4);
+  });
+
+  it('drops a connection that keeps large heads waiting behind a watch', async (t) => {
+    const rig = await startScriptedProxy(t, quiet);
+    const near = rig.raw(get(WATCH) + get(`/${'x'.repeat(LIMITS.pipelinedBytes)}`));
+    await until('the connection to close', () => near.socket.destroyed);
+    assert.ok(rig.seen.length <= 1);
+  });
+
+  it('counts the body of a watch against its tenant for as long as the watch lasts', async (t) => {
+    const rig = await startScriptedProxy(t, quiet, {
+      limits: { uploadBudgetBytes: 150 * KIB, waitingUploadBudgetBytes: 0 },
+    });
+    const watch = () => rig.client('http/1.1').open(WATCH, { body: Buffer.alloc(100 * KIB) });
+    assert.deepEqual([(await watch()).status, (await watch()).status], [200, 429]);
   });
 });
 
