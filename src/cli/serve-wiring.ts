@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { Admission } from '../admission/admission.ts';
 import { serverProbe } from '../admission/server-probe.ts';
 import { ApiClient } from '../cluster/api-client.ts';
@@ -32,6 +33,8 @@ export interface ServeOptions extends PolicyFlags {
 
 /** Wires the parts together, and runs until SIGTERM or SIGINT. */
 export async function serve(options: ServeOptions): Promise<never> {
+  // On a large machine Node 24 grows its young generation by over 100 MiB, and gets no faster for it.
+  setFlagsFromString('--semi-space-growth-factor=1');
   const log = createLog(options.logLevel);
   const cluster = withUpstream(await loadCluster(options.kubeconfig, log), options.upstream);
   const api = new ApiClient(cluster);
