@@ -162,9 +162,11 @@ export class Governor {
     const { window } = this;
     if (nowMs - window.startMs < WINDOW_MS) return;
     const probeDelayMs = median(window.probeDelaysMs);
+    const readDelayMs = this.readDelay.take() ?? 0;
     const isProtecting = nowMs - this.scheduler.sparseSeenMs < SPARSE_MEMORY_MS;
     const reading = {
-      delayMs: Math.max(probeDelayMs, this.readDelay.take() ?? 0),
+      // Where outside load fills the server's own queues, tenants need their places in them.
+      delayMs: this.seesOutsideLoad ? probeDelayMs : Math.max(probeDelayMs, readDelayMs),
       targetMs: isProtecting ? SPARSE_TARGET_MS : THROUGHPUT_TARGET_MS,
       peakInFlight: window.peakSeats,
       step: this.typicalWidth,

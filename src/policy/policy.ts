@@ -26,7 +26,7 @@ export const SYSTEM_TENANT = 'system';
 export const DEFAULT_TENANT = 'default';
 
 /** Under four light requests in flight, a server mostly waits for the network and for etcd. */
-const AUTO_SEATS: SeatRange = { min: 4, max: 400 };
+const AUTO_SEATS: SeatRange = { min: 4, max: 1000 };
 const SHARES = 10;
 const SYSTEM_SHARES = 100;
 const QUEUING = { queues: 64, handSize: 6, maxWait: 15_000 };

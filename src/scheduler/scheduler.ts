@@ -6,8 +6,8 @@ import { FairOrder } from './fair-order.ts';
 import { Headroom } from './headroom.ts';
 import type { Lane } from './lane.ts';
 
-/** A tenant that was idle is ahead by this long a use of all seats. */
-const CREDIT_MS = 200;
+/** A tenant that was idle is ahead by this long a use of its share, so that many add up to little. */
+const CREDIT_MS = 400;
 /** Charges that hold no seat leave a tenant behind by at most this long a use of all seats. */
 const MAX_UNSEATED_DEBT_MS = 2000;
 const MAX_PARKED_SEATS_PER_TENANT = 256;
@@ -93,7 +93,7 @@ export class Scheduler {
     }
     const lane = (claim.lane = account.laneFor(job.flow, job.kind, this.options.salt));
     if (job.kind !== 'heavy') claim.flowUsage = account.usageOf(job.flow, job.kind);
-    this.order.catchUp(account, this.capacitySeats * CREDIT_MS);
+    this.order.catchUp(account, this.creditSeatMs(account));
     if (!this.mustStandAside(claim)) {
       if (this.seatsInUse < this.limit && !this.isShortOfSeats) {
         this.start(claim, 'seated', nowMs);
@@ -218,6 +218,8 @@ export class Scheduler {
       if (flowUsage !== undefined)
         account.typicalFlowSeats += (flowUsage.seats(nowMs) - account.typicalFlowSeats) / 16;
     }
+    // Headroom that no other tenant waited for is no debt to anyone.
+    if (place === 'headroom' && this.queued === account.queued) this.order.takeTurn(account);
     claim.startedOnHeadroom = place === 'headroom';
     claim.usedUntilMs = nowMs;
     this.occupy(claim, place, job.width);
@@ -267,7 +269,7 @@ export class Scheduler {
     if (account.queued > 0 || !this.isShortOfSeats) return;
     // Headroom serves a tenant that uses less; one that has just begun is behind for having idled.
     if (Math.min(account.seats, account.lightUsage.seats(nowMs)) <= HEAVY_WIDTH) return;
-    if (this.order.debtSeatMs(account) > (-this.capacitySeats * CREDIT_MS) / 2) return;
+    if (this.order.debtSeatMs(account) > -this.creditSeatMs(account) / 2) return;
     const limit = account.seats / this.owedPart(account);
     this.fairLimit = Math.max(this.fairLimit ?? 0, limit);
   }
@@ -281,6 +283,10 @@ export class Scheduler {
       this.headroom.isUnderShare(account, shareSeats, nowMs) ||
       this.headroom.isFlowSparse(claim, shareSeats, nowMs)
     );
+  }
+
+  private creditSeatMs(account: Account): number {
+    return this.capacitySeats * this.owedPart(account) * CREDIT_MS;
   }
 
   private shareSeats(account: Account): number {
@@ -318,7 +324,7 @@ export class Scheduler {
   private refresh(account: Account): void {
     account.openSidings(account.stallingSeats < this.maxStallingSeats);
     if (account.order.first === undefined) this.order.leave(account);
-    else this.order.join(account, this.capacitySeats * CREDIT_MS);
+    else if (account.position < 0) this.order.join(account, this.creditSeatMs(account));
   }
 
   private withdraw(claim: Claim): void {

@@ -75,6 +75,16 @@ describe('shares', () => {
     }
   });
 
+  it('are not lost to the credit of a hundred newcomers', () => {
+    const sim = simulation(fixed(8));
+    const early = sim.add(flood(tenant('early'), request('get', { cpuMs: 8 })));
+    sim.clock.advance(300);
+    for (let at = 0; at < 99; at++) sim.add(flood(tenant(`late-${at}`), request('get', { cpuMs: 8 }), 2));
+    // It is owed 2.5 replies a second.
+    sim.measure(4000, 10_000);
+    atLeast(early.latenciesMs.length, 20);
+  });
+
   it('keep a debt through a pause', () => {
     const sim = simulation(fixed(16));
     const huge = request('list', { cpuMs: 400 });

@@ -29,7 +29,7 @@ describe('defaults', () => {
   test('the smallest policy is the built-in one', () => {
     const policy = policyOf('version: 1');
     assert.deepEqual(policy, BUILT_IN_POLICY);
-    assert.deepEqual(policy.seats, { min: 4, max: 400 });
+    assert.deepEqual(policy.seats, { min: 4, max: 1000 });
     assert.deepEqual(
       policy.tenants.map(({ name, shares, limitsPerFlow }) => [name, shares, limitsPerFlow]),
       [
@@ -54,7 +54,7 @@ describe('defaults', () => {
   });
 
   test('seats are a range', () => {
-    const cases = { Auto: [4, 400], '"8"': [8, 8], '{max: 1}': [1, 1], '{min: 500}': [500, 500] };
+    const cases = { Auto: [4, 1000], '"8"': [8, 8], '{max: 1}': [1, 1], '{min: 5000}': [5000, 5000] };
     for (const [text, [min, max]] of Object.entries(cases)) {
       assert.deepEqual(policyOf(`version: 1\nseats: ${text}`).seats, { min, max });
     }
