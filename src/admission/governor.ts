@@ -48,6 +48,7 @@ export class Governor {
   /** Since when no seat has been in use. */
   private drainedMs = Infinity;
   private window = new Window(0);
+  private outsideLoadFillsQueues = false;
   private healthyProbes = 0;
   private typicalWidth = 1;
   private isStorageSlow = false;
@@ -163,13 +164,15 @@ export class Governor {
     if (nowMs - window.startMs < WINDOW_MS) return;
     const probeDelayMs = median(window.probeDelaysMs);
     const readDelayMs = this.readDelay.take() ?? 0;
+    // Where outside load fills the server's own queues, tenants need their places in them.
+    const mustQueueInside = this.seesOutsideLoad && this.outsideLoadFillsQueues;
     const isProtecting = nowMs - this.scheduler.sparseSeenMs < SPARSE_MEMORY_MS;
     const reading = {
-      // Where outside load fills the server's own queues, tenants need their places in them.
-      delayMs: this.seesOutsideLoad ? probeDelayMs : Math.max(probeDelayMs, readDelayMs),
+      delayMs: mustQueueInside ? probeDelayMs : Math.max(probeDelayMs, readDelayMs),
       targetMs: isProtecting ? SPARSE_TARGET_MS : THROUGHPUT_TARGET_MS,
       peakInFlight: window.peakSeats,
-      step: this.typicalWidth,
+      // With nobody to protect, trying one more heavy request is no step to be wary of.
+      step: isProtecting ? this.typicalWidth : 1,
       wasBinding: window.wasShortOfSeats,
     };
     this.seats.holdUnder(this.scheduler.takeFairLimit(), nowMs);
@@ -183,9 +186,10 @@ export class Governor {
   }
 
   private concludeOutsideLoadTest(nowMs: number): void {
-    const delayMs = this.outsideLoadTest.conclude(nowMs);
-    if (delayMs === undefined) return;
-    this.seats.allowForOutsideLoad(delayMs, nowMs);
+    const finding = this.outsideLoadTest.conclude(nowMs);
+    if (finding === undefined) return;
+    this.seats.allowForOutsideLoad(finding.delayMs, nowMs);
+    this.outsideLoadFillsQueues = finding.fillsQueues;
     this.window = new Window(nowMs);
     this.fadedMs = nowMs;
     this.apply(nowMs);

@@ -132,7 +132,7 @@ describe('the limit', () => {
     const inside = sim.add(flood(tenant('inside'), 'write', 100));
     const outside = sim.add(flood(undefined, 'write', 100));
     const quiet = sim.add(steady(tenant('quiet')));
-    sim.measure(4000, 35_000);
+    sim.measure(6000, 35_000);
     assert.equal(sim.admission.seesOutsideLoad, true);
     atLeast(inside.cpuMs, 0.9 * outside.cpuMs);
 
@@ -154,10 +154,22 @@ describe('the limit', () => {
         flood(of('inside'), mix, 30),
         flood(undefined, 'write', outsideClients),
         steady(of('quiet')),
-      ]);
+      ], { warmUpMs: 6000 });
       atLeast(proxied.cpuMs, 0.9 * direct.cpuMs);
     });
   }
+
+  it('stays low through a passing spike of outside load', () => {
+    const sim = simulation();
+    sim.add(flood(tenant('noisy'), 'list'));
+    const quiet = sim.add(steady(tenant('quiet')));
+    const spike = sim.add(flood(undefined, 'write', 200));
+    sim.clock.advance(2500);
+    spike.isStopped = true;
+    sim.measure(1500, 10_000);
+    assert.equal(sim.admission.seesOutsideLoad, false);
+    atMost(quiet.percentileMs(0.99), 40);
+  });
 
   it('does not take a tenant’s own huge LIST on one core for outside load', () => {
     const sim = simulation(undefined, { cores: 1 });
