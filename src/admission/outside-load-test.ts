@@ -73,7 +73,10 @@ export class OutsideLoadTest {
       return NOTHING;
     }
     this.notBeforeMs = nowMs;
-    if (nowMs - this.suspectedMs > CONFIRM_WITHIN_MS && nowMs - this.confirmedMs > CONFIRMED_MEMORY_MS) {
+    if (
+      nowMs - this.suspectedMs > CONFIRM_WITHIN_MS &&
+      nowMs - this.confirmedMs > CONFIRMED_MEMORY_MS
+    ) {
       this.suspectedMs = nowMs;
       return NOTHING;
     }

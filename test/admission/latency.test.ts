@@ -150,11 +150,14 @@ describe('the limit', () => {
       let turn = 0;
       const [write, list] = [request('write'), request('list')];
       const mix = () => (turn++ % 50 === 0 ? list : write);
-      const [[proxied], [direct]] = bothWays((of) => [
-        flood(of('inside'), mix, 30),
-        flood(undefined, 'write', outsideClients),
-        steady(of('quiet')),
-      ], { warmUpMs: 6000 });
+      const [[proxied], [direct]] = bothWays(
+        (of) => [
+          flood(of('inside'), mix, 30),
+          flood(undefined, 'write', outsideClients),
+          steady(of('quiet')),
+        ],
+        { warmUpMs: 6000 },
+      );
       atLeast(proxied.cpuMs, 0.9 * direct.cpuMs);
     });
   }

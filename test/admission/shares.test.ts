@@ -79,7 +79,8 @@ describe('shares', () => {
     const sim = simulation(fixed(8));
     const early = sim.add(flood(tenant('early'), request('get', { cpuMs: 8 })));
     sim.clock.advance(300);
-    for (let at = 0; at < 99; at++) sim.add(flood(tenant(`late-${at}`), request('get', { cpuMs: 8 }), 2));
+    for (let at = 0; at < 99; at++)
+      sim.add(flood(tenant(`late-${at}`), request('get', { cpuMs: 8 }), 2));
     // It is owed 2.5 replies a second.
     sim.measure(4000, 10_000);
     atLeast(early.latenciesMs.length, 20);
