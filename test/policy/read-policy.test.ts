@@ -54,7 +54,12 @@ describe('defaults', () => {
   });
 
   test('seats are a range', () => {
-    const cases = { Auto: [4, 1000], '"8"': [8, 8], '{max: 1}': [1, 1], '{min: 5000}': [5000, 5000] };
+    const cases = {
+      Auto: [4, 1000],
+      '"8"': [8, 8],
+      '{max: 1}': [1, 1],
+      '{min: 5000}': [5000, 5000],
+    };
     for (const [text, [min, max]] of Object.entries(cases)) {
       assert.deepEqual(policyOf(`version: 1\nseats: ${text}`).seats, { min, max });
     }
