@@ -7,6 +7,8 @@ import { Connections, type Client, type Handle } from './connections.ts';
 import { Http1Server } from './http1-server.ts';
 import { Http2Exchange } from './http2-exchange.ts';
 
+const PONG_MS = 8000;
+
 /** The TLS port: turns connections of either HTTP version into exchanges. */
 export class Listener {
   readonly server: tls.Server;
@@ -16,7 +18,7 @@ export class Listener {
 
   constructor(
     tlsOptions: tls.TlsOptions,
-    limits: Limits,
+    private readonly limits: Limits,
     private readonly handle: Handle,
   ) {
     this.connections = new Connections(limits);
@@ -72,6 +74,7 @@ export class Listener {
   private serveHttp2(session: http2.ServerHttp2Session, client: Client): void {
     const { connection } = client;
     let hasSentGoaway = false;
+    let awaitsPong = false;
     // `close` alone would do, but Node then refuses late streams in a way that corrupts its heap.
     connection.onRetire = () => {
       if (!hasSentGoaway && !session.destroyed) session.goaway();
@@ -87,8 +90,27 @@ export class Listener {
         return;
       }
       this.handle(new Http2Exchange(stream, headers, rawHeaders, connection), client);
+      if (awaitsPong || connection.openExchanges < this.limits.streamsPerConnection) return;
+      awaitsPong = true;
+      destroyUnlessAlive(session, () => (awaitsPong = false));
     });
   }
+}
+
+/**
+ * When a client passes the limit on streams, Node 24 may end the session without any event and stop
+ * reading its socket, which would leave the streams open for ever. Only a ping shows that.
+ */
+function destroyUnlessAlive(session: http2.ServerHttp2Session, answered: () => void): void {
+  const deadline = setTimeout(() => session.destroy(), PONG_MS).unref();
+  setImmediate(() => {
+    if (session.destroyed) return;
+    session.ping((error) => {
+      if (error) return;
+      clearTimeout(deadline);
+      answered();
+    });
+  });
 }
 
 /** Tells the client that nothing was done, so it sends the request again on a new connection. */

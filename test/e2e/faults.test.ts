@@ -61,7 +61,9 @@ async function startLoad(t, target = proxy) {
     entry.answer = await sendAsClientGo(client, NOISY_MAPS, {
       method: 'POST',
       headers: { 'content-type': 'application/json' },
-      body: JSON.stringify({ metadata: { generateName: 'w-', labels: { run, id: entry.id } } }),
+      body: JSON.stringify({
+        metadata: { generateName: `w-${run}-${entry.id}-`, labels: { run, id: entry.id } },
+      }),
     });
   }
   const read = async (client) => reads.push(await sendAsClientGo(client, '/version'));
