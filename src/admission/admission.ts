@@ -6,6 +6,7 @@ import { Governor } from './governor.ts';
 import { Ledger, termsOf } from './ledger.ts';
 import { Passage, type Surroundings } from './passage.ts';
 import type { Probe } from './prober.ts';
+import type { GovernedServer } from './server-gauge.ts';
 import { systemClock } from './system-clock.ts';
 import type { Applicant, Demand, Ticket } from './ticket.ts';
 
@@ -16,7 +17,8 @@ const EXPIRY_INTERVAL_MS = 100;
 
 export interface AdmissionOptions {
   readonly seats: SeatRange;
-  readonly probe: Probe;
+  /** For a lone server that is always ready, in place of `addServer`. */
+  readonly probe?: Probe;
   readonly clock?: Clock;
   readonly random?: () => number;
 }
@@ -44,7 +46,8 @@ export class Admission {
   constructor({ seats, probe, clock = systemClock, random = Math.random }: AdmissionOptions) {
     const salt = Math.floor(random() * 2 ** 32);
     const scheduler = new Scheduler({ limit: seats.min, maxQueued: MAX_QUEUED, salt });
-    const governor = new Governor(scheduler, seats, probe, clock);
+    const governor = new Governor(scheduler, seats, clock);
+    if (probe) governor.addServer({ probe, load: 0, seatLimit: 0 });
     this.around = { scheduler, governor, clock, random, running: new Set() };
   }
 
@@ -55,6 +58,14 @@ export class Admission {
   /** The server is slow even with next to nothing in flight from this proxy. */
   get seesOutsideLoad(): boolean {
     return this.around.governor.seesOutsideLoad;
+  }
+
+  addServer(server: GovernedServer): void {
+    this.around.governor.addServer(server);
+  }
+
+  removeServer(server: GovernedServer): void {
+    this.around.governor.removeServer(server);
   }
 
   /** Drops nothing: what a removed tenant has waiting or open goes on under its last terms. */
