@@ -6,6 +6,8 @@ import typescript from 'typescript-eslint';
 const layers = [
   'cli',
   'server',
+  'operator',
+  'replicas',
   'identity',
   'tenancy',
   'admission',

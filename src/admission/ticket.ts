@@ -6,6 +6,7 @@ export interface Demand {
   readonly payer: Payer;
   readonly request: RequestInfo;
   readonly bodyBytes: number;
+  readonly userAgent?: string;
 }
 
 /** Hears the verdict on a demand exactly once, possibly before `admit` returns, unless it settles first. */

@@ -28,6 +28,9 @@ export interface ServeOptions extends PolicyFlags {
   readonly tlsPrivateKeyFile?: string;
   readonly certDir?: string;
   readonly clientCaFile?: string;
+  readonly replicaGroup?: string;
+  readonly operatorTokenFile?: string;
+  readonly accessLog?: string;
   readonly logLevel: string;
 }
 

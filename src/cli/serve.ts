@@ -35,6 +35,9 @@ export function addServeCommand(program: Command): void {
       'where the self-signed pair is kept (default: $XDG_STATE_HOME/evenkeel, ~/.local/state/evenkeel)',
     )
     .option('--client-ca-file <file>', "CA of callers' certificates, reloaded on change")
+    .option('--replica-group <namespace/name>', 'share seats with the replicas of this group')
+    .option('--operator-token-file <file>', 'break-glass token for top, explain and brake')
+    .option('--access-log <file>', 'a JSON line for each request; - for standard output')
     .addOption(
       new Option('--log-level <level>', 'least level logged').choices(LOG_LEVELS).default('info'),
     )

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { LabelSelector } from '../kube/label-selector.ts';
 import type { PolicyEntries, TenantEntry } from './schema.ts';
-import type { SeatRange, Tenant } from './tenant.ts';
+import type { RateLimit, SeatRange, Tenant } from './tenant.ts';
 
 /** As in a RoleBinding, but `*` in a name or namespace matches any text. */
 export type Subject =
@@ -20,6 +20,7 @@ export interface Policy {
   /** In the order that decides who pays. Always includes `system` and `default`. */
   readonly tenants: readonly PolicyTenant[];
   readonly impersonators: readonly Subject[];
+  readonly rateLimits: readonly RateLimit[];
 }
 
 export const SYSTEM_TENANT = 'system';
@@ -30,8 +31,8 @@ const AUTO_SEATS: SeatRange = { min: 4, max: 1000 };
 const SHARES = 10;
 const SYSTEM_SHARES = 100;
 const QUEUING = { queues: 64, handSize: 6, maxWait: 15_000 };
-const LIMITS = { queued: 2000, watches: 5000, streams: 200 };
-const NO_LIMITS = { queued: Infinity, watches: Infinity, streams: Infinity };
+const LIMITS = { seats: Infinity, queued: 2000, watches: 5000, streams: 200 };
+const NO_LIMITS = { seats: Infinity, queued: Infinity, watches: Infinity, streams: Infinity };
 const SYSTEM_SUBJECTS: readonly Subject[] = [
   { kind: 'Group', name: 'system:masters' },
   { kind: 'Group', name: 'system:nodes' },
@@ -50,6 +51,7 @@ export function completePolicy(entries: PolicyEntries): Policy {
     seats: completeSeats(entries.seats),
     tenants: [...listed, ...builtIn].map((entry) => completeTenant(entry, entries.defaults)),
     impersonators: entries.impersonators ?? [],
+    rateLimits: [],
   };
 }
 
@@ -69,6 +71,9 @@ function completeTenant(entry: TenantEntry, defaults: PolicyEntries['defaults'])
   const inheritedLimits = exempt ? NO_LIMITS : { ...LIMITS, ...defaults?.limits };
   return {
     name: entry.name,
+    parent: undefined,
+    mode: 'enforce',
+    rateLimits: [],
     shares: entry.shares ?? (isSystem ? SYSTEM_SHARES : (defaults?.shares ?? SHARES)),
     exempt,
     queuing: { queues, handSize: Math.min(handSize, queues), maxWaitMs: maxWait },

@@ -1,8 +1,11 @@
 /** A tenant's terms, with the policy's defaults filled in. */
 export interface Tenant {
+  /** `PARENT/NAME` for a sub-tenant. */
   readonly name: string;
+  readonly parent: Tenant | undefined;
   readonly shares: number;
   readonly exempt: boolean;
+  readonly mode: 'enforce' | 'observe';
   readonly queuing: {
     readonly queues: number;
     readonly handSize: number;
@@ -10,12 +13,30 @@ export interface Tenant {
   };
   /** `Infinity` where there is no limit. */
   readonly limits: {
+    readonly seats: number;
     readonly queued: number;
     readonly watches: number;
     readonly streams: number;
   };
+  readonly rateLimits: readonly RateLimit[];
   /** True for `default`, which holds strangers: its limits apply to each flow. */
   readonly limitsPerFlow: boolean;
+}
+
+/** A token bucket for the requests that match every list. An empty list matches all. */
+export interface RateLimit {
+  readonly verbs: readonly string[];
+  readonly apiGroups: readonly string[];
+  readonly resources: readonly string[];
+  readonly userAgents: readonly string[];
+  readonly per: 'tenant' | 'user' | 'namespace' | 'server';
+  readonly qps: number;
+  readonly burst: number;
+}
+
+/** The tenants in force now: listed, discovered and delegated ones. */
+export interface Roster {
+  tenantNamed(name: string): Tenant | undefined;
 }
 
 /** The bounds of the adaptive limit. A fixed number of seats has `min` equal to `max`. */
@@ -26,7 +47,11 @@ export interface SeatRange {
 
 /** Who pays for a request. */
 export interface Payer {
+  /** Whose share is spent. */
   readonly tenant: Tenant;
+  /** Whose limits apply: `tenant`, except for a member of a shared tenant at work for another. */
+  readonly limitedBy: Tenant;
+  readonly user: string;
   /** The callers inside the tenant that queue as one. */
   readonly flow: string;
   /** False for a caller that could not be identified: it never starts above the limit. */

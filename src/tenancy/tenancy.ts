@@ -47,7 +47,8 @@ export class Tenancy {
 
   /** For a caller whose token could not be reviewed. */
   get unidentifiedPayer(): Payer {
-    return { tenant: this.#index.defaultTenant, flow: UNIDENTIFIED_FLOW, mayUseHeadroom: false };
+    const tenant = this.#index.defaultTenant;
+    return { tenant, limitedBy: tenant, user: '', flow: UNIDENTIFIED_FLOW, mayUseHeadroom: false };
   }
 
   /** Fastest when the same caller comes as the same object. */
@@ -60,7 +61,7 @@ export class Tenancy {
       this.#tenantAsGuest(user, profile, request) ??
       defaultTenant;
     const flow = tenant === defaultTenant ? profile.defaultFlow : user.username;
-    return { tenant, flow, mayUseHeadroom: true };
+    return { tenant, limitedBy: tenant, user: user.username, flow, mayUseHeadroom: true };
   }
 
   /** Takes the status of each reply from the API server, and never of the proxy's own refusals. */

@@ -48,7 +48,7 @@ describe('defaults', () => {
         - {name: on-call, exempt: true, limits: {streams: 9}}
     `).tenants;
     assert.deepEqual(a.queuing, { queues: 4, handSize: 4, maxWaitMs: 2000 });
-    assert.deepEqual(a.limits, { queued: 2000, watches: 7, streams: 0 });
+    assert.deepEqual(a.limits, { seats: Infinity, queued: 2000, watches: 7, streams: 0 });
     assert.deepEqual(onCall.limits, { queued: Infinity, watches: Infinity, streams: 9 });
     assert.deepEqual([a.shares, system.shares, rest.shares], [3, 100, 3]);
   });
@@ -113,7 +113,7 @@ describe('as people save it', () => {
         - {name: b, <<: *a, limits: {<<: *limits, streams: 2}}
     `).tenants;
     assert.deepEqual([a.name, b.name, b.shares], ['a', 'b', 7]);
-    assert.deepEqual(b.limits, { queued: 2000, watches: 1, streams: 2 });
+    assert.deepEqual(b.limits, { seats: Infinity, queued: 2000, watches: 1, streams: 2 });
   });
 
   test('text that looks like a number or a flag stays as typed', () => {
