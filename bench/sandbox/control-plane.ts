@@ -59,10 +59,10 @@ export interface ServerFiles {
   readonly certPath: string;
   readonly keyPath: string;
   readonly tokensPath: string;
-  readonly auditLogPath: string | undefined;
 }
 
-export function apiServerFlags(workspace: Workspace, port: number, files: ServerFiles): string[] {
+/** The flags that all servers share, so that each accepts the tokens of the others. */
+export function apiServerFlags(workspace: Workspace, files: ServerFiles): string[] {
   const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
   const signingKeyPath = workspace.write(
     'service-account.key',
@@ -71,7 +71,6 @@ export function apiServerFlags(workspace: Workspace, port: number, files: Server
   return [
     '--bind-address=127.0.0.1',
     '--advertise-address=127.0.0.1',
-    `--secure-port=${port}`,
     '--endpoint-reconciler-type=none',
     '--service-cluster-ip-range=127.1.0.0/16',
     '--authorization-mode=RBAC',
@@ -85,11 +84,10 @@ export function apiServerFlags(workspace: Workspace, port: number, files: Server
     // No controller makes service accounts here, and a stand-in kubelet has only an address.
     '--disable-admission-plugins=ServiceAccount',
     '--kubelet-preferred-address-types=InternalIP',
-    ...(files.auditLogPath ? auditFlags(workspace, files.auditLogPath) : []),
   ];
 }
 
-function auditFlags(workspace: Workspace, logPath: string): string[] {
+export function auditFlags(workspace: Workspace, logPath: string): string[] {
   const policy = {
     apiVersion: 'audit.k8s.io/v1',
     kind: 'Policy',

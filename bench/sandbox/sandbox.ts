@@ -1,14 +1,21 @@
-import { type ChildProcess, execFile } from 'node:child_process';
+import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
-import { Agent, request } from 'undici';
+import { Agent } from 'undici';
 import { issueCertificate, type KeyPair } from '../../src/server/tls-certificates.ts';
-import { apiServerFlags, startDaemon, startEtcd } from './control-plane.ts';
-import { freePort } from './free-port.ts';
+import {
+  REQUEST_TIMEOUT_MS,
+  SandboxServer,
+  type Reply,
+  type RestartOptions,
+} from './api-server.ts';
+import { apiServerFlags, startEtcd } from './control-plane.ts';
 import { type Credential, type Endpoint, kubeconfigText } from './kubeconfig.ts';
 import { locatePrograms } from './programs.ts';
 import { makeServingFiles, type ServingFiles } from './serving-files.ts';
-import { endProcess, Workspace } from './workspace.ts';
+import { Workspace } from './workspace.ts';
+
+export type { Reply, SandboxServer };
 
 export interface SandboxUser {
   readonly name: string;
@@ -24,11 +31,6 @@ export interface SandboxOptions {
   readonly audit?: boolean;
 }
 
-export interface Reply {
-  readonly status: number;
-  readonly text: string;
-}
-
 export interface KubectlResult {
   readonly status: number;
   readonly stdout: string;
@@ -42,8 +44,9 @@ export interface KubectlOptions {
   readonly env?: NodeJS.ProcessEnv;
 }
 
-/** A real etcd and kube-apiserver on loopback. */
+/** A real etcd and kube-apiserver on loopback. Where it says "the server", it means the first. */
 export interface Sandbox {
+  readonly servers: readonly [SandboxServer, ...SandboxServer[]];
   readonly url: string;
   /** PEM. It signs the serving pair and client certificates. */
   readonly ca: string;
@@ -75,12 +78,13 @@ export interface Sandbox {
   freezeServer(): void;
   thawServer(): void;
   /** Kills the server if it runs, and starts it on the same port, with these flags added. */
-  restartServer(options?: { flags?: readonly string[]; etcdPort?: number }): Promise<void>;
+  restartServer(options?: RestartOptions): Promise<void>;
+  /** Starts one more API server on the same etcd, and waits until it is ready. */
+  addServer(options?: RestartOptions): Promise<SandboxServer>;
   stop(): Promise<void>;
 }
 
 const ADMIN: SandboxUser = { name: 'admin', groups: ['system:masters'] };
-const REQUEST_TIMEOUT_MS = 60_000;
 
 export async function startSandbox(options: SandboxOptions = {}): Promise<Sandbox> {
   const programPath = await locatePrograms();
@@ -100,10 +104,10 @@ async function assemble(
   programPath: (name: string) => string,
   options: SandboxOptions,
 ): Promise<Sandbox> {
-  const etcdPort = await startEtcd(workspace, programPath('etcd'));
-  const port = await freePort();
-  const url = `https://127.0.0.1:${port}`;
-  const { authority, serving } = await makeServingFiles(workspace);
+  const [etcdPort, { authority, serving }] = await Promise.all([
+    startEtcd(workspace, programPath('etcd')),
+    makeServingFiles(workspace),
+  ]);
   const users = [ADMIN, ...(options.users ?? [])].map((user) => ({
     ...user,
     token: user.token ?? randomUUID(),
@@ -113,11 +117,19 @@ async function assemble(
     certPath: serving.certPath,
     keyPath: serving.keyPath,
     tokensPath: workspace.write('tokens.csv', users.map(tokenFileLine).join('')),
-    auditLogPath: options.audit ? join(workspace.directory, 'audit.log') : undefined,
   };
-  const baseFlags = [...apiServerFlags(workspace, port, files), ...(options.serverFlags ?? [])];
-  const dispatcher = new Agent({ connect: { ca: authority.cert } });
-  let server: ChildProcess | undefined;
+  const template = {
+    workspace,
+    program: programPath('kube-apiserver'),
+    flags: [...apiServerFlags(workspace, files), ...(options.serverFlags ?? [])],
+    etcdPort,
+    keepsAuditLog: options.audit ?? false,
+    adminToken: tokenOf(ADMIN.name),
+    dispatcher: new Agent({ connect: { ca: authority.cert } }),
+  };
+  const first = await SandboxServer.onFreePort(template);
+  const servers: [SandboxServer, ...SandboxServer[]] = [first];
+  const { url } = first;
 
   function tokenOf(name: string): string {
     const user = users.find((candidate) => candidate.name === name);
@@ -133,51 +145,27 @@ async function assemble(
     return workspace.write(`kubeconfig-${randomUUID().slice(0, 8)}`, text);
   }
 
-  async function requestAsAdmin(method: string, path: string, body?: unknown): Promise<Reply> {
-    const reply = await request(url + path, {
-      dispatcher,
-      method,
-      headers: {
-        authorization: `Bearer ${tokenOf(ADMIN.name)}`,
-        'content-type': method === 'PATCH' ? 'application/merge-patch+json' : 'application/json',
-      },
-      body: body === undefined ? undefined : JSON.stringify(body),
-      signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS),
-    });
-    return { status: reply.statusCode, text: await reply.body.text() };
-  }
-
-  async function isReady(): Promise<boolean> {
-    // The server makes this namespace in the background, at times after it calls itself ready.
-    for (const path of ['/readyz', '/api/v1/namespaces/default']) {
-      if ((await requestAsAdmin('GET', path)).status !== 200) return false;
-    }
-    return true;
-  }
-
-  async function killServer(signal?: NodeJS.Signals): Promise<void> {
-    if (server) await endProcess(server, signal);
-  }
-
   const adminKubeconfig = kubeconfigFor(ADMIN.name);
   return {
+    servers,
     url,
     ca: authority.cert,
     caPath: files.caPath,
     authority,
     serving,
     adminKubeconfig,
-    auditLogPath: files.auditLogPath,
+    auditLogPath: first.auditLogPath,
     etcdPort,
     workspace,
     programPath,
     tokenOf,
     kubeconfigFor,
-    killServer,
-    request: requestAsAdmin,
-    serverPid: () => server?.pid,
-    freezeServer: () => void server?.kill('SIGSTOP'),
-    thawServer: () => void server?.kill('SIGCONT'),
+    request: (method, path, body) => first.request(method, path, body),
+    serverPid: () => first.pid,
+    killServer: (signal) => first.kill(signal),
+    freezeServer: () => first.freeze(),
+    thawServer: () => first.thaw(),
+    restartServer: (restartOptions) => first.restart(restartOptions),
     issueClientCertificate: ({ name, groups, notAfter }) =>
       issueCertificate(authority, {
         commonName: name,
@@ -192,13 +180,14 @@ async function assemble(
         KUBECACHEDIR: join(workspace.directory, 'kubectl-cache'),
         ...env,
       }),
-    async restartServer({ flags = [], etcdPort: storePort = etcdPort } = {}) {
-      await killServer();
-      const allFlags = [...baseFlags, `--etcd-servers=http://127.0.0.1:${storePort}`, ...flags];
-      server = await startDaemon(workspace, programPath('kube-apiserver'), allFlags, isReady);
+    async addServer(startOptions) {
+      const server = await SandboxServer.onFreePort(template);
+      servers.push(server);
+      await server.restart(startOptions);
+      return server;
     },
     async stop() {
-      await dispatcher.destroy();
+      await template.dispatcher.destroy();
       await workspace.close();
     },
   };
