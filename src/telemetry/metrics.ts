@@ -34,6 +34,22 @@ interface Sample {
 type MetricType = 'counter' | 'gauge' | 'histogram';
 
 /** Every metric is read from its source when scraped, so requests never touch prom-client. */
+export function addMetric(
+  registry: Registry,
+  type: MetricType,
+  shortName: string,
+  help: string,
+  read: (name: string) => number | boolean | readonly Sample[],
+): void {
+  const name = `evenkeel_${shortName}`;
+  const get = (): object => {
+    const reading = read(name);
+    const values = typeof reading === 'object' ? reading : [{ labels: {}, value: Number(reading) }];
+    return { name, help, type, values, aggregator: 'sum' };
+  };
+  registry.registerMetric({ name, get } as unknown as Metric);
+}
+
 export function createMetrics({
   tallies,
   admission,
@@ -41,23 +57,18 @@ export function createMetrics({
   connections,
 }: MetricSources): Registry {
   const registry = new Registry();
-
-  function add(
-    type: MetricType,
-    shortName: string,
-    help: string,
-    read: (name: string) => Sample[],
-  ): void {
-    const name = `evenkeel_${shortName}`;
-    const get = (): object => ({ name, help, type, values: read(name), aggregator: 'sum' });
-    registry.registerMetric({ name, get } as unknown as Metric);
-  }
-  const single = (read: () => number | boolean) => () => [{ labels: {}, value: Number(read()) }];
+  const add = addMetric.bind(undefined, registry);
   const perTenant =
     (read: (tally: Tally, tenant: string, name: string) => Sample[]) => (name: string) =>
       [...tallies.byTenant].flatMap(([tenant, tally]) => read(tally, tenant, name));
   const counted = (field: 'dispatched' | 'failed'): ((name: string) => Sample[]) =>
     perTenant((tally, tenant) => [{ labels: { tenant }, value: tally[field] }]);
+  const byReason = (
+    field: 'rejectedByReason' | 'wouldRejectByReason',
+  ): ((name: string) => Sample[]) =>
+    perTenant((tally, tenant) =>
+      [...tally[field]].map(([reason, value]) => ({ labels: { tenant, reason }, value })),
+    );
   const timed = (field: 'waits' | 'executions'): ((name: string) => Sample[]) =>
     perTenant((tally, tenant, name) =>
       tally.dispatched > 0 ? histogram(name, tenant, tally[field]) : [],
@@ -86,9 +97,13 @@ export function createMetrics({
     'counter',
     'rejected_requests_total',
     'Requests that the proxy refused.',
-    perTenant(({ rejectedByReason }, tenant) =>
-      [...rejectedByReason].map(([reason, value]) => ({ labels: { tenant, reason }, value })),
-    ),
+    byReason('rejectedByReason'),
+  );
+  add(
+    'counter',
+    'would_reject_requests_total',
+    'Requests that only observe mode let through.',
+    byReason('wouldRejectByReason'),
   );
   add('histogram', 'request_wait_duration_seconds', 'Time in the queue.', timed('waits'));
   add('histogram', 'request_execution_seconds', 'Time at the API server.', timed('executions'));
@@ -104,23 +119,18 @@ export function createMetrics({
   add('gauge', 'current_watches', 'Open watches.', standing('watches'));
   add('gauge', 'current_streams', 'Open streams, such as exec and logs.', standing('streams'));
 
-  add(
-    'gauge',
-    'seat_limit',
-    'Seats that all tenants share.',
-    single(() => admission.seatLimit),
-  );
+  add('gauge', 'seat_limit', 'Seats that all tenants share.', () => admission.seatLimit);
   add(
     'gauge',
     'outside_load_detected',
     '1 while load that bypasses the proxy slows the API server.',
-    single(() => admission.seesOutsideLoad),
+    () => admission.seesOutsideLoad,
   );
   add(
     'gauge',
     'policy_last_reload_successful',
     '0 while the policy source is bad or missing.',
-    single(() => sources.isPolicyGood),
+    () => sources.isPolicyGood,
   );
   add('gauge', 'source_last_heard_timestamp_seconds', 'When each source last answered.', () =>
     [...sources.followers].map(([source, { lastHeardMs = 0 }]) => ({
@@ -128,18 +138,10 @@ export function createMetrics({
       value: lastHeardMs / 1000,
     })),
   );
-  add(
-    'gauge',
-    'current_connections',
-    'Open client connections.',
-    single(() => connections.size),
-  );
-  add('counter', 'process_cpu_seconds_total', 'CPU time of the proxy.', single(cpuSeconds));
-  add(
-    'gauge',
-    'process_resident_memory_bytes',
-    'Memory of the proxy.',
-    single(() => process.memoryUsage.rss()),
+  add('gauge', 'current_connections', 'Open client connections.', () => connections.size);
+  add('counter', 'process_cpu_seconds_total', 'CPU time of the proxy.', cpuSeconds);
+  add('gauge', 'process_resident_memory_bytes', 'Memory of the proxy.', () =>
+    process.memoryUsage.rss(),
   );
   return registry;
 }

@@ -20,11 +20,16 @@ export class Tally {
   dispatched = 0;
   failed = 0;
   readonly rejectedByReason = new Map<string, number>();
+  readonly wouldRejectByReason = new Map<string, number>();
   readonly waits = new Durations();
   readonly executions = new Durations();
 
   reject(reason: string): void {
     this.rejectedByReason.set(reason, (this.rejectedByReason.get(reason) ?? 0) + 1);
+  }
+
+  wouldReject(reason: string): void {
+    this.wouldRejectByReason.set(reason, (this.wouldRejectByReason.get(reason) ?? 0) + 1);
   }
 }
 
