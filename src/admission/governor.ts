@@ -16,6 +16,7 @@ const ALONE_STALLING_SEATS = 256;
 export class Governor implements GaugeHost {
   writesInFlight = 0;
   typicalWidth = 1;
+  unpausedDelayMs = 0;
   /** What all servers bear together. */
   seatLimit = 0;
   private gauges: readonly ServerGauge[] = [];
