@@ -6,6 +6,11 @@ import type { Client, Handle } from './connections.ts';
 import { headBytesOf, headMemoryOf, headTooLarge } from './head-limits.ts';
 import { Http1Exchange, SelectivelyUpgradedRequest, upgradeExchange } from './http1-exchange.ts';
 
+/** Closing on a client that is still sending could keep it from reading the last reply. */
+const LINGER_MS = 2000;
+/** A reply that its client has read leaves the socket well within this time. */
+const HANDOVER_MS = 250;
+
 /** Speaks HTTP/1.1 on the sockets that it is handed. */
 export class Http1Server {
   private readonly server: http.Server;
@@ -26,7 +31,9 @@ export class Http1Server {
       if (client.connection.openExchanges === 0) socket.destroySoon();
     };
     this.clients.set(socket, { ...client, pipelined: 0, pipelinedBytes: 0 });
+    socket.destroySoon = () => endAndLinger(socket);
     this.server.emit('connection', socket);
+    keepParserRunning(socket);
   }
 
   close(): void {
@@ -67,7 +74,7 @@ export class Http1Server {
 
   private serveRequest(request: http.IncomingMessage, response: http.ServerResponse): void {
     const client = this.clients.get(request.socket);
-    if (client === undefined) return;
+    if (client === undefined || !request.socket.writable) return;
     if (response.socket !== null) {
       this.handle(new Http1Exchange(request, response, client.connection, undefined), client);
       return;
@@ -75,19 +82,24 @@ export class Http1Server {
     const head = { target: request.url ?? '', rawHeaders: request.rawHeaders };
     const bytes = headMemoryOf(head, headBytesOf(head));
     client.pipelinedBytes += bytes;
+    const drop = (): void => void request.socket.destroy();
+    const isTooLarge = client.pipelinedBytes > this.limits.pipelinedBytes;
     if (
       ++client.pipelined > this.limits.pipelinedRequests ||
-      client.pipelinedBytes > this.limits.pipelinedBytes
+      (isTooLarge && client.pipelined > 1)
     ) {
-      request.socket.destroy();
-    } else {
-      // As at the API server, a pipelined request waits for the reply before it.
-      response.once('socket', () => {
-        client.pipelined--;
-        client.pipelinedBytes -= bytes;
-        if (!request.socket.destroyed) process.nextTick(() => this.serveRequest(request, response));
-      });
+      drop();
+      return;
     }
+    // The first may only seem to be pipelined: see `lastReplyOn`.
+    const deadline = isTooLarge ? setTimeout(drop, HANDOVER_MS) : undefined;
+    // As at the API server, a pipelined request waits for the reply before it.
+    response.once('socket', () => {
+      clearTimeout(deadline);
+      client.pipelined--;
+      client.pipelinedBytes -= bytes;
+      process.nextTick(() => this.serveRequest(request, response));
+    });
   }
 
   private serveUpgrade(request: http.IncomingMessage, socket: Socket, earlyBytes: Buffer): void {
@@ -115,8 +127,7 @@ export class Http1Server {
       `HTTP/1.1 ${refusal.code} ${http.STATUS_CODES[refusal.code] ?? ''}\r\nConnection: close\r\n` +
         `Content-Type: application/json\r\nContent-Length: ${body.length}\r\n\r\n${body}`,
     );
-    // Closing on a client that is still sending could keep it from reading the refusal.
-    setTimeout(() => socket.destroy(), 1000).unref();
+    setTimeout(() => socket.destroy(), LINGER_MS).unref();
   }
 
   private refusalFor(code: string | undefined): Refusal {
@@ -133,6 +144,20 @@ export class Http1Server {
       message: `Evenkeel cannot read this request as HTTP/1.1 (${code ?? 'unknown fault'}). Check how the client builds it.`,
     };
   }
+}
+
+function endAndLinger(socket: Socket): void {
+  socket.end(() => setTimeout(() => socket.destroy(), LINGER_MS).unref());
+}
+
+/**
+ * When a request arrives while a large reply is unsent, Node pauses both socket and parser. TLS
+ * still delivers the records that it has read, and a paused parser fails on them with HPE_PAUSED.
+ * Pausing the socket is enough to stop a flood.
+ */
+function keepParserRunning(socket: Socket): void {
+  const { parser } = socket as { parser?: { pause(): void } };
+  if (parser) parser.pause = () => undefined;
 }
 
 /** A reply stays on its socket a little past its end, and a quick client's next request may come first. */
