@@ -23,6 +23,9 @@ export interface Tenant {
   readonly limitsPerFlow: boolean;
 }
 
+/** The weight, beside a tenant's sub-tenants, of its requests that fall into none of them. */
+export const REMAINDER_SHARES = 10;
+
 /** A token bucket for the requests that match every list. An empty list matches all. */
 export interface RateLimit {
   readonly verbs: readonly string[];
