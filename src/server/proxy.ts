@@ -132,6 +132,12 @@ export class Proxy {
     for (const relay of this.endlessRelays) relay.windDown();
   }
 
+  /** Starts no more endless replies, and gives those that are still open, oldest first. */
+  closeToEndless(): ReadonlySet<Relay> {
+    this.isShuttingDown = true;
+    return this.endlessRelays;
+  }
+
   stop(): void {
     this.replyBuffers.stop();
   }
