@@ -28,6 +28,7 @@ export interface Collection<T extends KubeObject> {
   readonly description: string;
   readonly path: string;
   readonly fieldSelector?: string;
+  readonly labelSelector?: string;
   readonly metadataOnly?: boolean;
   /** These are all the objects now; forget any others. */
   listed(objects: readonly T[]): void;
@@ -169,9 +170,9 @@ export class ListWatch<T extends KubeObject> {
   }
 
   #pathWith(parameters: Record<string, string | undefined>): string {
-    const { path, fieldSelector } = this.#collection;
+    const { path, fieldSelector, labelSelector } = this.#collection;
     const query = new URLSearchParams();
-    for (const [key, value] of Object.entries({ fieldSelector, ...parameters })) {
+    for (const [key, value] of Object.entries({ fieldSelector, labelSelector, ...parameters })) {
       if (value !== undefined) query.set(key, value);
     }
     return `${path}?${query.toString()}`;

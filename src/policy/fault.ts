@@ -5,6 +5,9 @@ export interface Fault {
   readonly message: string;
 }
 
+/** How many are shown. */
+export const MAX_FAULTS = 100;
+
 /** One line, in the form that editors and CI systems link to the place. */
 export function formatFault(source: string, { line, message }: Fault): string {
   return line === undefined ? `${source}: ${message}` : `${source}:${line}: ${message}`;

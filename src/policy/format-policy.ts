@@ -1,15 +1,25 @@
 import { Document, isScalar, visit } from 'yaml';
-import type { Policy, PolicyTenant } from './policy.ts';
+import { ownNameOf, type Policy, type PolicyTenant } from './policy.ts';
+import type { RateLimit, Tenant } from './tenant.ts';
 
 /** The policy with every default and built-in tenant written out. It reads back as the same policy. */
-export function formatPolicy({ seats, tenants, impersonators }: Policy): string {
-  const written = {
+export function formatPolicy(policy: Policy): string {
+  const { seats, unlisted } = policy;
+  return formatYaml({
     version: 1,
     seats: seats.min === seats.max ? seats.min : seats,
-    tenants: tenants.map(writtenTenant),
-    impersonators: unlessEmpty(impersonators),
-  };
-  const document = new Document(written, { aliasDuplicateObjects: false, compat: 'yaml-1.1' });
+    mode: unlisted.mode,
+    defaults: writtenTerms(unlisted),
+    tenants: policy.tenants.map((tenant) => writtenTenant(tenant, unlisted)),
+    impersonators: unlessEmpty(policy.impersonators),
+    discover: unlessEmpty(policy.discover.map(({ from, value }) => ({ [from]: value }))),
+    rateLimits: unlessEmpty(policy.rateLimits.map(writtenRateLimit)),
+  });
+}
+
+/** Collections of scalars go on one line. */
+export function formatYaml(value: object): string {
+  const document = new Document(value, { aliasDuplicateObjects: false, compat: 'yaml-1.1' });
   visit(document, {
     Map(_, map) {
       map.flow = map.items.every(({ value }) => isScalar(value));
@@ -21,19 +31,57 @@ export function formatPolicy({ seats, tenants, impersonators }: Policy): string 
   return document.toString({ lineWidth: 0, flowCollectionPadding: false });
 }
 
-function writtenTenant(tenant: PolicyTenant): object {
-  const { name, shares, exempt, queuing, namespaceSelector } = tenant;
-  const limits = Object.entries(tenant.limits).filter(([, limit]) => limit !== Infinity);
+/** Leaves out what has no limit. */
+export function writtenLimits({ limits }: Tenant): Partial<Tenant['limits']> {
+  return Object.fromEntries(Object.entries(limits).filter(([, limit]) => limit !== Infinity));
+}
+
+export function writtenQueuing({ queuing }: Tenant): {
+  queues: number;
+  handSize: number;
+  maxWait: string;
+} {
   const { queues, handSize, maxWaitMs } = queuing;
   const maxWait = maxWaitMs % 1000 === 0 ? `${maxWaitMs / 1000}s` : `${maxWaitMs}ms`;
+  return { queues, handSize, maxWait };
+}
+
+function writtenTerms(tenant: Tenant): object {
+  const limits = writtenLimits(tenant);
   return {
-    name,
-    shares,
+    shares: tenant.shares,
+    queuing: writtenQueuing(tenant),
+    limits: Object.keys(limits).length > 0 ? limits : undefined,
+    rateLimits: unlessEmpty(tenant.rateLimits.map(writtenRateLimit)),
+  };
+}
+
+function writtenTenant(tenant: PolicyTenant, unlisted: Tenant): object {
+  const { exempt, shared, mode } = tenant;
+  const dropsDefaultRateLimits = unlisted.rateLimits.length > 0 && tenant.rateLimits.length === 0;
+  return {
+    name: tenant.name,
     exempt: exempt || undefined,
-    queuing: { queues, handSize, maxWait },
-    limits: limits.length > 0 ? Object.fromEntries(limits) : undefined,
-    subjects: unlessEmpty(tenant.subjects),
-    namespaces: unlessEmpty(tenant.namespaces),
+    shared: shared || undefined,
+    mode: mode === unlisted.mode ? undefined : mode,
+    ...writtenTerms(tenant),
+    ...(dropsDefaultRateLimits && { rateLimits: [] }),
+    ...writtenMembers(tenant),
+    tenants: unlessEmpty(
+      tenant.subTenants.map((sub) => ({
+        name: ownNameOf(sub),
+        ...writtenTerms(sub),
+        ...writtenMembers(sub),
+      })),
+    ),
+    tenantsFrom: tenant.tenantsFrom,
+  };
+}
+
+function writtenMembers({ subjects, namespaces, namespaceSelector }: PolicyTenant): object {
+  return {
+    subjects: unlessEmpty(subjects),
+    namespaces: unlessEmpty(namespaces),
     namespaceSelector: namespaceSelector && {
       matchExpressions: namespaceSelector.map(({ key, operator, values }) => ({
         key,
@@ -41,6 +89,16 @@ function writtenTenant(tenant: PolicyTenant): object {
         values: unlessEmpty(values),
       })),
     },
+  };
+}
+
+function writtenRateLimit(limit: RateLimit): object {
+  return {
+    ...limit,
+    verbs: unlessEmpty(limit.verbs),
+    apiGroups: unlessEmpty(limit.apiGroups),
+    resources: unlessEmpty(limit.resources),
+    userAgents: unlessEmpty(limit.userAgents),
   };
 }
 

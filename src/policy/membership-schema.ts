@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { LABEL_OPERATORS, type LabelSelector } from '../kube/label-selector.ts';
 import type { Subject } from './policy.ts';
-import { blankAs, expected, list, mapping, oneOf, text } from './values.ts';
+import { blankAs, expected, list, mapping, oneOf, text, visibleText } from './values.ts';
 
 const LABEL_NAME = '[A-Za-z0-9](?:[\\w.-]{0,61}[A-Za-z0-9])?';
 const LABEL_NAME_RULE =
@@ -12,29 +12,20 @@ const LABEL_KEY_RULE = 'a label key, such as owner or example.com/owner';
 const SERVICE_ACCOUNT_NAME = /^[a-z0-9*.-]{1,253}$/;
 
 /** Safe in a header and in a metric's label. */
-export const tenantName = text(`a name of ${LABEL_NAME_RULE}`, new RegExp(`^${LABEL_NAME}$`));
+export const TENANT_NAME = new RegExp(`^${LABEL_NAME}$`);
+
+export const tenantName = text(`a name of ${LABEL_NAME_RULE}`, TENANT_NAME);
+
+export const labelKey = text(LABEL_KEY_RULE, LABEL_KEY);
 
 export const namespacePattern = text(
   'a namespace (up to 63 lower-case letters, digits or "-", with "*" for any text)',
   /^(?!-)[a-z0-9*-]{1,63}(?<!-)$/,
 );
 
-/** Refuses what looks right on the screen and would silently match nobody. */
-const subjectName = text('a name of 1 to 1024 characters', /^[^]{1,1024}$/)
-  .refine(
-    (name) => !name.includes('\ufffd'),
-    'has a byte that is not UTF-8; save the file as UTF-8',
-  )
-  .refine(
-    (name) => !/[\p{Cc}\u200b\ufeff]/u.test(name),
-    'has an invisible character; type it again',
-  )
-  .refine((name) => name === name.trim(), 'starts or ends with a space; remove it')
-  .refine((name) => !/^[“”‘’]|[“”‘’]$/.test(name), 'is in curly quotes; use straight ones');
-
 export const subject: z.ZodType<Subject> = mapping({
   kind: oneOf(['User', 'Group', 'ServiceAccount']),
-  name: subjectName,
+  name: visibleText('a name', 1024),
   namespace: z.preprocess((input) => input || undefined, namespacePattern.optional()).optional(),
   apiGroup: text(
     'rbac.authorization.k8s.io or empty',
@@ -74,7 +65,7 @@ const matchLabels = blankAs(
 );
 
 const matchExpression = mapping({
-  key: text(LABEL_KEY_RULE, LABEL_KEY),
+  key: labelKey,
   operator: oneOf(LABEL_OPERATORS),
   values: list(labelValue).optional(),
 }).transform(({ key, operator, values = [] }, context) => {

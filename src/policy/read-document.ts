@@ -1,11 +1,10 @@
 import type { z } from 'zod';
 import { decodeText } from './decode-text.ts';
-import { quote, type Fault } from './fault.ts';
+import { MAX_FAULTS, quote, type Fault } from './fault.ts';
 import { parseYaml } from './parse-yaml.ts';
 import type { Flaw, YamlTree } from './yaml-tree.ts';
 
 export const MAX_DOCUMENT_BYTES = 1024 * 1024;
-const MAX_FAULTS = 100;
 
 export type Reading<T> = { readonly value: T } | { readonly faults: readonly Fault[] };
 

@@ -22,13 +22,13 @@ test('check prints a good policy as understood', () => {
 
 test('check names each fault of a manifest on standard input with its line', () => {
   const manifest =
-    'kind: ConfigMap\ndata:\n  policy.yaml: |\n    version: 1\n    seat: 4\n    discover: []\n';
+    'kind: ConfigMap\ndata:\n  policy.yaml: |\n    version: 1\n    seat: 4\n    discover: [{}]\n';
   const { status, stdout, stderr } = check('-', Buffer.from(`\ufeff${manifest}`, 'utf16le'));
   assert.deepEqual([status, stdout], [1, '']);
   assert.equal(
     stderr,
     '<stdin>:5: seat is not a known key; did you mean "seats"?\n' +
-      '<stdin>:6: discover is not supported by this version of Evenkeel; remove it\n',
+      '<stdin>:6: discover[0] must have one of the keys namespaceLabel, namespacePattern, groupPrefix, userExtra\n',
   );
 });
 

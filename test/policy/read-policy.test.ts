@@ -49,7 +49,12 @@ describe('defaults', () => {
     `).tenants;
     assert.deepEqual(a.queuing, { queues: 4, handSize: 4, maxWaitMs: 2000 });
     assert.deepEqual(a.limits, { seats: Infinity, queued: 2000, watches: 7, streams: 0 });
-    assert.deepEqual(onCall.limits, { queued: Infinity, watches: Infinity, streams: 9 });
+    assert.deepEqual(onCall.limits, {
+      seats: Infinity,
+      queued: Infinity,
+      watches: Infinity,
+      streams: 9,
+    });
     assert.deepEqual([a.shares, system.shares, rest.shares], [3, 100, 3]);
   });
 
@@ -157,26 +162,6 @@ describe('faults', () => {
       '9: tenants[1].exempt must be true or false, not "maybe"',
       '10: the key "exempt" appears twice; remove one, or add a missing "-"',
     ]);
-  });
-
-  test('a key whose feature is not built is refused', () => {
-    const top = [
-      'mode: observe',
-      'discover: []',
-      'rateLimits: []',
-      'defaults: {limits: {seats: 1}}',
-    ];
-    const inTenant = [
-      'mode: observe',
-      'shared: true',
-      'tenants: []',
-      'tenantsFrom: a/b',
-      'rateLimits: []',
-      'limits: {seats: 8}',
-    ];
-    for (const text of [...top.map((key) => `version: 1\n${key}`), ...inTenant.map(withTenant)]) {
-      assert.match(faultsOf(text).join('\n'), /^\d: .* not supported by this version[^\n]*$/, text);
-    }
   });
 
   const system = (keys) => withTenant(keys).replace('name: a', 'name: system');
