@@ -81,8 +81,7 @@ export function apiServerFlags(workspace: Workspace, files: ServerFiles): string
     `--service-account-key-file=${signingKeyPath}`,
     `--service-account-signing-key-file=${signingKeyPath}`,
     '--service-account-issuer=https://kubernetes.default.svc',
-    // No controller makes service accounts here, and a stand-in kubelet has only an address.
-    '--disable-admission-plugins=ServiceAccount',
+    // A stand-in kubelet has only an address.
     '--kubelet-preferred-address-types=InternalIP',
   ];
 }

@@ -29,6 +29,8 @@ export interface SandboxOptions {
   readonly serverFlags?: readonly string[];
   /** Keep an audit log of every request, at level Metadata. */
   readonly audit?: boolean;
+  /** Off by default, as no controller makes the service accounts that pods would then need. */
+  readonly serviceAccountAdmission?: boolean;
 }
 
 export interface KubectlResult {
@@ -121,7 +123,11 @@ async function assemble(
   const template = {
     workspace,
     program: programPath('kube-apiserver'),
-    flags: [...apiServerFlags(workspace, files), ...(options.serverFlags ?? [])],
+    flags: [
+      ...apiServerFlags(workspace, files),
+      ...(options.serviceAccountAdmission ? [] : ['--disable-admission-plugins=ServiceAccount']),
+      ...(options.serverFlags ?? []),
+    ],
     etcdPort,
     keepsAuditLog: options.audit ?? false,
     adminToken: tokenOf(ADMIN.name),

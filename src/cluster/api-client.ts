@@ -1,17 +1,16 @@
 import type { Readable } from 'node:stream';
-import { Pool, type Dispatcher } from 'undici';
+import type { ApiServer } from './api-server.ts';
 import type { Cluster } from './credential.ts';
+import {
+  isConnectionError,
+  withDeadline,
+  type ApiCall,
+  type ApiReply,
+  type ApiRequest,
+} from './server-client.ts';
+import { ServerSet } from './server-set.ts';
 
-export interface ApiRequest {
-  readonly method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
-  readonly path: string;
-  /** Sent as JSON. */
-  readonly body?: object;
-  readonly contentType?: string;
-  readonly accept?: string;
-  /** For the whole call, from connecting to the last byte. */
-  readonly timeoutMs: number;
-}
+export type { ApiRequest };
 
 export interface ApiStreamRequest {
   readonly path: string;
@@ -19,99 +18,70 @@ export interface ApiStreamRequest {
   readonly signal: AbortSignal;
 }
 
-const JSON_TYPE = 'application/json';
-/** Well under the server's 90 s, so that it never closes a connection as we reuse it. */
-const IDLE_CONNECTION_MS = 30_000;
+/** These are POSTs, but they only ask. */
+const REVIEW_PATH = /^\/apis\/(authentication|authorization)\.k8s\.io\//;
 
-/**
- * Calls the API server as the proxy itself. A call never waits behind another, as each that finds
- * no idle connection opens one: callers bound their own concurrency.
- */
+/** Calls the API as the proxy itself, at whichever server can answer. */
 export class ApiClient {
-  readonly #cluster: Cluster;
-  /** Streams have a pool of their own, or they would take the warm connections of short calls. */
-  #pools: { readonly calls: Pool; readonly streams: Pool };
-  readonly #openPools = new Set<Pool>();
+  readonly #servers: ServerSet;
+  #isClosed = false;
 
-  constructor(cluster: Cluster) {
-    this.#cluster = cluster;
-    this.#pools = { calls: this.#openPool(), streams: this.#openPool() };
-    cluster.credential.onCertificateChange(() => {
-      if (this.#openPools.size === 0) return;
-      const retired = Object.values(this.#pools);
-      this.#pools = { calls: this.#openPool(), streams: this.#openPool() };
-      for (const pool of retired) pool.close(() => this.#openPools.delete(pool));
-    });
+  constructor(target: Cluster | ServerSet) {
+    this.#servers = target instanceof ServerSet ? target : new ServerSet(target.credential, target);
   }
 
-  /** Rejects if no whole reply comes in time. */
-  async request(request: ApiRequest): Promise<{ status: number; text: string }> {
-    const { timeoutMs } = request;
-    const deadline = new AbortController();
-    const timer = setTimeout(() => {
-      deadline.abort(new Error(`the API server gave no answer in ${timeoutMs} ms`));
-    }, timeoutMs);
-    try {
-      const reply = await this.#send(this.#pools.calls, request, deadline.signal);
-      return { status: reply.statusCode, text: await reply.body.text() };
-    } finally {
-      clearTimeout(timer);
-    }
+  /** Rejects if no whole reply comes in time. A write goes to a second server only if it never left. */
+  request(request: ApiRequest): Promise<ApiReply> {
+    return withDeadline(request.timeoutMs, (signal) =>
+      this.#atAnyServer(request, signal, async (server, hasAlternative) => {
+        const reply = await server.client.call(request, signal);
+        if (reply.status >= 500 && isRepeatable(request) && hasAlternative()) {
+          throw new Error(`the API server answered ${reply.status}`);
+        }
+        return reply;
+      }),
+    );
   }
 
   /** A GET with no time limit. The caller reads the body to its end, or aborts. */
-  async stream(request: ApiStreamRequest): Promise<{ status: number; body: Readable }> {
-    const get = { method: 'GET', path: request.path, accept: request.accept } as const;
-    const reply = await this.#send(this.#pools.streams, get, request.signal);
-    return { status: reply.statusCode, body: reply.body };
+  stream({ path, accept, signal }: ApiStreamRequest): Promise<{ status: number; body: Readable }> {
+    const call = { method: 'GET', path, accept } as const;
+    return this.#atAnyServer(call, signal, async ({ client }) => {
+      const { statusCode, body } = await client.stream(call, signal);
+      return { status: statusCode, body };
+    });
   }
 
   /** Ends every call and stream at once. */
   close(): void {
-    for (const pool of this.#openPools) void pool.destroy();
-    this.#openPools.clear();
+    this.#isClosed = true;
+    this.#servers.close();
   }
 
-  async #send(
-    pool: Pool,
-    { method, path, body, contentType, accept }: Omit<ApiRequest, 'timeoutMs'>,
+  async #atAnyServer<T>(
+    call: ApiCall,
     signal: AbortSignal,
-  ): Promise<Dispatcher.ResponseData> {
-    const { credential, pathPrefix } = this.#cluster;
-    const pending = pool.request({
-      method,
-      path: pathPrefix + path,
-      headers: {
-        accept: accept ?? JSON_TYPE,
-        authorization: credential.authorization,
-        'content-type': body && (contentType ?? JSON_TYPE),
-        'user-agent': 'evenkeel',
-      },
-      body: body && JSON.stringify(body),
-      signal,
-    });
-    const reply = await untilAborted(pending, signal);
-    if (reply.statusCode === 401) credential.noteRejected();
-    return reply;
-  }
-
-  #openPool(): Pool {
-    const { origin, tls, credential } = this.#cluster;
-    const pool = new Pool(origin, {
-      connect: { ...tls, ...credential.certificate },
-      keepAliveTimeout: IDLE_CONNECTION_MS,
-      bodyTimeout: 0,
-    });
-    this.#openPools.add(pool);
-    return pool;
+    attempt: (server: ApiServer, hasAlternative: () => boolean) => Promise<T>,
+  ): Promise<T> {
+    const servers = this.#servers;
+    const tried: ApiServer[] = [];
+    let server = servers.choose(false);
+    for (;;) {
+      if (this.#isClosed) throw new Error('the client is closed');
+      tried.push(server);
+      try {
+        return await attempt(server, () => servers.hasInUseBesides(tried));
+      } catch (error) {
+        servers.suspect(server);
+        const mayResend = !signal.aborted && (isRepeatable(call) || isConnectionError(error));
+        const next = mayResend ? servers.chooseBesides(tried, false) : undefined;
+        if (next === undefined) throw error;
+        server = next;
+      }
+    }
   }
 }
 
-/** undici heeds a signal only once it is connected, and a frozen server never ends the handshake. */
-function untilAborted<T>(pending: Promise<T>, signal: AbortSignal): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(signal.reason as Error);
-    signal.addEventListener('abort', abort);
-    void pending.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort));
-  });
+function isRepeatable({ method, path }: ApiCall): boolean {
+  return method === 'GET' || REVIEW_PATH.test(path);
 }

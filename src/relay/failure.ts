@@ -1,5 +1,6 @@
 import type { Refusal } from '../kube/status.ts';
 import { jitteredRetrySeconds } from './exchange.ts';
+import type { UpstreamRequest } from './upstream.ts';
 
 const TIMEOUT_CODES = new Set(['UND_ERR_HEADERS_TIMEOUT', 'ETIMEDOUT']);
 
@@ -12,10 +13,20 @@ export function isTimeout(error: Error): boolean {
   return TIMEOUT_CODES.has(codeOf(error));
 }
 
+/** The request itself is at fault, and no server would be sent it. */
+export function isMalformed(error: Error): boolean {
+  return codeOf(error) === 'UND_ERR_INVALID_ARG';
+}
+
+/** A GET of a stream may run a command, or reach a pod that treats it as a write. */
+export function isRepeatable({ method, lifetime }: UpstreamRequest): boolean {
+  return (method === 'GET' || method === 'HEAD') && lifetime !== 'stream';
+}
+
 /** What to tell a client whose request got no reply. `Retry-After` makes client-go send it again. */
 export function refusalForFailure(error: Error, wasSent: boolean, isRead: boolean): Refusal {
   const cause = codeOf(error);
-  if (cause === 'UND_ERR_INVALID_ARG') {
+  if (isMalformed(error)) {
     return { code: 400, message: `Evenkeel cannot forward this request: ${error.message}.` };
   }
   if (!wasSent) {

@@ -1,20 +1,21 @@
 import type { Duplex } from 'node:stream';
 import type { Payer } from '../policy/tenant.ts';
+import { eventBoundaryFor } from './event-boundary.ts';
 import { refuse, type Exchange, type HeaderLines } from './exchange.ts';
-import { isTimeout, refusalForFailure } from './failure.ts';
+import { isRepeatable, isTimeout, refusalForFailure } from './failure.ts';
 import { readReplyHead } from './headers.ts';
 import type { Limits } from './limits.ts';
 import { ReplyBuffer, type ReplyBuffers } from './reply-buffer.ts';
 import type { ReplyHandler } from './reply-handler.ts';
 import { openTunnel } from './tunnel.ts';
-import type { Upstream, UpstreamRequest } from './upstream.ts';
+import type { UpstreamRequest } from './upstream.ts';
+import type { Route } from './upstreams.ts';
+import { WindDown } from './wind-down.ts';
 
-const NEWLINE = 0x0a;
-const WIND_DOWNS_OF_SILENCE = 10;
 const ABANDONED = new Error('nobody waits for the reply');
 
 export interface RelayListener {
-  replyStarted(status: number, isCompressed: boolean): void;
+  replyStarted(status: number, isCompressed: boolean, lines: HeaderLines): void;
   carried(bytes: number): void;
   readerBlocked(isBlocked: boolean): void;
   /** Runs once, when the server is done with the request. The client may still be reading. */
@@ -24,7 +25,8 @@ export interface RelayListener {
 export interface RelayOrder {
   readonly exchange: Exchange;
   readonly request: UpstreamRequest;
-  readonly upstream: Upstream;
+  readonly upstream: Route;
+  readonly seats?: number;
   readonly payer: Payer;
   /** The proxy's own lines for the reply. */
   readonly ownHeaders: HeaderLines;
@@ -37,8 +39,7 @@ export class Relay implements ReplyHandler {
   private phase: 'unsent' | 'sent' | 'replying' | 'finished' = 'unsent';
   private wasResent = false;
   private isBlocked = false;
-  private isAtLineEnd = true;
-  private silentWindDowns = 0;
+  private ending: WindDown | undefined;
   private abort: ((error: Error) => void) | undefined;
   private resume: (() => void) | undefined;
   private endTunnel: (() => void) | undefined;
@@ -62,22 +63,19 @@ export class Relay implements ReplyHandler {
 
   start(): void {
     this.exchange.onClose = () => this.exchangeClosed();
-    this.order.upstream.send(this.order.request, this);
+    this.order.upstream.send(this.order.request, this, this.order.seats);
   }
 
-  /**
-   * Ends a reply that would never end by itself, if it is between two events: after a line of
-   * JSON or of a log, or after silence. Call it at intervals until the relay finishes.
-   */
+  get isWatch(): boolean {
+    return this.order.request.lifetime === 'watch';
+  }
+
+  /** Ends an endless reply if it is between two events. Call it at intervals until it finishes. */
   windDown(): void {
     if (this.endTunnel !== undefined) {
       this.endTunnel();
-      return;
-    }
-    if (this.phase !== 'replying' || this.isBlocked) return;
-    if (this.isAtLineEnd || ++this.silentWindDowns > WIND_DOWNS_OF_SILENCE) {
-      this.stop('completed');
-      this.reply.end();
+    } else if (this.phase === 'replying' && !this.isBlocked && this.ending?.mayEndNow()) {
+      this.endEarly();
     }
   }
 
@@ -96,18 +94,24 @@ export class Relay implements ReplyHandler {
       lines.push(...this.order.ownHeaders);
       this.exchange.writeHead(status, lines, !isShort);
     }
+    if (!isShort) this.ending = new WindDown(eventBoundaryFor(lines, isCompressed), this.isWatch);
     this.phase = 'replying';
     this.resume = resume;
-    this.listener.replyStarted(status, isCompressed);
+    this.listener.replyStarted(status, isCompressed, lines);
     return true;
   }
 
   onData(chunk: Buffer): boolean {
     if (this.phase === 'finished') return true;
     this.listener.carried(chunk.length);
-    this.isAtLineEnd = chunk[chunk.length - 1] === NEWLINE;
-    this.silentWindDowns = 0;
-    if (this.exchange.isClosed || this.reply.push(chunk)) return true;
+    if (this.exchange.isClosed) return true;
+    const finalBytes = this.ending?.finalBytesOf(chunk);
+    if (finalBytes !== undefined) {
+      this.reply.push(chunk.subarray(0, finalBytes));
+      this.endEarly();
+      return true;
+    }
+    if (this.reply.push(chunk)) return true;
     if (!this.isBlocked) this.listener.readerBlocked(true);
     this.isBlocked = true;
     return false;
@@ -131,7 +135,7 @@ export class Relay implements ReplyHandler {
     lines.push('Connection', 'Upgrade', 'Upgrade', protocol, ...this.order.ownHeaders);
     this.phase = 'replying';
     this.exchange.onClose = undefined;
-    this.listener.replyStarted(status, false);
+    this.listener.replyStarted(status, false, lines);
     this.endTunnel = openTunnel(upgrade.accept(lines), server, {
       carried: (bytes) => this.listener.carried(bytes),
       closed: () => this.finish('completed'),
@@ -161,7 +165,7 @@ export class Relay implements ReplyHandler {
     if (phase === 'sent' && isRead && !this.wasResent && !isTimeout(error)) {
       this.wasResent = true;
       this.phase = 'unsent';
-      upstream.send({ ...request, mayShareConnection: false }, this);
+      upstream.send({ ...request, mayShareConnection: false }, this, this.order.seats);
       return;
     }
     this.finish('failed', error);
@@ -184,6 +188,11 @@ export class Relay implements ReplyHandler {
     this.replyHasRoom();
   }
 
+  private endEarly(): void {
+    this.stop('completed');
+    this.reply.end();
+  }
+
   private stop(outcome: 'completed' | 'aborted'): void {
     const isUnderWay = this.phase !== 'unsent';
     this.finish(outcome);
@@ -196,9 +205,4 @@ export class Relay implements ReplyHandler {
     clearTimeout(this.abandonment);
     this.listener.finished(outcome, error);
   }
-}
-
-/** A GET of a stream may run a command, or reach a pod that treats it as a write. */
-function isRepeatable({ method, lifetime }: UpstreamRequest): boolean {
-  return (method === 'GET' || method === 'HEAD') && lifetime !== 'stream';
 }

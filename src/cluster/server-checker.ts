@@ -1,0 +1,77 @@
+import type { ApiServer, Health } from './api-server.ts';
+
+export interface CheckTimes {
+  readonly intervalMs: number;
+  readonly timeoutMs: number;
+}
+
+export const CHECK_TIMES: CheckTimes = { intervalMs: 1000, timeoutMs: 3000 };
+/** Checks in a row that time out, with no reply to anyone meanwhile. */
+const SILENT_CHECKS = 2;
+
+export interface CheckListener {
+  checked(health: Health, cause: string): void;
+  /** It is frozen or cut off, so its connections will neither answer nor close. */
+  fellSilent(): void;
+}
+
+/** Asks one server for `/readyz`, one check at a time. */
+export class ServerChecker {
+  readonly #server: ApiServer;
+  readonly #times: CheckTimes;
+  readonly #listener: CheckListener;
+  /** Unset while a check is under way. */
+  #timer: NodeJS.Timeout | undefined;
+  #mayHurry = true;
+  #silentChecks = 0;
+  #isStopped = false;
+
+  constructor(server: ApiServer, times: CheckTimes, listener: CheckListener) {
+    this.#server = server;
+    this.#times = times;
+    this.#listener = listener;
+    void this.#check();
+  }
+
+  /** Brings one check forward. Callers can make requests fail, so never two in a row. */
+  hurry(): void {
+    if (this.#timer === undefined || !this.#mayHurry || this.#server.health !== 'ready') return;
+    this.#mayHurry = false;
+    void this.#check();
+  }
+
+  stop(): void {
+    this.#isStopped = true;
+    clearTimeout(this.#timer);
+  }
+
+  async #check(): Promise<void> {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    const earlierReplies = this.#server.replies;
+    const startedMs = performance.now();
+    const { health, cause } = await this.#ask();
+    if (this.#isStopped) return;
+
+    const hasWaited = performance.now() - startedMs > this.#times.timeoutMs / 2;
+    const isSilent =
+      health === 'unreachable' && hasWaited && this.#server.replies === earlierReplies;
+    this.#silentChecks = isSilent ? this.#silentChecks + 1 : 0;
+    this.#timer = setTimeout(() => {
+      this.#mayHurry = true;
+      void this.#check();
+    }, this.#times.intervalMs).unref();
+    this.#listener.checked(health, cause);
+    if (this.#silentChecks >= SILENT_CHECKS) this.#listener.fellSilent();
+  }
+
+  async #ask(): Promise<{ health: Health; cause: string }> {
+    const check = { method: 'GET', path: '/readyz', timeoutMs: this.#times.timeoutMs } as const;
+    try {
+      const { status } = await this.#server.client.request(check);
+      return { health: status === 200 ? 'ready' : 'unready', cause: `/readyz answered ${status}` };
+    } catch (error) {
+      return { health: 'unreachable', cause: (error as Error).message };
+    }
+  }
+}

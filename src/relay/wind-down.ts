@@ -1,0 +1,44 @@
+import type { EventBoundary } from './event-boundary.ts';
+
+/** client-go lists again if a watch ends within a second and has brought no event. */
+const YOUNGEST_MS = 1500;
+/** A watch that is never quiet may be sending its initial events, which cannot be resumed. */
+const BUSY_PATIENCE_MS = 2000;
+/** Where the end of an event cannot be seen, this much silence stands for one. */
+const SILENCE_MS = 500;
+
+/** Finds the moment at which an endless reply can end so that its client simply resumes. */
+export class WindDown {
+  private readonly startedMs = performance.now();
+  private isBetweenEvents = true;
+  private hasNews = false;
+  private newsMs = 0;
+  private firstAskedMs: number | undefined;
+  /** Set once waiting for quiet has proved in vain: the reply ends with its next whole event. */
+  private isOverdue = false;
+
+  constructor(
+    private readonly boundary: EventBoundary,
+    private readonly isWatch: boolean,
+  ) {}
+
+  /** Takes each chunk. If the reply is to end in this one, gives how many of its bytes still go. */
+  finalBytesOf(chunk: Buffer): number | undefined {
+    const wholeBytes = this.boundary.advance(chunk);
+    this.isBetweenEvents = wholeBytes === chunk.length;
+    this.hasNews = true;
+    return this.isOverdue && wholeBytes > 0 ? wholeBytes : undefined;
+  }
+
+  /** Ask at intervals, from when the reply should end. */
+  mayEndNow(): boolean {
+    const nowMs = performance.now();
+    if (this.isWatch && nowMs - this.startedMs < YOUNGEST_MS) return false;
+    this.firstAskedMs ??= nowMs;
+    this.isOverdue = nowMs - this.firstAskedMs >= BUSY_PATIENCE_MS;
+    if (!this.hasNews) return this.isBetweenEvents || nowMs - this.newsMs >= SILENCE_MS;
+    this.hasNews = false;
+    this.newsMs = nowMs;
+    return false;
+  }
+}
