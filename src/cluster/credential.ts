@@ -78,7 +78,7 @@ export function parseHttpsUrl(text: string): URL | undefined {
   return isPlain ? url : undefined;
 }
 
-function serverUrl({ cluster, clusterName }: KubeContext): URL {
+export function serverUrl({ cluster, clusterName }: KubeContext): URL {
   const name = `the kubeconfig's cluster ${JSON.stringify(clusterName)}`;
   if (cluster['proxy-url']) {
     throw new OperatorError(
@@ -92,7 +92,7 @@ function serverUrl({ cluster, clusterName }: KubeContext): URL {
   return url;
 }
 
-function serverTls(cluster: ClusterEntry): ServerTls {
+export function serverTls(cluster: ClusterEntry): ServerTls {
   const ca = readPem(cluster, 'certificate-authority');
   const isInsecure = cluster['insecure-skip-tls-verify'] === true;
   if (ca && isInsecure) {

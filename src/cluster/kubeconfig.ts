@@ -85,9 +85,14 @@ export function homeKubeconfig(): string {
 
 /**
  * Merges the files as kubectl does, where the first to define a name wins, and picks a context. One
- * that goes through the proxy yields its direct twin, so that the proxy never calls itself.
+ * that goes through the proxy yields its direct twin unless it is wanted `as-written`, so that the
+ * proxy never calls itself.
  */
-export function readContext(paths: readonly string[], wanted?: string): KubeContext {
+export function readContext(
+  paths: readonly string[],
+  wanted?: string,
+  route: 'direct' | 'as-written' = 'direct',
+): KubeContext {
   const files = paths.map((path) => parseKubeconfig(readText(path, 'the kubeconfig'), path));
   const fault = (problem: string): OperatorError =>
     new OperatorError(`the kubeconfig ${paths.join(delimiter)} ${problem}`);
@@ -105,7 +110,8 @@ export function readContext(paths: readonly string[], wanted?: string): KubeCont
   if (!chosen) throw fault('has no current context; set one with "kubectl config use-context"');
   const marks = find('context', chosen, contexts).context?.extensions;
   const mark = marks?.find(({ name }) => name === CONTEXT_EXTENSION)?.extension;
-  const name = extensionSchema.safeParse(mark).data?.directContext ?? chosen;
+  const twin = route === 'direct' ? extensionSchema.safeParse(mark).data?.directContext : undefined;
+  const name = twin ?? chosen;
   const { context } = find('context', name, contexts);
   if (!context?.cluster) throw fault(`names no cluster in the context ${JSON.stringify(name)}`);
   return {

@@ -3,6 +3,7 @@ import type { Credential } from '../cluster/credential.ts';
 import type { Refusal } from '../kube/status.ts';
 import { ANONYMOUS, type UserInfo } from '../kube/user-info.ts';
 import type { Log } from '../telemetry/log.ts';
+import type { BreakGlassToken } from './break-glass-token.ts';
 import {
   judgeCertificate,
   type ClientAuthorities,
@@ -43,6 +44,7 @@ export interface IdentifierOptions {
   readonly api: Pick<ApiClient, 'request'>;
   readonly credential: Pick<Credential, 'authorization'>;
   readonly clientAuthorities: ClientAuthorities;
+  readonly breakGlass?: Pick<BreakGlassToken, 'is'>;
   readonly log: Log;
 }
 
@@ -158,6 +160,10 @@ export class Identifier {
     refuse: (refusal: Refusal) => void,
     use: (verdict: TokenVerdict) => void,
   ): void {
+    if (this.#options.breakGlass?.is(token)) {
+      this.#refuse(question, refusals.BREAK_GLASS_ELSEWHERE, refuse);
+      return;
+    }
     const recalled = this.#tokens.recall(token);
     if (recalled) {
       use(recalled);

@@ -8,7 +8,7 @@ import {
 import type { Identity, KnownIdentity } from './identifier.ts';
 import type { ReviewSource } from './review-lane.ts';
 
-/** One client connection, and what has been learnt on it. Only the Identifier changes it. */
+/** One client connection, and what has been learnt on it. Only this folder changes it. */
 export class Peer implements ReviewSource {
   readonly address: string;
   readonly certificate: ClientCertificate | undefined;
@@ -27,6 +27,8 @@ export class Peer implements ReviewSource {
       }
     | undefined;
   lastRefusedMs = -Infinity;
+  /** How many answers of the proxy's own it has had since `sinceMs`. */
+  readonly pace = { answers: 0, sinceMs: -Infinity };
 
   constructor(socket: TLSSocket) {
     this.address = socket.remoteAddress ?? '';

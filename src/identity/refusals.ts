@@ -10,6 +10,10 @@ export const BAD_TOKEN = unauthorized(
   'the API server does not accept this token; log in again or get a new one',
 );
 
+export const BREAK_GLASS_ELSEWHERE = unauthorized(
+  "the operator token opens only Evenkeel's top, explain and brakes routes; use your own credential",
+);
+
 export const MALFORMED_SUBPROTOCOL = unauthorized(
   'offer one token in Sec-WebSocket-Protocol, in base64url without padding, and one other subprotocol beside it',
 );

@@ -64,6 +64,12 @@ export class Reviewer {
     return this.#access('SubjectAccessReview', { user, uid, groups, extra, resourceAttributes });
   }
 
+  mayCall(caller: UserInfo, verb: string, path: string): Promise<AccessAnswer> {
+    const { username: user, uid, groups, extra } = caller;
+    const nonResourceAttributes = { verb, path };
+    return this.#access('SubjectAccessReview', { user, uid, groups, extra, nonResourceAttributes });
+  }
+
   mayProxy(resourceAttributes: Permission): Promise<AccessAnswer> {
     return this.#access('SelfSubjectAccessReview', { resourceAttributes });
   }

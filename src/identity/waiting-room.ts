@@ -19,7 +19,11 @@ export interface Waiter {
  */
 export class WaitingRoom {
   readonly #heldBy = new Map<ReviewSource | string, number>();
-  #freeBytes = TOTAL_BYTES;
+  #freeBytes: number;
+
+  constructor(totalBytes = TOTAL_BYTES) {
+    this.#freeBytes = totalBytes;
+  }
 
   /** Returns false, and starts nothing, if there is no room for the request. */
   waitFor<T>(

@@ -1,0 +1,33 @@
+import { Option, type Command } from 'commander';
+import { certificateFolder } from '../server/tls-self-signed.ts';
+
+export type { ConnectionFlags } from '../operator/connection.ts';
+
+/** For a flag that may be repeated, or hold a list with commas. */
+export function collect(text: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, ...text.split(',').map((item) => item.trim())];
+}
+
+/** The flags of a command that calls the running proxy. */
+export function addConnectionOptions(command: Command): Command {
+  return command
+    .optionsGroup('Connection:')
+    .option(
+      '--kubeconfig <file>',
+      'the proxy and your credential (default: $KUBECONFIG, ~/.kube/config)',
+    )
+    .option('--context <name>', 'the context to use (default: the current one)')
+    .option('--server <url>', "a replica, in place of the kubeconfig's server (repeats)", collect)
+    .option(
+      '--operator-token-file <file>',
+      "the proxy's break-glass token, in place of your credential",
+    )
+    .option('--certificate-authority <file>', "the CA of the proxy's serving certificate")
+    .option('--tls-server-name <name>', 'a name that the serving certificate has')
+    .addOption(
+      new Option('--cert-dir <dir>', 'where the self-signed pair is kept')
+        .argParser(certificateFolder)
+        .default(certificateFolder(undefined), 'as for "serve"'),
+    )
+    .optionsGroup('Options:');
+}

@@ -1,0 +1,167 @@
+import type { Brake, Sender } from '../admission/brake.ts';
+import type { Brakes } from '../admission/brakes.ts';
+import type { Refusal } from '../kube/status.ts';
+import { quote } from '../policy/fault.ts';
+import type { Roster, Tenant } from '../policy/tenant.ts';
+import type { Activity, Spenders } from '../telemetry/activity.ts';
+import {
+  addActivity,
+  noActivity,
+  rounded,
+  type TenantActivity,
+} from '../telemetry/tenant-activity.ts';
+import { rowOf, weighTenants, type TenantRow } from './shares.ts';
+
+/** A replica that has been silent for longer is named, but its figures are left out. */
+export const STALE_PEER_SECONDS = 20;
+/** The table is kept for this many times what it took to make, so readers get 5% of the CPU at most. */
+const REUSE_FACTOR = 20;
+
+/** This replica's knowledge of its group. */
+export interface GroupView {
+  readonly name: string;
+  readonly seatLimit: number;
+  peers(): readonly {
+    readonly name: string;
+    readonly address: string | undefined;
+    readonly ageMs: number;
+    readonly activity: readonly TenantActivity[];
+  }[];
+}
+
+/** Who answers, and the rest of its group. */
+export interface Whereabouts {
+  readonly replica?: string;
+  readonly peers: readonly {
+    readonly name: string;
+    readonly address?: string;
+    readonly ageSeconds: number;
+  }[];
+}
+
+export interface TopReport extends Whereabouts {
+  readonly windowSeconds: number;
+  readonly seatLimit: number;
+  readonly usedSeats: number;
+  readonly brakes: number;
+  readonly tenants: readonly TenantRow[];
+  readonly omittedTenants: number;
+  /** Within the tenant that was asked for, at this replica. */
+  readonly costliest?: Spenders;
+}
+
+export interface SelfReport extends TenantRow, Pick<Tenant, 'limits' | 'rateLimits'> {
+  readonly user: string;
+  readonly flow: string;
+  readonly brakes: readonly Omit<Brake, 'setBy' | 'tenant' | 'user'>[];
+}
+
+export interface ReportSources {
+  readonly activity: Activity;
+  readonly brakes: Brakes;
+  readonly admission: { readonly seatLimit: number };
+  readonly tenancy: Roster & { tenants(): Iterable<Tenant>; readonly tenantCount: number };
+}
+
+/** What the proxy tells of its tenants: for the whole group, if it is in one. */
+export class Reports {
+  group: GroupView | undefined;
+  #table: { readonly rows: ReadonlyMap<string, TenantRow>; readonly untilMs: number } | undefined;
+
+  constructor(private readonly sources: ReportSources) {}
+
+  get whereabouts(): Whereabouts {
+    const peers = (this.group?.peers() ?? []).map(({ name, address, ageMs }) => ({
+      name,
+      address,
+      ageSeconds: Math.round(ageMs / 1000),
+    }));
+    return { replica: this.group?.name, peers };
+  }
+
+  /** Busiest first. */
+  activeRows(): ReadonlyMap<string, TenantRow> {
+    const startMs = performance.now();
+    if (this.#table && startMs < this.#table.untilMs) return this.#table.rows;
+    const { activity, tenancy } = this.sources;
+    const sums = activity.byTenant();
+    for (const peer of this.group?.peers() ?? []) {
+      if (peer.ageMs > STALE_PEER_SECONDS * 1000) continue;
+      for (const more of peer.activity) {
+        const sum = sums.get(more.tenant) ?? noActivity(more.tenant);
+        sums.set(more.tenant, sum);
+        addActivity(sum, more);
+      }
+    }
+    const weighed = weighTenants(sums.values(), tenancy, this.#seatLimit);
+    const rows = new Map(weighed.map((row) => [row.tenant, row]));
+    const endMs = performance.now();
+    this.#table = { rows, untilMs: endMs + Math.min(1000, (endMs - startMs) * REUSE_FACTOR) };
+    return rows;
+  }
+
+  /** The active tenants, then idle ones. */
+  top(limit: number): TopReport {
+    const { tenancy } = this.sources;
+    const active = this.activeRows();
+    const tenants = [...active.values()].slice(0, limit);
+    for (const tenant of tenancy.tenants()) {
+      if (tenants.length >= limit) break;
+      if (!active.has(tenant.name)) tenants.push(this.#rowOf(tenant, active));
+    }
+    return this.#report(tenants, Math.max(0, tenancy.tenantCount - tenants.length));
+  }
+
+  /** A tenant with its active sub-tenants, and what costs most within them. */
+  topOf(name: string, limit: number): TopReport | Refusal {
+    const { tenancy, activity } = this.sources;
+    const tenant = tenancy.tenantNamed(name);
+    if (!tenant) return noSuchTenant(name);
+    const active = this.activeRows();
+    const subTenants = [...active.values()].filter((row) => row.tenant.startsWith(`${name}/`));
+    const family = [this.#rowOf(tenant, active), ...subTenants];
+    const tenants = family.slice(0, limit);
+    return {
+      ...this.#report(tenants, family.length - tenants.length),
+      costliest: activity.spendersOf(family.map((row) => row.tenant)),
+    };
+  }
+
+  /** Names no other tenant, and no other user either, as `default` holds strangers. */
+  self(sender: Sender): SelfReport {
+    const { limitedBy: tenant, user, flow } = sender.payer;
+    const brakes = this.sources.brakes
+      .list(sender)
+      .map(({ id, userAgent, verbs, resources, namespaces, qps, reason, expiresAt }) => {
+        return { id, userAgent, verbs, resources, namespaces, qps, reason, expiresAt };
+      });
+    const { limits, rateLimits } = tenant;
+    return { user, flow, ...this.#rowOf(tenant, this.activeRows()), limits, rateLimits, brakes };
+  }
+
+  get #seatLimit(): number {
+    return (this.group ?? this.sources.admission).seatLimit;
+  }
+
+  #rowOf(tenant: Tenant, active: ReadonlyMap<string, TenantRow>): TenantRow {
+    return active.get(tenant.name) ?? rowOf(tenant, noActivity(tenant.name));
+  }
+
+  #report(tenants: readonly TenantRow[], omittedTenants: number): TopReport {
+    const { activity, brakes } = this.sources;
+    const usedSeats = [...this.activeRows().values()].reduce((sum, row) => sum + row.usedSeats, 0);
+    return {
+      ...this.whereabouts,
+      windowSeconds: Math.round(activity.windowSeconds),
+      seatLimit: rounded(this.#seatLimit),
+      usedSeats: rounded(usedSeats),
+      brakes: brakes.list().length,
+      tenants,
+      omittedTenants,
+    };
+  }
+}
+
+export function noSuchTenant(name: string): Refusal {
+  return { code: 404, message: `There is no tenant ${quote(name)}. "evenkeel top" lists them.` };
+}

@@ -1,0 +1,1 @@
+export const ROUTE_PREFIX = '/evenkeel/v1/';
