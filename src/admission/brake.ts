@@ -8,6 +8,24 @@ export const MAX_BRAKE_MS = 7 * 24 * 3_600_000;
 export const MAX_BRAKE_BYTES = 1024;
 export const MAX_SETTER_LENGTH = 200;
 
+/** A misspelt one would match nothing. The last four occur only on paths such as /version. */
+const VERBS = [
+  'get',
+  'list',
+  'watch',
+  'create',
+  'update',
+  'patch',
+  'delete',
+  'deletecollection',
+  'proxy',
+  '*',
+  'post',
+  'put',
+  'head',
+  'options',
+];
+
 const text = z.string().min(1);
 const list = z.array(text).default([]);
 export const brakeIdSchema = z.string().regex(/^[a-z0-9][a-z0-9-]{0,31}$/);
@@ -17,7 +35,11 @@ const termsSchema = z.object({
   tenant: text.optional(),
   user: text.optional(),
   userAgent: text.optional(),
-  verbs: z.array(text.toLowerCase()).default([]),
+  verbs: z
+    .array(
+      text.toLowerCase().refine((verb) => VERBS.includes(verb), `write one of ${VERBS.join(', ')}`),
+    )
+    .default([]),
   resources: z.array(text.toLowerCase()).default([]),
   namespaces: list,
   /** 0 blocks. */

@@ -2,9 +2,11 @@
 import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import { OperatorError } from '../kube/operator-error.ts';
+import { addBrakeCommand } from './brake.ts';
 import { addCheckCommand } from './check.ts';
 import { addKubeconfigCommand } from './kubeconfig.ts';
 import { addServeCommand } from './serve.ts';
+import { addTopCommand } from './top.ts';
 
 // This file runs from dist/src/cli.
 const manifest = readFileSync(new URL('../../../package.json', import.meta.url), 'utf8');
@@ -14,6 +16,14 @@ const program = new Command('evenkeel').description(description).version(version
 addServeCommand(program);
 addCheckCommand(program);
 addKubeconfigCommand(program);
+addTopCommand(program);
+addBrakeCommand(program);
+
+// A reader such as `head` may leave early.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+  if (error.code !== 'EPIPE') throw error;
+  process.exit();
+});
 
 try {
   await program.parseAsync();

@@ -1,4 +1,5 @@
-import { Option, type Command } from 'commander';
+import { InvalidArgumentError, Option, type Command } from 'commander';
+import { parseDurationMs } from '../kube/duration.ts';
 import { certificateFolder } from '../server/tls-self-signed.ts';
 
 export type { ConnectionFlags } from '../operator/connection.ts';
@@ -6,6 +7,31 @@ export type { ConnectionFlags } from '../operator/connection.ts';
 /** For a flag that may be repeated, or hold a list with commas. */
 export function collect(text: string, earlier: readonly string[] = []): string[] {
   return [...earlier, ...text.split(',').map((item) => item.trim())];
+}
+
+export function durationFlag(
+  minMs: number,
+  maxMs: number,
+  range: string,
+): (text: string) => number {
+  return (text) => {
+    const durationMs = parseDurationMs(text.trim());
+    if (durationMs !== undefined && durationMs >= minMs && durationMs <= maxMs) return durationMs;
+    throw new InvalidArgumentError(`Write a time from ${range}, in ms, s, m or h.`);
+  };
+}
+
+export function outputOption(): Option {
+  return new Option('-o, --output <format>', 'how to print')
+    .choices(['table', 'json'])
+    .default('table');
+}
+
+export function addGroupOption(command: Command): Command {
+  return command.option(
+    '--all-replicas',
+    "also call the group's other replicas, each at its own address",
+  );
 }
 
 /** The flags of a command that calls the running proxy. */

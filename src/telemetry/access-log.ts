@@ -1,9 +1,8 @@
 import type { RequestInfo } from '../kube/request-info.ts';
+import { asciiJson } from './ascii-json.ts';
 import type { LineWriter } from './line-writer.ts';
 
 const MAX_TEXT_LENGTH = 1024;
-/** JSON leaves these as they are, and a terminal would act on them. */
-const UNSAFE = /[\u007f-\u009f\u200e\u200f\u2028-\u202e\u2066-\u2069]/g;
 
 /** What is known of a request when it ends. One that is refused early has few of these. */
 export interface Access {
@@ -37,7 +36,7 @@ export class AccessLog {
 
   record(access: Access): void {
     const { request } = access;
-    const line = JSON.stringify({
+    const line = asciiJson({
       time: new Date().toISOString(),
       tenant: access.tenant,
       user: clipped(access.user),
@@ -59,8 +58,6 @@ export class AccessLog {
       bytes: access.bytes,
       auditID: clipped(access.auditID),
     });
-    this.writer.add(
-      line.replace(UNSAFE, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`),
-    );
+    this.writer.add(line);
   }
 }
