@@ -10,7 +10,8 @@ import type { Limits } from '../relay/limits.ts';
 import { Relay } from '../relay/relay.ts';
 import { ReplyBuffers } from '../relay/reply-buffer.ts';
 import { streamedBody, UNREAD_BODY_BYTES, Uploads } from '../relay/uploads.ts';
-import type { UpstreamRequest, Upstreams } from '../relay/upstream.ts';
+import type { UpstreamRequest } from '../relay/upstream.ts';
+import type { Upstreams } from '../relay/upstreams.ts';
 import type { Log } from '../telemetry/log.ts';
 import type { Tallies } from '../telemetry/tally.ts';
 import type { Tenancy } from '../tenancy/tenancy.ts';
@@ -124,12 +125,6 @@ export class Proxy {
         });
       });
     });
-  }
-
-  /** Ends each endless reply that is between events, and starts no more. Call it at intervals. */
-  windDown(): void {
-    this.isShuttingDown = true;
-    for (const relay of this.endlessRelays) relay.windDown();
   }
 
   /** Starts no more endless replies, and gives those that are still open, oldest first. */

@@ -3,9 +3,10 @@ import { createServer } from 'node:https';
 import { connect } from 'node:tls';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
 import { Admission } from '../../src/admission/admission.ts';
+import { ServerSet } from '../../src/cluster/server-set.ts';
 import { headerRecord } from '../../src/relay/headers.ts';
 import { LIMITS, type Limits } from '../../src/relay/limits.ts';
-import { Upstreams } from '../../src/relay/upstream.ts';
+import { openUpstreams } from '../../src/relay/upstreams.ts';
 import { readPolicy } from '../../src/policy/read-policy.ts';
 import { listen } from '../../src/server/listen.ts';
 import { Listener } from '../../src/server/listener.ts';
@@ -37,6 +38,8 @@ interface Options {
   seats?: number;
   /** The server speaks only HTTP/1.1. */
   http1Only?: boolean;
+  /** In place of the scripted server. */
+  servers?: ServerSet;
 }
 
 /**
@@ -81,10 +84,10 @@ export async function startScriptedProxy(t, script, options: Options = {}) {
   tallies.setTenants(policy.tenants.map(({ name }) => name));
   const admission = new Admission({ seats: policy.seats, probe: () => {} });
   const tickets = recordTickets(admission);
-  const upstreams = new Upstreams(
-    { origin, pathPrefix: '', tls: { ca }, credential: { onCertificateChange() {} } },
-    limits,
-  );
+  const servers =
+    options.servers ??
+    new ServerSet({ onCertificateChange() {} }, { origin, pathPrefix: '', tls: { ca } });
+  const upstreams = openUpstreams(servers, limits);
   const identifier = {
     identify({ rawHeaders }, done) {
       const username = headerRecord(rawHeaders).authorization?.slice('Bearer '.length);
@@ -134,7 +137,7 @@ export async function startScriptedProxy(t, script, options: Options = {}) {
     tallies,
     connections: listener.connections,
     stopServer,
-    drain: (deadlineMs = 15_000) => drain(listener, proxy, deadlineMs),
+    drain: (deadlineMs = 15_000, graceMs = 0) => drain(listener, proxy, deadlineMs, graceMs),
     client(protocol: Protocol, token = 'a', localAddress?: string) {
       const client = createClient(url, protocol, { ca, token, localAddress });
       closers.push(client.close);
