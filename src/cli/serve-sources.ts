@@ -1,12 +1,21 @@
+import type { Registry } from 'prom-client';
 import type { ApiClient } from '../cluster/api-client.ts';
 import type { Follower } from '../cluster/list-watch.ts';
 import { followNamespaces, type NamespaceListener } from '../cluster/namespaces.ts';
 import { followPolicyConfigMap } from '../cluster/policy-configmap.ts';
+import { Delegations } from '../cluster/policy-delegations.ts';
 import { followPolicyFile } from '../cluster/policy-file.ts';
 import type { Policy } from '../policy/policy.ts';
 import type { Log } from '../telemetry/log.ts';
+import { addMetric } from '../telemetry/metrics.ts';
+import { MAX_DISCOVERED } from '../tenancy/discovery.ts';
+import type { Tenancy } from '../tenancy/tenancy.ts';
 
 type SourceName = 'policy' | 'namespaces';
+
+/** Namespaces may change by the thousand, and the other parts need hear of that only once. */
+const ROSTER_DELAY_MS = 250;
+const SWEEP_INTERVAL_MS = 5 * 60_000;
 
 export interface PolicyFlags {
   readonly policy?: string;
@@ -18,18 +27,47 @@ export class Sources {
   isPolicyGood = true;
   readonly followers = new Map<SourceName, Follower>();
   readonly awaited = new Set<SourceName>();
+  private tenancy: Tenancy | undefined;
+  private delegations: Delegations | undefined;
+  private wasDiscoveryFull = false;
 
   constructor(
     private readonly api: ApiClient,
     private readonly log: Log,
   ) {}
 
-  async followPolicy(flags: PolicyFlags, apply: (policy: Policy) => void): Promise<void> {
+  /** Keeps `tenancy` current. Calls `changed` after each new policy, and when tenants come or go. */
+  async followTenants(
+    flags: PolicyFlags,
+    tenancy: Tenancy,
+    changed: (policy: Policy) => void,
+  ): Promise<void> {
+    this.tenancy = tenancy;
+    const delegations = (this.delegations = new Delegations(this.api, tenancy, this.log));
+    let timer: NodeJS.Timeout | undefined;
+    tenancy.onRosterChange = () => {
+      timer ??= setTimeout(() => {
+        timer = undefined;
+        changed(tenancy.index.policy);
+        this.noteRoom(tenancy);
+      }, ROSTER_DELAY_MS);
+    };
+    setInterval(() => tenancy.sweep(), SWEEP_INTERVAL_MS).unref();
+
+    await this.followPolicy(flags, async (policy) => {
+      await tenancy.setPolicyInSlices(policy);
+      changed(tenancy.index.policy);
+      delegations.follow(tenancy.index.policy);
+      this.noteRoom(tenancy);
+    });
+  }
+
+  async followPolicy(flags: PolicyFlags, apply: (policy: Policy) => unknown): Promise<void> {
     const { api, log } = this;
     const listener = {
-      changed: (policy: Policy): void => {
-        apply(policy);
+      changed: (policy: Policy): unknown => {
         this.isPolicyGood = true;
+        return apply(policy);
       },
       rejected: (): void => void (this.isPolicyGood = false),
     };
@@ -45,6 +83,27 @@ export class Sources {
     this.add('namespaces', followNamespaces(this.api, listener, this.log));
   }
 
+  addMetricsTo(registry: Registry): void {
+    addMetric(
+      registry,
+      'gauge',
+      'tenants',
+      'Tenants and sub-tenants in force, discovered ones included.',
+      () => this.tenancy?.tenantCount ?? 0,
+    );
+    addMetric(
+      registry,
+      'gauge',
+      'tenant_policy_last_reload_successful',
+      "Whether what a tenant's tenantsFrom ConfigMap holds now is in force.",
+      () =>
+        Array.from(this.delegations?.byTenant ?? [], ([tenant, { isGood }]) => ({
+          labels: { tenant },
+          value: Number(isGood),
+        })),
+    );
+  }
+
   async ready(): Promise<void> {
     await Promise.all([...this.followers.values()].map(({ ready }) => ready));
   }
@@ -53,5 +112,16 @@ export class Sources {
     this.followers.set(name, follower);
     this.awaited.add(name);
     void follower.ready.then(() => this.awaited.delete(name));
+  }
+
+  private noteRoom(tenancy: Tenancy): void {
+    const { isFull } = tenancy.index.discovery;
+    if (isFull && !this.wasDiscoveryFull) {
+      this.log.warn(
+        { limit: MAX_DISCOVERED },
+        'discover has found as many tenants as it may, and ignores further names; narrow its rules',
+      );
+    }
+    this.wasDiscoveryFull = isFull;
   }
 }

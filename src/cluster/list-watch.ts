@@ -30,8 +30,10 @@ export interface Collection<T extends KubeObject> {
   readonly fieldSelector?: string;
   readonly labelSelector?: string;
   readonly metadataOnly?: boolean;
-  /** These are all the objects now; forget any others. */
-  listed(objects: readonly T[]): void;
+  /** In place of `WATCH_SECONDS`. */
+  readonly watchSeconds?: number;
+  /** These are all the objects now; forget any others. If it gives a promise, the watch waits for that. */
+  listed(objects: readonly T[]): unknown;
   changed(object: T): void;
   deleted(object: T): void;
 }
@@ -114,13 +116,14 @@ export class ListWatch<T extends KubeObject> {
 
     this.lastHeardMs = Date.now();
     this.#listedCount = objects.length;
-    this.#collection.listed(objects);
+    await this.#collection.listed(objects);
     return page.metadata.resourceVersion;
   }
 
   /** Returns the version to resume from, once the server has ended the watch in good order. */
   async #watch(fromVersion: string): Promise<string> {
-    const seconds = Math.round(WATCH_SECONDS * (1 + Math.random() / 2));
+    const { watchSeconds = WATCH_SECONDS } = this.#collection;
+    const seconds = Math.round(watchSeconds * (1 + Math.random() / 2));
     const startedMs = performance.now();
     const interrupt = (this.#interrupt = new AbortController());
     const deadline = setTimeout(

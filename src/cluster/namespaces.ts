@@ -1,10 +1,11 @@
 import type { Labels } from '../kube/label-selector.ts';
 import type { Log } from '../telemetry/log.ts';
 import type { ApiClient } from './api-client.ts';
+import { inSlices } from './in-slices.ts';
 import { ListWatch, type Follower, type KubeObject } from './list-watch.ts';
 
 export interface NamespaceListener {
-  replaceNamespaces(namespaces: ReadonlyMap<string, Labels>): void;
+  namespaceNames(): Iterable<string>;
   setNamespace(name: string, labels: Labels): void;
   deleteNamespace(name: string): void;
 }
@@ -19,10 +20,8 @@ export function followNamespaces(api: ApiClient, listener: NamespaceListener, lo
       description: 'namespaces',
       path: '/api/v1/namespaces',
       metadataOnly: true,
-      listed(namespaces) {
-        listener.replaceNamespaces(
-          new Map(namespaces.map(({ metadata }) => [metadata.name, metadata.labels ?? {}])),
-        );
+      async listed(namespaces) {
+        await inSlices(replaceAll(namespaces, listener));
         becomeReady();
       },
       changed: ({ metadata }) => listener.setNamespace(metadata.name, metadata.labels ?? {}),
@@ -37,4 +36,20 @@ export function followNamespaces(api: ApiClient, listener: NamespaceListener, lo
     },
     stop: () => watch.stop(),
   };
+}
+
+function* replaceAll(
+  namespaces: readonly KubeObject[],
+  listener: NamespaceListener,
+): Generator<void> {
+  const gone = new Set(listener.namespaceNames());
+  for (const { metadata } of namespaces) {
+    gone.delete(metadata.name);
+    listener.setNamespace(metadata.name, metadata.labels ?? {});
+    yield;
+  }
+  for (const name of gone) {
+    listener.deleteNamespace(name);
+    yield;
+  }
 }

@@ -1,33 +1,79 @@
+import { once } from 'node:events';
 import { Worker } from 'node:worker_threads';
-import { MAX_DOCUMENT_BYTES } from '../policy/read-document.ts';
-import { readPolicy, type PolicyReading } from '../policy/read-policy.ts';
+import type { Delegation } from '../policy/policy.ts';
+import { MAX_DOCUMENT_BYTES, type Reading } from '../policy/read-document.ts';
+import { readDelegatedEntries, readPolicyEntries } from '../policy/read-policy.ts';
+import type { DelegatedEntries, PolicyEntries } from '../policy/schema.ts';
 
-/** Reading this much takes tens of milliseconds; starting a thread takes hundreds. */
-const MAX_INLINE_BYTES = 16 * 1024;
+/** Reading this much takes milliseconds; starting a thread takes hundreds. */
+const MAX_INLINE_BYTES = 4 * 1024;
 const THREAD_HEAP_MIB = 384;
+/** So that parsing, which keeps most of what it allocates, is not mostly garbage collection. */
+const THREAD_YOUNG_HEAP_MIB = 64;
+
+export interface Job {
+  readonly bytes: Uint8Array;
+  /** Set for a `tenantsFrom` ConfigMap. */
+  readonly delegation?: Delegation;
+}
+
+export function read({ bytes, delegation }: Job): Reading<PolicyEntries | DelegatedEntries> {
+  return delegation ? readDelegatedEntries(bytes, delegation) : readPolicyEntries(bytes);
+}
 
 /**
- * Reads a large policy on a thread of its own, as that takes seconds that requests cannot wait.
- * `signal` ends the thread, and the reading is then undefined.
+ * Reads large documents one at a time on a thread, as that takes seconds that requests cannot wait.
+ * The thread lasts only while there is something to read.
  */
-export function readPolicyAside(
-  bytes: Buffer,
-  signal: AbortSignal,
-): Promise<PolicyReading | undefined> {
-  if (bytes.length <= MAX_INLINE_BYTES || bytes.length > MAX_DOCUMENT_BYTES) {
-    return Promise.resolve(readPolicy(bytes));
+export class PolicyReader {
+  #thread: Worker | undefined;
+  #lastInLine: Promise<unknown> = Promise.resolve();
+
+  /** Gives undefined if `signal` aborts before the document's turn. */
+  readPolicy(bytes: Buffer, signal: AbortSignal): Promise<Reading<PolicyEntries> | undefined> {
+    return this.#read({ bytes }, signal);
   }
-  return new Promise((resolve) => {
-    const thread = new Worker(new URL('policy-reader-thread.js', import.meta.url), {
-      workerData: bytes,
-      resourceLimits: { maxOldGenerationSizeMb: THREAD_HEAP_MIB },
-    });
-    signal.addEventListener('abort', () => void thread.terminate());
-    thread.once('message', resolve);
-    thread.once('exit', () => resolve(undefined));
-    thread.once('error', (error) => {
-      const message = `cannot be read (${error.message}); run "evenkeel check" on it`;
-      resolve({ kind: 'faults', faults: [{ line: undefined, message }] });
-    });
-  });
+
+  readDelegated(
+    bytes: Buffer,
+    delegation: Delegation,
+    signal: AbortSignal,
+  ): Promise<Reading<DelegatedEntries> | undefined> {
+    return this.#read({ bytes, delegation }, signal);
+  }
+
+  async #read<T>(job: Job, signal: AbortSignal): Promise<Reading<T> | undefined> {
+    const { length } = job.bytes;
+    if (length <= MAX_INLINE_BYTES || length > MAX_DOCUMENT_BYTES) return read(job) as Reading<T>;
+    const turn = this.#lastInLine.then(() =>
+      signal.aborted ? undefined : this.#readAside<T>(job),
+    );
+    this.#lastInLine = turn;
+    const reading = await turn;
+    if (this.#lastInLine === turn) this.#endThread();
+    return reading;
+  }
+
+  async #readAside<T>(job: Job): Promise<Reading<T>> {
+    try {
+      this.#thread ??= new Worker(new URL('policy-reader-thread.js', import.meta.url), {
+        resourceLimits: {
+          maxOldGenerationSizeMb: THREAD_HEAP_MIB,
+          maxYoungGenerationSizeMb: THREAD_YOUNG_HEAP_MIB,
+        },
+      });
+      this.#thread.postMessage(job);
+      const [json] = (await once(this.#thread, 'message')) as [string];
+      return JSON.parse(json) as Reading<T>;
+    } catch (error) {
+      this.#endThread();
+      const message = `cannot be read (${(error as Error).message}); run "evenkeel check" on it`;
+      return { faults: [{ line: undefined, message }] };
+    }
+  }
+
+  #endThread(): void {
+    void this.#thread?.terminate();
+    this.#thread = undefined;
+  }
 }

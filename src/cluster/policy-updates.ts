@@ -1,11 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import { formatFault, type Fault } from '../policy/fault.ts';
-import type { Policy } from '../policy/policy.ts';
+import { completePolicy, type Policy } from '../policy/policy.ts';
 import type { Log } from '../telemetry/log.ts';
-import { readPolicyAside } from './policy-reader.ts';
+import { PolicyReader } from './policy-reader.ts';
 
 export interface PolicyListener {
-  changed(policy: Policy): void;
+  /** If it gives a promise, the policy is in force once that resolves. */
+  changed(policy: Policy): unknown;
   /** The source holds a bad policy, or none. The faults are in the log already. */
   rejected(): void;
 }
@@ -20,6 +21,7 @@ export class PolicyUpdates {
   readonly #source: string;
   readonly #listener: PolicyListener;
   readonly #log: Log;
+  readonly #reader = new PolicyReader();
   #becomeReady?: () => void;
   #hasPolicy = false;
   #newest: PolicyContent | undefined;
@@ -44,17 +46,15 @@ export class PolicyUpdates {
       return this.#reject([{ line: undefined, message: content.problem }]);
 
     const { signal } = (this.#reading = new AbortController());
-    const reading = await readPolicyAside(content, signal);
+    const reading = await this.#reader.readPolicy(content, signal);
     if (reading === undefined || signal.aborted) return undefined;
-    if (reading.kind === 'faults') return this.#reject(reading.faults);
-    this.#listener.changed(reading.policy);
-    this.#log.info(
-      { source: this.#source, tenants: reading.policy.tenants.length },
-      'policy applied',
-    );
+    if ('faults' in reading) return this.#reject(reading.faults);
+    const policy = completePolicy(reading.value);
+    await this.#listener.changed(policy);
+    this.#log.info({ source: this.#source, tenants: policy.tenants.length }, 'policy applied');
     this.#hasPolicy = true;
     this.#becomeReady?.();
-    return [];
+    return this.#newest === content ? [] : undefined;
   }
 
   #reject(faults: readonly Fault[]): string[] {

@@ -1,13 +1,28 @@
 import { isScalar } from 'yaml';
+import type { z } from 'zod';
 import { offsetMapper } from './embedded-text.ts';
 import type { Fault } from './fault.ts';
-import { completePolicy, type Policy } from './policy.ts';
-import { applySchema, draftOf, normalize, readDocuments, type Draft } from './read-document.ts';
-import { policySchema, type PolicyEntries } from './schema.ts';
+import { completePolicy, type Delegation, type Policy } from './policy.ts';
+import {
+  applySchema,
+  draftOf,
+  normalize,
+  readDocuments,
+  type Draft,
+  type Reading,
+} from './read-document.ts';
+import {
+  delegatedSchema,
+  policySchema,
+  type DelegatedEntries,
+  type PolicyEntries,
+} from './schema.ts';
 import { isMapping, type Value, type YamlTree } from './yaml-tree.ts';
 
 /** The key of a ConfigMap that holds the policy. */
 export const POLICY_KEY = 'policy.yaml';
+
+const MAX_DELEGATED_BYTES = 64 * 1024;
 
 export type PolicyReading =
   | { readonly kind: 'policy'; readonly policy: Policy }
@@ -21,22 +36,50 @@ interface ConfigMapData {
 
 /** Reads a policy in YAML or JSON, bare or inside a ConfigMap manifest. */
 export function readPolicy(input: string | Uint8Array): PolicyReading {
-  const reading = readDocuments(input, 'policy', (trees, text) =>
-    trees.length > 0 && trees.every(isManifest) ? readManifests(trees, text) : readBare(trees),
-  );
+  const reading = readPolicyEntries(input);
   if ('faults' in reading) return { kind: 'faults', faults: reading.faults };
   return { kind: 'policy', policy: completePolicy(reading.value) };
 }
 
-function readBare(trees: readonly YamlTree[]): Draft<PolicyEntries> {
-  return applySchema(trees, policySchema, 'policy');
+export function readPolicyEntries(input: string | Uint8Array): Reading<PolicyEntries> {
+  return readBareOrInManifest(input, policySchema);
+}
+
+/** Reads what a `tenantsFrom` ConfigMap holds. */
+export function readDelegatedEntries(
+  input: string | Uint8Array,
+  delegation: Delegation,
+): Reading<DelegatedEntries> {
+  if (Buffer.byteLength(input) > MAX_DELEGATED_BYTES) {
+    const message = 'the list of sub-tenants is larger than 64 KiB; shorten it';
+    return { faults: [{ line: undefined, message }] };
+  }
+  return readBareOrInManifest(input, delegatedSchema(delegation));
+}
+
+/** `kubectl create configmap --from-file` names the key after the file, so a lone key may have any name. */
+export function delegatedKeyAmong([key, another]: readonly string[]): string {
+  return key !== undefined && another === undefined ? key : POLICY_KEY;
+}
+
+function readBareOrInManifest<T>(input: string | Uint8Array, schema: z.ZodType<T>): Reading<T> {
+  const readBare = (trees: readonly YamlTree[]): Draft<T> => applySchema(trees, schema, 'policy');
+  return readDocuments(input, 'policy', (trees, text) =>
+    trees.length > 0 && trees.every(isManifest)
+      ? readManifests(trees, text, readBare)
+      : readBare(trees),
+  );
 }
 
 function isManifest({ root }: YamlTree): boolean {
   return isMapping(root) && 'kind' in root && !('version' in root || 'tenants' in root);
 }
 
-function readManifests(trees: readonly YamlTree[], text: string): Draft<PolicyEntries> {
+function readManifests<T>(
+  trees: readonly YamlTree[],
+  text: string,
+  readBare: (trees: readonly YamlTree[]) => Draft<T>,
+): Draft<T> {
   const refuse = ({ tree, path }: ConfigMapData, message: string): Draft<never> => ({
     flaws: [tree.flawAt(path, message)],
   });

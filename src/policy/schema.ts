@@ -79,8 +79,11 @@ const delegatedDocument = mapping(
   NOT_DELEGATED,
 );
 
+/** What a `tenantsFrom` ConfigMap holds. */
+export type DelegatedEntries = z.output<typeof delegatedDocument>;
+
 /** What a tenant's own admins may write. */
-export function delegatedSchema(delegation: Delegation): z.ZodType<{ tenants: SubTenantEntry[] }> {
+export function delegatedSchema(delegation: Delegation): z.ZodType<DelegatedEntries> {
   const { parent, ceilings, takenNames } = delegation;
   return delegatedDocument.superRefine(({ tenants }, context) => {
     refuseHigherLimits(tenants, parent, ceilings, [], context);

@@ -1,5 +1,4 @@
-/** A pattern's literal pieces: the text before, between and after its stars. */
-type Pieces = readonly string[];
+import { matchesPieces, piecesOf, type Pieces } from '../policy/pattern.ts';
 
 interface Entry<T> {
   readonly pieces: Pieces;
@@ -13,44 +12,44 @@ type Shelves<T> = Map<number, Map<string, Entry<T>[]>>;
 
 /**
  * Finds the patterns that match a text, in which `*` stands for any text, without trying them all:
- * each is filed under its rarest literal piece, and is tried only on texts that have that piece.
+ * each is filed under its least used literal piece, and is tried only on texts that have that piece.
  */
 export class PatternIndex<T> {
-  readonly #exact = new Map<string, T[]>();
-  readonly #shelves: Record<Position, Shelves<T>> = {
-    start: new Map(),
-    inside: new Map(),
-    end: new Map(),
-  };
+  // Made when needed, as each tenant with sub-tenants has indexes of its own, most of them empty.
+  #exact: Map<string, T[]> | undefined;
+  #shelves: Record<Position, Shelves<T>> | undefined;
 
-  constructor(patterns: readonly (readonly [pattern: string, value: T])[]) {
-    const entries: Entry<T>[] = [];
-    const uses = new Map<string, number>();
-    for (const [pattern, value] of patterns) {
-      if (!pattern.includes('*')) {
-        append(this.#exact, pattern, value);
-        continue;
-      }
-      const pieces = pattern.split(/\*+/);
-      entries.push({ pieces, value });
-      for (const piece of pieces) uses.set(piece, (uses.get(piece) ?? 0) + 1);
+  add(pattern: string, value: T): void {
+    if (!pattern.includes('*')) {
+      append((this.#exact ??= new Map<string, T[]>()), pattern, value);
+      return;
     }
-    // Every text has the empty piece, so it tells nothing.
-    uses.set('', Infinity);
-    for (const entry of entries) this.#file(entry, uses);
+    const shelves = (this.#shelves ??= { start: new Map(), inside: new Map(), end: new Map() });
+    const pieces = piecesOf(pattern);
+    let best = { shelves: shelves.start, piece: '', uses: Infinity };
+    pieces.forEach((piece, index) => {
+      const place = index === 0 ? 'start' : index === pieces.length - 1 ? 'end' : 'inside';
+      const uses = shelves[place].get(piece.length)?.get(piece)?.length ?? 0;
+      // Every text has the empty piece, so it tells nothing.
+      if (piece !== '' && uses < best.uses) best = { shelves: shelves[place], piece, uses };
+    });
+    const shelf = best.shelves.get(best.piece.length) ?? new Map<string, Entry<T>[]>();
+    best.shelves.set(best.piece.length, shelf);
+    append(shelf, best.piece, { pieces, value });
   }
 
   /** Adds to `found` the value of each pattern without a star that equals `text`. */
   collectExact(text: string, found: Set<T>): void {
-    this.#exact.get(text)?.forEach((value) => found.add(value));
+    this.#exact?.get(text)?.forEach((value) => found.add(value));
   }
 
   /** Adds to `found` the value of each pattern that matches `text`. */
   collect(text: string, found: Set<T>): void {
     this.collectExact(text, found);
+    if (this.#shelves === undefined) return;
     const tryAll = (entries: readonly Entry<T>[] | undefined): void =>
       entries?.forEach(({ pieces, value }) => {
-        if (matches(pieces, text)) found.add(value);
+        if (!found.has(value) && matchesPieces(pieces, text)) found.add(value);
       });
 
     for (const [length, shelf] of this.#shelves.start) tryAll(shelf.get(text.slice(0, length)));
@@ -62,35 +61,6 @@ export class PatternIndex<T> {
       candidates.forEach(tryAll);
     }
   }
-
-  #file(entry: Entry<T>, uses: ReadonlyMap<string, number>): void {
-    const { pieces } = entry;
-    const rarest = pieces.reduce((best, piece) =>
-      (uses.get(piece) ?? 0) < (uses.get(best) ?? 0) ? piece : best,
-    );
-    let position: Position = 'inside';
-    if (rarest === pieces[0]) position = 'start';
-    else if (rarest === pieces.at(-1)) position = 'end';
-
-    const shelves = this.#shelves[position];
-    const shelf = shelves.get(rarest.length) ?? new Map<string, Entry<T>[]>();
-    shelves.set(rarest.length, shelf);
-    append(shelf, rarest, entry);
-  }
-}
-
-/** Takes each inner piece at its first place, which is never wrong, so there is no backtracking. */
-function matches(pieces: Pieces, text: string): boolean {
-  const first = pieces[0] ?? '';
-  const last = pieces.at(-1) ?? '';
-  if (!text.startsWith(first) || !text.endsWith(last)) return false;
-  let from = first.length;
-  for (const piece of pieces.slice(1, -1)) {
-    const at = text.indexOf(piece, from);
-    if (at < 0) return false;
-    from = at + piece.length;
-  }
-  return from <= text.length - last.length;
 }
 
 export function append<Key, Item>(lists: Map<Key, Item[]>, key: Key, item: Item): void {

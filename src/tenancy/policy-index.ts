@@ -1,110 +1,144 @@
 import type { Labels } from '../kube/label-selector.ts';
 import type { UserInfo } from '../kube/user-info.ts';
-import { DEFAULT_TENANT, type Policy } from '../policy/policy.ts';
-import type { Tenant } from '../policy/tenant.ts';
-import { PatternIndex } from './pattern-index.ts';
-import { SelectorIndex } from './selector-index.ts';
-import { SubjectIndex, homeNamespaceOf } from './subject-index.ts';
+import {
+  DEFAULT_TENANT,
+  completeSubTenant,
+  type Policy,
+  type PolicyTenant,
+} from '../policy/policy.ts';
+import type { SubTenantEntry } from '../policy/tenant-schema.ts';
+import { Discovery } from './discovery.ts';
+import { SubjectIndex } from './subject-index.ts';
+import { NO_TENANTS, TenantIndex } from './tenant-index.ts';
 
-const MAX_NAMESPACE_LENGTH = 63;
-
-/** What the policy says of a caller, whatever it asks for. Tenants are in the policy's order. */
-export interface Profile {
-  readonly tenantsBySubject: readonly Tenant[];
-  readonly isImpersonator: boolean;
-  /** Set for a service account. */
-  readonly homeNamespace: string | undefined;
-  /** Its flow when it pays as `default`. */
-  readonly defaultFlow: string;
+/** A namespace of the cluster. A change of its labels makes a new one. */
+export interface Namespace {
+  readonly name: string;
+  readonly labels: Labels;
+  /** As found for `holdersBy`, which is a number so that no old policy is kept alive. */
+  holders: readonly PolicyTenant[];
+  holdersBy: number;
 }
 
-/** The tenants that hold a namespace, in the policy's order. */
-export interface Holders {
-  readonly all: readonly Tenant[];
-  /** Those that a caller can enter through the namespace: the ones that are not exempt. */
-  readonly open: readonly Tenant[];
-}
+/** What the `tenantsFrom` ConfigMap of each tenant last held that was good. */
+export type EntriesByParent = ReadonlyMap<
+  string,
+  { readonly source: string; readonly entries: readonly SubTenantEntry[] }
+>;
 
-const NO_HOLDERS: Holders = { all: [], open: [] };
+let editions = 0;
 
-/** One policy, arranged so that a look-up costs the same however many tenants it has. */
+/** One policy as it applies to the cluster: its tenants, and which of them hold each namespace. */
 export class PolicyIndex {
-  readonly defaultTenant: Tenant;
-  readonly holdsNamespaces: boolean;
-  readonly #ranks: ReadonlyMap<Tenant, number>;
-  readonly #subjects: SubjectIndex<Tenant>;
-  readonly #impersonators: SubjectIndex<true>;
-  readonly #names: PatternIndex<Tenant>;
-  readonly #selectors: SelectorIndex<Tenant>;
-  // Both caches are keyed by objects that others own, so callers cannot grow them.
-  readonly #profiles = new WeakMap<UserInfo, Profile>();
-  readonly #holders = new WeakMap<Labels, Holders>();
+  readonly listed = new TenantIndex();
+  readonly discovery: Discovery;
+  readonly #impersonators = new SubjectIndex<true>();
+  /** By the parent's name, each made at its first use. */
+  readonly #subTenants = new Map<string, TenantIndex>();
+  #edition = ++editions;
 
-  constructor({ tenants, impersonators }: Policy) {
-    const defaultTenant = tenants.find(({ name }) => name === DEFAULT_TENANT);
-    if (defaultTenant === undefined) throw new Error('A policy must have the default tenant.');
-    this.defaultTenant = defaultTenant;
-    this.holdsNamespaces = tenants.some(
-      ({ namespaces, namespaceSelector }) =>
-        namespaces.length > 0 || namespaceSelector !== undefined,
-    );
-    this.#ranks = new Map(tenants.map((tenant, rank) => [tenant, rank]));
-    this.#subjects = new SubjectIndex(
-      tenants.flatMap((tenant) => tenant.subjects.map((subject) => [subject, tenant] as const)),
-    );
-    this.#impersonators = new SubjectIndex(impersonators.map((subject) => [subject, true]));
-    this.#names = new PatternIndex(
-      tenants.flatMap((tenant) => tenant.namespaces.map((name) => [name, tenant] as const)),
-    );
-    this.#selectors = new SelectorIndex(
-      tenants.flatMap((tenant) =>
-        tenant.namespaceSelector ? [[tenant.namespaceSelector, tenant] as const] : [],
-      ),
-    );
+  /** It is empty until `build` has run to its end. */
+  constructor(
+    readonly policy: Policy,
+    private readonly delegated: EntriesByParent,
+  ) {
+    this.discovery = new Discovery(policy, this.listed);
   }
 
-  profileOf(user: UserInfo): Profile {
-    let profile = this.#profiles.get(user);
-    if (profile === undefined) {
-      const homeNamespace = homeNamespaceOf(user);
-      profile = {
-        tenantsBySubject: this.#inOrder(this.#subjects.match(user)),
-        isImpersonator: this.#impersonators.match(user).size > 0,
-        homeNamespace,
-        defaultFlow:
-          homeNamespace === undefined ? user.username : `system:serviceaccounts:${homeNamespace}`,
-      };
-      this.#profiles.set(user, profile);
+  /** Each step is short, so that the caller can let requests pass between them. */
+  *build(namespaces: readonly Namespace[], earlier: PolicyIndex | undefined): Generator<void> {
+    for (const tenant of this.policy.tenants) {
+      this.listed.add(tenant);
+      yield;
     }
-    return profile;
+    for (const subject of this.policy.impersonators) {
+      this.#impersonators.add(subject, true);
+      yield;
+    }
+    if (this.discovery.readsNamespaces) {
+      for (const { name, labels } of namespaces) {
+        this.discovery.addNamespace(name, labels);
+        yield;
+      }
+    }
+    if (earlier) yield* this.discovery.inheritFrom(earlier.discovery);
   }
 
-  /** `labels` is this namespace's own object, or undefined if the cluster has no such namespace. */
-  holdersOf(namespace: string, labels: Labels | undefined): Holders {
-    const cached = labels && this.#holders.get(labels);
-    if (cached) return cached;
-    if (namespace === '' || namespace.length > MAX_NAMESPACE_LENGTH) return NO_HOLDERS;
-
-    const found = new Set<Tenant>();
-    this.#names.collect(namespace, found);
-    if (labels) this.#selectors.collect(labels, found);
-    const all = this.#inOrder(found);
-    const holders =
-      all.length === 0 ? NO_HOLDERS : { all, open: all.filter(({ exempt }) => !exempt) };
-    if (labels) this.#holders.set(labels, holders);
-    return holders;
+  get defaultTenant(): PolicyTenant {
+    const tenant = this.listed.named(DEFAULT_TENANT);
+    if (tenant === undefined) throw new Error('A policy must have the default tenant.');
+    return tenant;
   }
 
-  earlier(a: Tenant | undefined, b: Tenant | undefined): Tenant | undefined {
-    if (a === undefined || b === undefined) return a ?? b;
-    return this.#compare(a, b) <= 0 ? a : b;
+  get holdsNamespaces(): boolean {
+    return this.listed.holdsNamespaces || this.discovery.readsNamespaces;
   }
 
-  #inOrder(tenants: ReadonlySet<Tenant>): Tenant[] {
-    return [...tenants].sort((a, b) => this.#compare(a, b));
+  tenantNamed(name: string): PolicyTenant | undefined {
+    const slashAt = name.indexOf('/');
+    if (slashAt < 0) return this.listed.named(name) ?? this.discovery.tenants.get(name);
+    const parent = this.listed.named(name.slice(0, slashAt));
+    return parent && this.subTenantsOf(parent)?.named(name);
   }
 
-  #compare(a: Tenant, b: Tenant): number {
-    return (this.#ranks.get(a) ?? 0) - (this.#ranks.get(b) ?? 0);
+  *tenants(): Generator<PolicyTenant> {
+    for (const tenant of this.listed.tenants) {
+      yield tenant;
+      yield* this.subTenantsOf(tenant)?.tenants ?? NO_TENANTS;
+    }
+    yield* this.discovery.tenants.values();
+  }
+
+  get tenantCount(): number {
+    return this.listed.tenants.reduce(
+      (count, tenant) => count + 1 + tenant.subTenants.length + this.#delegatedTo(tenant).length,
+      this.discovery.tenants.size,
+    );
+  }
+
+  isImpersonator(user: UserInfo): boolean {
+    return this.#impersonators.match(user).size > 0;
+  }
+
+  /** In order. `known` is undefined if the cluster has no such namespace, which then names no tenant. */
+  holdersOf(name: string, known: Namespace | undefined): readonly PolicyTenant[] {
+    if (known?.holdersBy === this.#edition) return known.holders;
+    const found = this.listed.holding(name, known?.labels);
+    if (known === undefined) return this.listed.inOrder(found);
+    this.discovery.collectHolders(known.name, known.labels, found);
+    known.holdersBy = this.#edition;
+    return (known.holders = this.listed.inOrder(found));
+  }
+
+  subTenantsOf(parent: PolicyTenant): TenantIndex | undefined {
+    if (parent.subTenants.length === 0 && parent.tenantsFrom === undefined) return undefined;
+    let index = this.#subTenants.get(parent.name);
+    if (index === undefined) {
+      const delegated = this.#delegatedTo(parent).map((entry) => completeSubTenant(entry, parent));
+      index = new TenantIndex([...parent.subTenants, ...delegated]);
+      this.#subTenants.set(parent.name, index);
+    }
+    return index;
+  }
+
+  forgetSubTenantsOf(parent: string): void {
+    this.#subTenants.delete(parent);
+  }
+
+  /** Adds before it removes, so that a tenant found in both versions stays. */
+  changeNamespace(before: Namespace | undefined, after: Namespace | undefined): void {
+    if (after) this.discovery.addNamespace(after.name, after.labels);
+    if (before && this.discovery.removeNamespace(before.name, before.labels)) {
+      this.#edition = ++editions;
+    }
+  }
+
+  /** An entry from before the policy gave its name to a sub-tenant of its own gives way. */
+  #delegatedTo({ name, tenantsFrom, subTenants }: PolicyTenant): readonly SubTenantEntry[] {
+    const delegated = tenantsFrom === undefined ? undefined : this.delegated.get(name);
+    if (delegated === undefined || delegated.source !== tenantsFrom) return [];
+    return delegated.entries.filter(
+      (entry) => !subTenants.some((own) => own.name === `${name}/${entry.name}`),
+    );
   }
 }

@@ -3,6 +3,8 @@ import type { RequestInfo } from '../kube/request-info.ts';
 
 const LIFETIME_MS = 5 * 60_000;
 export const MAX_GRANTS_PER_FLOW = 1000;
+/** One controller of a shared tenant works in the namespaces of all the others. */
+export const MAX_GRANTS_PER_SHARED_FLOW = 10_000;
 const MAX_GRANTS = 100_000;
 const MAX_KEY_LENGTH = 512;
 
@@ -30,7 +32,7 @@ export class RecentAccess {
     return expiresMs !== undefined && this.#nowMs() < expiresMs;
   }
 
-  grant(flow: string, username: string, request: RequestInfo): void {
+  grant(flow: string, username: string, request: RequestInfo, maxGrants: number): void {
     const key = keyOf(username, request);
     if (key.length > MAX_KEY_LENGTH) return;
     const grants = this.#byFlow.get(flow)?.grants ?? new Map<string, number>();
@@ -40,7 +42,7 @@ export class RecentAccess {
     if (!isNew) return;
 
     for (const [oldest, expiresMs] of grants) {
-      if (grants.size <= MAX_GRANTS_PER_FLOW && nowMs < expiresMs) break;
+      if (grants.size <= maxGrants && nowMs < expiresMs) break;
       grants.delete(oldest);
     }
     // The cache weighs a value again only if it is another object.

@@ -11,21 +11,17 @@ export function homeNamespaceOf({ username }: UserInfo): string | undefined {
 
 /** Finds the subjects that match a caller. */
 export class SubjectIndex<T> {
-  readonly #users: PatternIndex<T>;
-  readonly #groups: PatternIndex<T>;
+  readonly #users = new PatternIndex<T>();
+  readonly #groups = new PatternIndex<T>();
   /** By `NAMESPACE:NAME`. Pattern and text have one colon each, so no star reaches across it. */
-  readonly #serviceAccounts: PatternIndex<T>;
+  readonly #serviceAccounts = new PatternIndex<T>();
 
-  constructor(entries: readonly (readonly [subject: Subject, value: T])[]) {
-    const indexOf = (kind: Subject['kind']): PatternIndex<T> =>
-      new PatternIndex(
-        entries
-          .filter(([subject]) => subject.kind === kind)
-          .map(([subject, value]) => [patternOf(subject), value]),
-      );
-    this.#users = indexOf('User');
-    this.#groups = indexOf('Group');
-    this.#serviceAccounts = indexOf('ServiceAccount');
+  add(subject: Subject, value: T): void {
+    if (subject.kind === 'ServiceAccount') {
+      this.#serviceAccounts.add(`${subject.namespace}:${subject.name}`, value);
+    } else {
+      (subject.kind === 'User' ? this.#users : this.#groups).add(subject.name, value);
+    }
   }
 
   match({ username, groups }: UserInfo): Set<T> {
@@ -38,8 +34,4 @@ export class SubjectIndex<T> {
     if (serviceAccount !== undefined) this.#serviceAccounts.collect(serviceAccount, found);
     return found;
   }
-}
-
-function patternOf(subject: Subject): string {
-  return subject.kind === 'ServiceAccount' ? `${subject.namespace}:${subject.name}` : subject.name;
 }

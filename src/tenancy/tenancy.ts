@@ -1,48 +1,95 @@
+import { atOnce, inSlices } from '../cluster/in-slices.ts';
 import type { Labels } from '../kube/label-selector.ts';
 import type { RequestInfo } from '../kube/request-info.ts';
-import { ANONYMOUS, type UserInfo } from '../kube/user-info.ts';
-import { BUILT_IN_POLICY, type Policy } from '../policy/policy.ts';
-import type { Payer, Tenant } from '../policy/tenant.ts';
-import { PolicyIndex, type Holders, type Profile } from './policy-index.ts';
-import { RecentAccess } from './recent-access.ts';
+import type { UserInfo } from '../kube/user-info.ts';
+import { BUILT_IN_POLICY, type Policy, type PolicyTenant } from '../policy/policy.ts';
+import type { SubTenantEntry } from '../policy/tenant-schema.ts';
+import type { Payer, Roster } from '../policy/tenant.ts';
+import { Caller, isAmong, type PolicyPayer } from './caller.ts';
+import { PolicyIndex, type Namespace } from './policy-index.ts';
+import { MAX_GRANTS_PER_FLOW, MAX_GRANTS_PER_SHARED_FLOW, RecentAccess } from './recent-access.ts';
+import { NO_TENANTS } from './tenant-index.ts';
 
 const UNIDENTIFIED_FLOW = 'evenkeel:unidentified';
-const NO_TENANTS: readonly Tenant[] = [];
 
-/**
- * Decides who pays for a request:
- *
- * 1. A member of some tenants pays as the first of them that holds the request's namespace, or else
- *    as the first of them.
- * 2. Anyone else pays as the first tenant that holds the namespace, if the API server lately allowed
- *    them the same thing there. Merely naming a namespace spends nothing of its tenant's.
- * 3. Everything else is `default`.
- */
-export class Tenancy {
-  #index = new PolicyIndex(BUILT_IN_POLICY);
-  readonly #labelsByNamespace = new Map<string, Labels>();
+type NamespaceChange = readonly [before: Namespace | undefined, after: Namespace | undefined];
+
+/** Decides who pays for each request, while the policy, the namespaces and the tenants change. */
+export class Tenancy implements Roster {
+  /** Called when a tenant may have gone or got new terms under the same policy. */
+  onRosterChange: (() => void) | undefined;
+  readonly #namespaces = new Map<string, Namespace>();
+  readonly #delegated = new Map<string, { source: string; entries: readonly SubTenantEntry[] }>();
   readonly #recentAccess: RecentAccess;
+  #index = new PolicyIndex(BUILT_IN_POLICY, this.#delegated);
+  /** Keyed by objects that others own, so callers cannot grow it. Any change starts it afresh. */
+  #callers = new WeakMap<UserInfo, Caller>();
+  /** While a policy is being indexed: what has happened to the namespaces since that began. */
+  #missedChanges: NamespaceChange[] | undefined;
 
   constructor(nowMs: () => number = () => performance.now()) {
     this.#recentAccess = new RecentAccess(nowMs);
+    atOnce(this.#index.build([], undefined));
+  }
+
+  get index(): PolicyIndex {
+    return this.#index;
+  }
+
+  tenantNamed(name: string): PolicyTenant | undefined {
+    return this.#index.tenantNamed(name);
+  }
+
+  tenants(): Iterable<PolicyTenant> {
+    return this.#index.tenants();
+  }
+
+  get tenantCount(): number {
+    return this.#index.tenantCount;
   }
 
   setPolicy(policy: Policy): void {
-    this.#index = new PolicyIndex(policy);
+    atOnce(this.#changeTo(policy));
+  }
+
+  /** Requests pass meanwhile, under the earlier policy. Of two that overlap, the later one wins. */
+  setPolicyInSlices(policy: Policy): Promise<void> {
+    return inSlices(this.#changeTo(policy));
+  }
+
+  /** `source` is the tenant's `tenantsFrom`; the entries count for as long as it stays that. */
+  setDelegated(tenant: string, source: string, entries: readonly SubTenantEntry[]): void {
+    if (entries.length > 0) this.#delegated.set(tenant, { source, entries });
+    else this.#delegated.delete(tenant);
+    this.#index.forgetSubTenantsOf(tenant);
+    this.#noteChange();
+  }
+
+  namespaceNamed(name: string): Namespace | undefined {
+    return this.#namespaces.get(name);
   }
 
   setNamespace(name: string, labels: Labels): void {
-    // The index caches under this object, so each version of each namespace needs its own.
-    this.#labelsByNamespace.set(name, { ...labels });
+    const before = this.#namespaces.get(name);
+    if (before && areEqual(before.labels, labels)) return;
+    const after = { name, labels, holders: NO_TENANTS, holdersBy: 0 };
+    this.#namespaces.set(name, after);
+    this.#changeNamespace([before, after]);
   }
 
   deleteNamespace(name: string): void {
-    this.#labelsByNamespace.delete(name);
+    const before = this.#namespaces.get(name);
+    if (this.#namespaces.delete(name)) this.#changeNamespace([before, undefined]);
   }
 
-  replaceNamespaces(namespaces: ReadonlyMap<string, Labels>): void {
-    this.#labelsByNamespace.clear();
-    for (const [name, labels] of namespaces) this.setNamespace(name, labels);
+  namespaceNames(): Iterable<string> {
+    return this.#namespaces.keys();
+  }
+
+  /** Ends the tenants found in callers that have paid for nothing since the last sweep. */
+  sweep(): void {
+    this.#index.discovery.sweep();
+    this.#noteChange();
   }
 
   /** For a caller whose token could not be reviewed. */
@@ -52,72 +99,81 @@ export class Tenancy {
   }
 
   /** Fastest when the same caller comes as the same object. */
-  payerFor(caller: UserInfo, impersonated: UserInfo | undefined, request: RequestInfo): Payer {
-    const user = this.#payingUser(caller, impersonated);
-    const profile = this.#index.profileOf(user);
-    const { defaultTenant } = this.#index;
-    const tenant =
-      this.#tenantAsMember(profile, request.namespace) ??
-      this.#tenantAsGuest(user, profile, request) ??
-      defaultTenant;
-    const flow = tenant === defaultTenant ? profile.defaultFlow : user.username;
-    return { tenant, limitedBy: tenant, user: user.username, flow, mayUseHeadroom: true };
+  payerFor(user: UserInfo, impersonated: UserInfo | undefined, request: RequestInfo): Payer {
+    const caller = this.#payingCaller(user, impersonated);
+    if (caller.onlyPayer) return caller.onlyPayer;
+    const { namespace } = request;
+    const wasAllowed =
+      caller.heedsAnswers &&
+      namespace !== '' &&
+      this.#recentAccess.has(caller.defaultFlow, caller.user.username, request);
+    const payer = caller.payerIn(namespace, wasAllowed);
+    if (this.#keepIfClaimed(caller, payer)) return payer;
+    // The room for its tenant has gone since the caller was first seen.
+    this.#callers.delete(caller.user);
+    return this.payerFor(user, impersonated, request);
   }
 
   /** Takes the status of each reply from the API server, and never of the proxy's own refusals. */
   noteAnswer(
-    caller: UserInfo,
+    user: UserInfo,
     impersonated: UserInfo | undefined,
     request: RequestInfo,
     status: number,
   ): void {
     if (request.namespace === '') return;
-    const user = this.#payingUser(caller, impersonated);
-    const profile = this.#index.profileOf(user);
+    const caller = this.#payingCaller(user, impersonated);
     if (status === 403) {
-      this.#recentAccess.revoke(profile.defaultFlow, user.username, request);
-    } else if (status >= 200 && status < 300 && this.#mayBeGuest(user, profile)) {
-      this.#recentAccess.grant(profile.defaultFlow, user.username, request);
+      this.#recentAccess.revoke(caller.defaultFlow, caller.user.username, request);
+    } else if (status >= 200 && status < 300 && caller.heedsAnswers) {
+      const maxGrants = caller.sharedTenant ? MAX_GRANTS_PER_SHARED_FLOW : MAX_GRANTS_PER_FLOW;
+      this.#recentAccess.grant(caller.defaultFlow, caller.user.username, request, maxGrants);
     }
   }
 
-  #payingUser(caller: UserInfo, impersonated: UserInfo | undefined): UserInfo {
-    return impersonated && this.#index.profileOf(caller).isImpersonator ? impersonated : caller;
-  }
-
-  #tenantAsMember(
-    { tenantsBySubject, homeNamespace }: Profile,
-    namespace: string,
-  ): Tenant | undefined {
-    const tenantsByHome =
-      homeNamespace === undefined ? NO_TENANTS : this.#holdersOf(homeNamespace).open;
-    if (tenantsBySubject.length + tenantsByHome.length > 1) {
-      for (const holder of this.#holdersOf(namespace).all) {
-        if (tenantsBySubject.includes(holder) || tenantsByHome.includes(holder)) return holder;
-      }
+  #payingCaller(user: UserInfo, impersonated: UserInfo | undefined): Caller {
+    const payingUser = impersonated && this.#index.isImpersonator(user) ? impersonated : user;
+    let caller = this.#callers.get(payingUser);
+    if (caller === undefined) {
+      caller = new Caller(payingUser, this.#index, this.#namespaces);
+      if (caller.onlyPayer) this.#keepIfClaimed(caller, caller.onlyPayer);
+      this.#callers.set(payingUser, caller);
     }
-    return this.#index.earlier(tenantsBySubject[0], tenantsByHome[0]);
+    return caller;
   }
 
-  #tenantAsGuest(
-    { username }: UserInfo,
-    { defaultFlow }: Profile,
-    request: RequestInfo,
-  ): Tenant | undefined {
-    if (request.namespace === '' || !this.#recentAccess.has(defaultFlow, username, request))
-      return undefined;
-    return this.#holdersOf(request.namespace).open[0];
+  /** A tenant found in a caller comes into force only by paying, so a long list of groups makes one. */
+  #keepIfClaimed({ claimed }: Caller, { tenant }: PolicyPayer): boolean {
+    return !isAmong(tenant, claimed) || this.#index.discovery.keep(tenant);
   }
 
-  #mayBeGuest({ username }: UserInfo, profile: Profile): boolean {
-    return (
-      this.#index.holdsNamespaces &&
-      username !== ANONYMOUS.username &&
-      this.#tenantAsMember(profile, '') === undefined
-    );
+  *#changeTo(policy: Policy): Generator<void> {
+    const missed: NamespaceChange[] = (this.#missedChanges = []);
+    const index = new PolicyIndex(policy, this.#delegated);
+    yield* index.build([...this.#namespaces.values()], this.#index);
+    for (const change of missed) {
+      index.changeNamespace(...change);
+      yield;
+    }
+    if (this.#missedChanges !== missed) return;
+    this.#missedChanges = undefined;
+    this.#index = index;
+    this.#callers = new WeakMap();
   }
 
-  #holdersOf(namespace: string): Holders {
-    return this.#index.holdersOf(namespace, this.#labelsByNamespace.get(namespace));
+  #changeNamespace(change: NamespaceChange): void {
+    this.#missedChanges?.push(change);
+    this.#index.changeNamespace(...change);
+    this.#noteChange();
   }
+
+  #noteChange(): void {
+    this.#callers = new WeakMap();
+    this.onRosterChange?.();
+  }
+}
+
+function areEqual(a: Labels, b: Labels): boolean {
+  const keys = Object.keys(a);
+  return keys.length === Object.keys(b).length && keys.every((key) => a[key] === b[key]);
 }
