@@ -64,20 +64,22 @@ export interface SimulationOptions {
   readonly seed: number;
   readonly seats: SeatRange;
   readonly server?: Partial<ServerModel>;
+  /** Makes this one a further replica, with the other's clock, randomness and server. */
+  readonly beside?: Simulation;
 }
 
 /** The production admission and scheduler, between model clients and a model server. */
 export class Simulation {
-  readonly clock = new VirtualClock();
+  readonly clock: VirtualClock;
   readonly random: () => number;
   readonly server: ModelServer;
   readonly admission: Admission;
   private readonly experiences = new Set<Experience>();
 
-  constructor({ seed, seats, server }: SimulationOptions) {
-    const { clock } = this;
-    this.random = seededRandom(seed);
-    this.server = new ModelServer(clock, { ...TWO_CORE_SERVER, ...server });
+  constructor({ seed, seats, server, beside }: SimulationOptions) {
+    const clock = (this.clock = beside?.clock ?? new VirtualClock());
+    this.random = beside?.random ?? seededRandom(seed);
+    this.server = beside?.server ?? new ModelServer(clock, { ...TWO_CORE_SERVER, ...server });
     this.admission = new Admission({
       seats,
       clock,
@@ -85,7 +87,7 @@ export class Simulation {
       probe: (done) => this.server.serveExempt(PROBE_EFFORT, () => done({ ownBusyMs: 0 })),
     });
     // A proxy has usually seen its server idle before the load comes.
-    clock.advance(1000);
+    if (beside === undefined) clock.advance(1000);
   }
 
   /** The crowd sends until its experience's `isStopped` is set. */

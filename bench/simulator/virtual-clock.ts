@@ -25,9 +25,9 @@ export class VirtualClock implements Clock {
 
   advance(spanMs: number): void {
     const endMs = this.currentMs + spanMs;
-    const { items } = this.timers;
-    for (let timer = items[0]; timer && timer.dueMs <= endMs; timer = items[0]) {
-      this.timers.remove(timer);
+    const { timers } = this;
+    for (let timer = timers.first; timer && timer.dueMs <= endMs; timer = timers.first) {
+      timers.remove(timer);
       this.currentMs = timer.dueMs;
       timer.run();
     }

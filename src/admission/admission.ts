@@ -1,11 +1,15 @@
-import type { SeatRange, Tenant } from '../policy/tenant.ts';
+import type { Policy } from '../policy/policy.ts';
+import { REMAINDER_SHARES, type Roster, type SeatRange, type Tenant } from '../policy/tenant.ts';
 import type { Clock } from '../scheduler/clock.ts';
 import { Scheduler } from '../scheduler/scheduler.ts';
+import type { Standing } from '../telemetry/standing.ts';
 import { ClassTable } from './class-table.ts';
 import { Governor } from './governor.ts';
-import { Ledger, termsOf } from './ledger.ts';
+import type { GroupTerms, TenantLoad } from './ledger.ts';
+import { Ledgers } from './ledgers.ts';
 import { Passage, type Surroundings } from './passage.ts';
 import type { Probe } from './prober.ts';
+import { RateLimiter } from './rate-limiter.ts';
 import type { GovernedServer } from './server-gauge.ts';
 import { systemClock } from './system-clock.ts';
 import type { Applicant, Demand, Ticket } from './ticket.ts';
@@ -23,32 +27,31 @@ export interface AdmissionOptions {
   readonly random?: () => number;
 }
 
-export interface Standing {
-  readonly tenant: string;
-  readonly queued: number;
-  readonly seats: number;
-  readonly parkedSeats: number;
-  readonly seatSeconds: number;
-  readonly watches: number;
-  readonly streams: number;
-}
-
 /** Decides when each request may go to the API server, or that it may not. */
 export class Admission {
   private readonly around: Surroundings;
   private readonly classes = new ClassTable();
-  private readonly ledgers = new Map<string, Ledger>();
-  /** Unknown until a policy has been applied. */
-  private tenants: ReadonlyMap<string, Tenant> | undefined;
+  private readonly ledgers: Ledgers;
   private cancelTick: (() => void) | undefined;
   private expiryDueMs = 0;
 
   constructor({ seats, probe, clock = systemClock, random = Math.random }: AdmissionOptions) {
     const salt = Math.floor(random() * 2 ** 32);
-    const scheduler = new Scheduler({ limit: seats.min, maxQueued: MAX_QUEUED, salt });
+    const scheduler = new Scheduler({
+      limit: seats.min,
+      maxQueued: MAX_QUEUED,
+      remainderShares: REMAINDER_SHARES,
+      salt,
+    });
     const governor = new Governor(scheduler, seats, clock);
     if (probe) governor.addServer({ probe, load: 0, seatLimit: 0 });
-    this.around = { scheduler, governor, clock, random, running: new Set() };
+    const rateLimiter = new RateLimiter();
+    this.around = { scheduler, governor, rateLimiter, clock, random, running: new Set() };
+    this.ledgers = new Ledgers(scheduler);
+  }
+
+  get governor(): Governor {
+    return this.around.governor;
   }
 
   get seatLimit(): number {
@@ -68,26 +71,42 @@ export class Admission {
     this.around.governor.removeServer(server);
   }
 
-  /** Drops nothing: what a removed tenant has waiting or open goes on under its last terms. */
-  configure(seats: SeatRange, tenants: readonly Tenant[]): void {
-    const { scheduler, governor, clock } = this.around;
-    const byName = (this.tenants = new Map(tenants.map((tenant) => [tenant.name, tenant])));
-    for (const [name, ledger] of this.ledgers) {
-      ledger.tenant = byName.get(name) ?? ledger.tenant;
-      scheduler.setTerms(ledger.account, termsOf(ledger.tenant), clock.nowMs());
+  /**
+   * Call it for each new policy, and when tenants of the roster go or change. It drops nothing: what a
+   * departed tenant has waiting or open goes on under its last terms.
+   */
+  configure(policy: Pick<Policy, 'seats' | 'rateLimits'>, roster: Roster): void;
+  configure(seats: SeatRange, tenants: readonly Tenant[]): void;
+  configure(
+    policy: Pick<Policy, 'seats' | 'rateLimits'> | SeatRange,
+    roster: Roster | readonly Tenant[],
+  ): void {
+    if ('min' in policy || !('tenantNamed' in roster)) {
+      const byName = new Map((roster as Tenant[]).map((tenant) => [tenant.name, tenant]));
+      this.configure(
+        { seats: policy as SeatRange, rateLimits: [] },
+        { tenantNamed: (name) => byName.get(name) },
+      );
+      return;
     }
-    governor.setRange(seats);
-    this.forgetRemovedTenants();
+    const { scheduler, governor, rateLimiter, clock } = this.around;
+    rateLimiter.overallLimits = policy.rateLimits;
+    this.ledgers.follow(roster);
+    governor.setRange(policy.seats);
+    scheduler.dispatch(clock.nowMs());
   }
 
   admit(demand: Demand, applicant: Applicant): Ticket {
-    const { around } = this;
+    const { around, ledgers } = this;
+    const { payer, request } = demand;
     const nowMs = around.clock.nowMs();
-    const ledger = this.ledgerOf(demand.payer.tenant);
-    const requestClass = this.classes.classOf(demand.payer, demand.request);
-    const passage = new Passage(around, ledger, demand, requestClass, applicant, nowMs);
-    const stranger = ledger.tenant.limitsPerFlow ? demand.payer.flow : '';
-    around.governor.noteDemand(ledger.account, stranger, nowMs);
+    ledgers.sweepIfGrown();
+    const paying = ledgers.of(payer.tenant);
+    const limiting = payer.limitedBy === payer.tenant ? paying : ledgers.of(payer.limitedBy);
+    const requestClass = this.classes.classOf(payer, request);
+    const passage = new Passage(around, paying, limiting, demand, requestClass, applicant, nowMs);
+    const stranger = limiting.tenant.limitsPerFlow ? payer.flow : limiting.tenant.name;
+    around.governor.noteDemand(paying.account.top, stranger, nowMs);
     passage.begin();
     around.governor.noteLoad(nowMs);
     this.cancelTick ??= around.clock.after(TICK_MS, this.tick);
@@ -96,16 +115,24 @@ export class Admission {
 
   /** One for each tenant that has sent a request. */
   standings(): Standing[] {
-    this.forgetRemovedTenants();
-    return Array.from(this.ledgers.values(), ({ tenant, account, watches, streams }) => ({
-      tenant: tenant.name,
-      queued: account.queued,
-      seats: account.seats,
-      parkedSeats: account.parkedSeats,
-      seatSeconds: account.usedSeatMs / 1000,
-      watches: watches.total,
-      streams: streams.total,
-    }));
+    this.ledgers.follow();
+    return Array.from(this.ledgers.all(), (ledger) => ledger.standing);
+  }
+
+  /** One for each tenant that has anything open, or has used seats since the last call. */
+  takeLoads(): TenantLoad[] {
+    const loads: TenantLoad[] = [];
+    for (const ledger of this.ledgers.all()) {
+      const load = ledger.takeLoad();
+      if (load !== undefined) loads.push(load);
+    }
+    return loads;
+  }
+
+  /** By tenant name, in place of those set before. A tenant that is absent works at this replica alone. */
+  setGroupTerms(terms: ReadonlyMap<string, GroupTerms>): void {
+    this.ledgers.setGroupTerms(terms);
+    this.around.scheduler.dispatch(this.around.clock.nowMs());
   }
 
   stop(): void {
@@ -126,20 +153,4 @@ export class Admission {
     const isBusy = running.size > 0 || scheduler.queued > 0;
     this.cancelTick = isBusy ? clock.after(TICK_MS, this.tick) : undefined;
   };
-
-  private ledgerOf(tenant: Tenant): Ledger {
-    let ledger = this.ledgers.get(tenant.name);
-    if (ledger === undefined) {
-      // The policy may have changed since the payer was chosen, while the body came.
-      ledger = new Ledger(this.tenants?.get(tenant.name) ?? tenant);
-      this.ledgers.set(tenant.name, ledger);
-    }
-    return ledger;
-  }
-
-  private forgetRemovedTenants(): void {
-    for (const [name, ledger] of this.ledgers) {
-      if (this.tenants?.has(name) === false && ledger.open === 0) this.ledgers.delete(name);
-    }
-  }
 }

@@ -33,14 +33,15 @@ export class ClassTable {
   classOf({ tenant, flow }: Payer, request: RequestInfo): RequestClass {
     const { verb, apiGroup, resource, subresource, namespace, listOptions } = request;
     // Strangers share `default`, so what one of them does must not colour another's requests.
-    const owner = tenant.limitsPerFlow ? `${tenant.name} ${flow}` : tenant.name;
+    const asker = tenant.limitsPerFlow ? `${tenant.name} ${flow}` : tenant.name;
     const subject = request.isResourceRequest
       ? `${apiGroup}/${resource}/${subresource}/${namespace}`
       : request.path;
     const shape = listOptions === undefined ? '' : shapeOf(listOptions);
-    const key = `${owner} ${verb} ${subject} ${shape}`;
+    const key = `${asker} ${verb} ${subject} ${shape}`;
     if (key.length > MAX_KEY_LENGTH) return new RequestClass(isCollection(request));
 
+    const owner = tenant.parent?.name ?? asker;
     // A slice of the request target would keep the whole of it alive.
     return this.classes.get(key)?.found ?? this.add(owner, Buffer.from(key).toString(), request);
   }

@@ -3,29 +3,22 @@ import type { Clock } from '../scheduler/clock.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import type { Governor } from './governor.ts';
 import type { Ledger } from './ledger.ts';
-import { throttled, type RefusalReason } from './refusals.ts';
+import { openLimitMet, queueVerdict, withFullQueue } from './limits.ts';
+import { Progress } from './progress.ts';
+import type { Draw, RateLimiter } from './rate-limiter.ts';
+import { throttled, type Breach, type RefusalReason } from './refusals.ts';
 import { isCollection, widthOfBytes, type RequestClass } from './request-class.ts';
 import type { Applicant, Demand, Outcome, Ticket } from './ticket.ts';
 
-/** What the server does for a compressed reply goes by its plain size, about this much larger. */
-const COMPRESSION_RATIO = 10;
 /** A megabyte of events or of a stream costs about a fifth of what a megabyte of LIST does. */
 const SEAT_MS_PER_STREAMED_BYTE = 50 / 1e6;
-const PARK_BLOCKED_AFTER_MS = 50;
-const PARK_AFTER_MS = 200;
-/** A collection is silent while the server works on it, so it gets much longer. */
-const PARK_COLLECTION_AFTER_MS = 1000;
-/** The silence that ends a watch's replay: short once about all that was expected has come. */
-const REPLAY_SILENCE_MS = 15;
-const EARLY_REPLAY_SILENCE_MS = 150;
-const MAX_REPLAY_MS_PER_SEAT = 600;
-
 const READ_VERBS = new Set(['get', 'list', 'watch', 'head', 'options']);
 
 /** The parts that all passages share. */
 export interface Surroundings {
   readonly scheduler: Scheduler;
   readonly governor: Governor;
+  readonly rateLimiter: RateLimiter;
   readonly clock: Clock;
   readonly random: () => number;
   /** The passages that have started and still hold, or have parked, their seats. */
@@ -34,39 +27,39 @@ export interface Surroundings {
 
 /** One request's way through admission: a job to the scheduler and a ticket to the server. */
 export class Passage implements Job, Ticket {
-  readonly claim: Claim;
   readonly flow: string;
   readonly kind: JobKind;
   readonly deadlineMs: number;
   waitedMs = 0;
+  wouldRefuse: RefusalReason | undefined;
+  private readonly claim: Claim;
   private readonly isWrite: boolean;
   private readonly maxWaitMs: number;
+  /** The mode in which it arrived. */
+  private readonly isObserved: boolean;
+  private draws: readonly Draw[] | undefined;
+  /** From its start until it gives up its seats. */
+  private progress: Progress | undefined;
   private isWaiting = false;
   private isSettled = false;
-  private startedMs = 0;
-  private startedNearIdle = false;
-  private status = 0;
-  private firstByteMs = 0;
-  private lastHeardMs = 0;
-  private byteWeight = 1;
-  private bytes = 0;
-  private blockedSinceMs = Infinity;
 
   constructor(
     private readonly around: Surroundings,
-    private readonly ledger: Ledger,
+    private readonly payer: Ledger,
+    private readonly limitedBy: Ledger,
     private readonly demand: Demand,
     private readonly requestClass: RequestClass,
     private readonly applicant: Applicant,
     private readonly arrivedMs: number,
   ) {
-    const { payer, request } = demand;
-    this.flow = payer.flow;
-    this.isWrite = request.lifetime === 'short' && !READ_VERBS.has(request.verb);
+    const { lifetime, verb, timeoutMs = Infinity } = demand.request;
+    this.flow = demand.payer.flow;
+    this.isWrite = lifetime === 'short' && !READ_VERBS.has(verb);
+    this.isObserved = limitedBy.isObserved;
     this.kind = this.ownWidth > 1 ? 'heavy' : this.isWrite ? 'write' : 'read';
-    this.maxWaitMs = Math.min(ledger.tenant.queuing.maxWaitMs, (request.timeoutMs ?? Infinity) / 4);
+    this.maxWaitMs = Math.min(limitedBy.tenant.queuing.maxWaitMs, timeoutMs / 4);
     this.deadlineMs = arrivedMs + this.maxWaitMs;
-    this.claim = new Claim(ledger.account, this);
+    this.claim = new Claim(limitedBy.accountFor(payer, this.flow), this);
   }
 
   get width(): number {
@@ -82,7 +75,11 @@ export class Passage implements Job, Ticket {
   }
 
   get tendsToStall(): boolean {
-    return this.requestClass.parked > 0 || this.requestClass.lastOneStalled;
+    return this.requestClass.tendsToStall;
+  }
+
+  get costSeatMs(): number {
+    return this.claim.usedSeatMs;
   }
 
   private get ownWidth(): number {
@@ -90,63 +87,72 @@ export class Passage implements Job, Ticket {
   }
 
   begin(): void {
-    const { ledger, flow } = this;
-    const reason = this.limitMet();
+    const { claim, limitedBy, flow, arrivedMs } = this;
+    const breach = openLimitMet(limitedBy, this.demand.request.lifetime, flow) ?? this.takeTokens();
+    if (this.isObserved) this.wouldRefuse = breach?.reason ?? this.observeQueue();
     this.countOpen(1);
-    if (reason !== undefined) {
-      this.refuse(reason);
+    if (breach !== undefined && !this.isObserved) {
+      this.refuse(breach);
       return;
     }
-    this.around.scheduler.submit(this.claim, this.arrivedMs);
-    if (this.claim.place !== 'waiting') return;
-    const { limits, limitsPerFlow } = ledger.tenant;
-    // The scheduler bounds the whole tenant, and chooses better what to shed from it.
-    const isOver = limitsPerFlow && ledger.waiting.boundMet(flow, limits.queued, true) === 'limit';
+    this.around.scheduler.submit(claim, arrivedMs);
+    if (claim.place !== 'waiting') return;
+    const full = this.isObserved ? undefined : withFullQueue(limitedBy, flow);
+    const { limits, limitsPerFlow } = limitedBy.tenant;
+    const isFlowFull = limitsPerFlow && full?.waiting.boundMet(flow, limits.queued) === 'limit';
     this.setWaiting(true);
-    if (isOver) this.refuse('queue-full');
+    if (isFlowFull) this.shed('queue-full');
+    else if (full) this.around.scheduler.shedOverflow(claim, full.fullestAccount, arrivedMs);
   }
 
   started(nowMs: number): void {
     const { governor, running } = this.around;
     this.setWaiting(false);
     this.waitedMs = nowMs - this.arrivedMs;
-    this.startedMs = this.lastHeardMs = nowMs;
-    this.startedNearIdle = governor.isNearIdle;
-    if (this.isWrite) governor.writesInFlight++;
+    this.progress = new Progress(this.requestClass, nowMs, governor.isNearIdle);
+    this.countRunning(1);
     if (this.claim.place === 'seated') governor.noteSeated(this.claim.seats);
     running.add(this);
     this.applicant.seated(this);
   }
 
+  used(seatMs: number): void {
+    this.payer.usedSeatMs += seatMs;
+  }
+
   shed(reason: ShedReason): void {
-    this.refuse(reason);
+    const { limitedBy, maxWaitMs } = this;
+    // It must not count itself as what fills the queue.
+    this.setWaiting(false);
+    this.waitedMs = this.around.clock.nowMs() - this.arrivedMs;
+    const owner = (withFullQueue(limitedBy, this.flow) ?? limitedBy).tenant;
+    this.refuse(reason === 'time-out' ? { reason, maxWaitMs } : { reason, owner });
   }
 
   replyStarted(status: number, isCompressed: boolean): void {
-    this.status = status;
-    this.byteWeight = isCompressed ? COMPRESSION_RATIO : 1;
-    this.lastHeardMs = this.around.clock.nowMs();
-    this.firstByteMs = this.lastHeardMs - this.startedMs;
     const { request } = this.demand;
-    const isReplay = isCollection(request) && status < 300;
-    if (request.lifetime !== 'short' && !isReplay) this.leaveSeats('completed', this.lastHeardMs);
+    const nowMs = this.around.clock.nowMs();
+    this.progress?.replyStarted(status, isCompressed, nowMs);
+    if (this.draws) this.around.rateLimiter.noteAnswer(this.draws, status, nowMs);
+    this.draws = undefined;
+    const isReplay = status < 300 && isCollection(request);
+    if (request.lifetime !== 'short' && !isReplay) this.leaveSeats('completed', nowMs);
   }
 
   carried(bytes: number): void {
+    const { progress, claim } = this;
     const { scheduler, clock } = this.around;
-    if (this.claim.place === 'done') {
-      scheduler.chargeUnseated(this.claim, bytes * SEAT_MS_PER_STREAMED_BYTE);
+    if (progress === undefined) {
+      scheduler.shares.chargeUnseated(claim, bytes * SEAT_MS_PER_STREAMED_BYTE);
       return;
     }
-    this.bytes += bytes * this.byteWeight;
-    this.lastHeardMs = clock.nowMs();
-    scheduler.widen(this.claim, widthOfBytes(this.bytes), this.lastHeardMs);
+    const nowMs = clock.nowMs();
+    progress.carried(bytes, nowMs);
+    scheduler.widen(claim, widthOfBytes(progress.bytes), nowMs);
   }
 
   readerBlocked(isBlocked: boolean): void {
-    const nowMs = this.around.clock.nowMs();
-    this.blockedSinceMs = isBlocked ? Math.min(this.blockedSinceMs, nowMs) : Infinity;
-    this.lastHeardMs = nowMs;
+    this.progress?.readerBlocked(isBlocked, this.around.clock.nowMs());
   }
 
   settle(outcome: Outcome): void {
@@ -161,56 +167,41 @@ export class Passage implements Job, Ticket {
 
   /** Runs every few milliseconds from the start until the seats are given up. */
   tick(nowMs: number): void {
-    this.around.scheduler.chargeOverrun(this.claim, nowMs);
-    if (this.status !== 0 && this.demand.request.lifetime === 'watch' && this.hasReplayed(nowMs)) {
+    const { claim, progress, requestClass } = this;
+    const { scheduler, governor } = this.around;
+    scheduler.shares.chargeOverrun(claim, nowMs);
+    const isWatch = this.demand.request.lifetime === 'watch';
+    if (isWatch && progress?.hasReplayed(claim.seats, governor.probeMs, nowMs)) {
       this.leaveSeats('completed', nowMs);
-    } else if (!this.claim.isParked && this.hasStalled(nowMs)) {
-      this.requestClass.lastOneStalled = true;
+    } else if (!claim.isParked && progress?.hasStalled(governor, nowMs)) {
+      requestClass.lastOneStalled = true;
       // A silent collection may be hard at work for all that we know, so it goes on paying.
-      const keepsPaying = isCollection(this.demand.request);
-      if (this.around.scheduler.park(this.claim, keepsPaying, nowMs)) this.requestClass.parked++;
+      if (scheduler.park(claim, requestClass.isCollection, nowMs)) requestClass.parked++;
     }
-  }
-
-  private hasReplayed(nowMs: number): boolean {
-    if (nowMs - this.startedMs > this.claim.seats * MAX_REPLAY_MS_PER_SEAT) return true;
-    if (this.blockedSinceMs !== Infinity) return false;
-    const { isKnown, bytes } = this.requestClass;
-    const hasAll = isKnown && this.bytes >= 0.9 * bytes;
-    const silenceMs = hasAll ? REPLAY_SILENCE_MS : EARLY_REPLAY_SILENCE_MS;
-    return nowMs - this.lastHeardMs >= silenceMs + 2 * this.around.governor.probeMs;
-  }
-
-  private hasStalled(nowMs: number): boolean {
-    if (nowMs - this.blockedSinceMs >= PARK_BLOCKED_AFTER_MS) return true;
-    const patienceMs = isCollection(this.demand.request)
-      ? PARK_COLLECTION_AFTER_MS + 2 * (this.tendsToStall ? 0 : this.expectedMs)
-      : PARK_AFTER_MS;
-    return (
-      nowMs - this.lastHeardMs >= patienceMs &&
-      this.around.governor.healthyProbeSentMs >= this.lastHeardMs + patienceMs / 2
-    );
   }
 
   private leaveSeats(outcome: Outcome, nowMs: number): void {
-    const { scheduler, governor, running } = this.around;
-    if (running.delete(this)) {
-      if (this.isWrite) governor.writesInFlight--;
-      this.teach(outcome, nowMs);
+    const { claim, progress, requestClass } = this;
+    if (progress !== undefined) {
+      this.progress = undefined;
+      this.around.running.delete(this);
+      this.countRunning(-1);
+      if (claim.isParked) requestClass.parked--;
+      if (outcome === 'completed') requestClass.lastOneStalled = claim.isParked;
+      this.teach(progress, outcome, nowMs);
     }
-    scheduler.finish(this.claim, outcome !== 'aborted', nowMs);
+    this.around.scheduler.finish(claim, outcome !== 'aborted', nowMs);
   }
 
-  private teach(outcome: Outcome, nowMs: number): void {
-    const { requestClass, claim, firstByteMs, bytes, startedNearIdle } = this;
-    const { governor, scheduler } = this.around;
-    if (claim.isParked) requestClass.parked--;
-    if (outcome === 'completed') requestClass.lastOneStalled = claim.isParked;
-    const silentMs = this.status === 0 ? nowMs - this.startedMs : firstByteMs;
-    const workMs = Math.max(0, silentMs - 3 * governor.probeMs);
+  private teach(progress: Progress, outcome: Outcome, nowMs: number): void {
+    const { requestClass, claim } = this;
+    const { governor } = this.around;
+    const { status, bytes, sentMs, wasSentNearIdle: startedNearIdle } = progress;
     // A refusal is quick and says nothing.
-    if (this.status >= 400 && this.status < 500) return;
-    if (outcome !== 'completed' || this.status === 0 || this.status >= 500) {
+    if (status >= 400 && status < 500) return;
+    const firstByteMs = progress.silentMs(nowMs);
+    const workMs = Math.max(0, firstByteMs - 3 * governor.probeMs);
+    if (outcome !== 'completed' || status === 0 || status >= 500) {
       requestClass.learnAtLeast(bytes, workMs);
       return;
     }
@@ -219,43 +210,54 @@ export class Passage implements Job, Ticket {
       claim.place === 'seated' &&
       this.demand.request.lifetime === 'short'
     )
-      governor.noteReply(claim.account, this.isWrite, firstByteMs, requestClass.calmFirstByteMs);
-    scheduler.chargeOverrun(claim, nowMs);
-    const heldMs = claim.isParked ? claim.usedSeatMs / claim.seats : nowMs - this.startedMs;
+      governor.noteReply(
+        claim.account.top,
+        this.isWrite,
+        firstByteMs,
+        requestClass.calmFirstByteMs,
+      );
+    const heldMs = claim.isParked ? claim.usedSeatMs / claim.seats : nowMs - sentMs;
     requestClass.learn({ heldMs, firstByteMs, bytes, workMs, startedNearIdle });
   }
 
-  private limitMet(): RefusalReason | undefined {
-    const { lifetime } = this.demand.request;
-    if (lifetime === 'short') return undefined;
-    const { tenant, watches, streams } = this.ledger;
-    const bound =
-      lifetime === 'watch'
-        ? watches.boundMet(this.flow, tenant.limits.watches, tenant.limitsPerFlow)
-        : streams.boundMet(this.flow, tenant.limits.streams, tenant.limitsPerFlow);
-    if (bound === undefined) return undefined;
-    return bound === 'ceiling' ? 'proxy-full' : `${lifetime}-limit`;
+  private takeTokens(): Breach | undefined {
+    const { rateLimiter } = this.around;
+    const { tenant, parent } = this.limitedBy;
+    const draws = rateLimiter.drawsOf(this.demand, tenant, parent?.tenant, this.arrivedMs);
+    const breach = draws && rateLimiter.take(draws, this.arrivedMs);
+    if (breach === undefined) this.draws = draws;
+    return breach;
+  }
+
+  private observeQueue(): RefusalReason | undefined {
+    const { flow, width, maxWaitMs, requestClass, limitedBy } = this;
+    const calmMs = Math.min(requestClass.calmFirstByteMs, requestClass.heldMs);
+    const shareSeats = limitedBy.tenant.exempt ? Infinity : this.around.governor.seatLimit;
+    return queueVerdict(limitedBy, { flow, width, calmMs, maxWaitMs, shareSeats });
   }
 
   private countOpen(change: 1 | -1): void {
-    const { ledger } = this;
+    const { limitedBy } = this;
     const { lifetime } = this.demand.request;
-    ledger.open += change;
-    if (lifetime === 'short') return;
-    const tally = lifetime === 'watch' ? ledger.watches : ledger.streams;
-    tally.add(this.flow, change, ledger.tenant.limitsPerFlow);
+    this.payer.countOpen(change);
+    limitedBy.countOpen(change);
+    if (lifetime === 'watch') limitedBy.watches.add(this.flow, change);
+    else if (lifetime === 'stream') limitedBy.streams.add(this.flow, change);
+  }
+
+  private countRunning(change: 1 | -1): void {
+    if (this.isWrite) this.around.governor.writesInFlight += change;
+    if (this.isObserved && !this.wouldRefuse) this.limitedBy.observed.add(this.flow, change);
   }
 
   private setWaiting(isWaiting: boolean): void {
     if (isWaiting === this.isWaiting) return;
     this.isWaiting = isWaiting;
-    this.ledger.waiting.add(this.flow, isWaiting ? 1 : -1, this.ledger.tenant.limitsPerFlow);
+    this.limitedBy.waiting.add(this.flow, isWaiting ? 1 : -1);
   }
 
-  private refuse(reason: RefusalReason): void {
+  private refuse(breach: Breach): void {
     this.settle('failed');
-    this.applicant.refused(
-      throttled(reason, this.ledger.tenant, this.maxWaitMs, this.around.random),
-    );
+    this.applicant.refused(throttled(breach, this.limitedBy.tenant, this.around.random));
   }
 }

@@ -35,9 +35,13 @@ export class RequestClass {
   private workMs = 0;
 
   /** An unknown collection is heavy. */
-  constructor(private readonly isCollection: boolean) {
+  constructor(readonly isCollection: boolean) {
     this.width = isCollection ? HEAVY_WIDTH : 1;
     this.heldMs = isCollection ? 100 : 5;
+  }
+
+  get tendsToStall(): boolean {
+    return this.parked > 0 || this.lastOneStalled;
   }
 
   learn({ heldMs, firstByteMs, bytes, workMs, startedNearIdle }: Lesson): void {

@@ -1,6 +1,6 @@
 import type { RequestInfo } from '../kube/request-info.ts';
 import type { Payer } from '../policy/tenant.ts';
-import type { Throttled } from './refusals.ts';
+import type { RefusalReason, Throttled } from './refusals.ts';
 
 export interface Demand {
   readonly payer: Payer;
@@ -21,6 +21,12 @@ export type Outcome = 'completed' | 'failed' | 'aborted';
 /** One request's claim on the API server, from the queue to the last byte of its reply. */
 export interface Ticket {
   readonly waitedMs: number;
+  /** The seats that it takes. */
+  readonly width: number;
+  /** What it has used so far, streamed bytes included. It can be read after `settle` too. */
+  readonly costSeatMs: number;
+  /** Why it would have been refused, had its tenant not been in observe mode. */
+  readonly wouldRefuse: RefusalReason | undefined;
   /** The server's reply headers came. `isCompressed`: its body has a `Content-Encoding`. */
   replyStarted(status: number, isCompressed: boolean): void;
   /** Bytes of the reply came from the server, or crossed a tunnel either way. */

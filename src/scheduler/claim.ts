@@ -20,6 +20,8 @@ export interface Job {
   /** Requests like this one have lately stalled in the server for long. */
   readonly tendsToStall: boolean;
   started(nowMs: number): void;
+  /** It has cost so much more, whether its account is charged for that or not. */
+  used(seatMs: number): void;
   shed(reason: ShedReason): void;
 }
 
@@ -28,6 +30,8 @@ export interface Job {
  * parked job: in the server, but in nobody's way.
  */
 export type Place = 'new' | 'waiting' | 'seated' | 'headroom' | 'unseated' | 'done';
+
+export type RunningPlace = Exclude<Place, 'new' | 'waiting' | 'done'>;
 
 /** The scheduler's record of one job. Only the scheduler writes to it. */
 export class Claim {
@@ -50,7 +54,8 @@ export class Claim {
   chargedSeatMs = 0;
 
   constructor(
-    readonly account: Account,
+    /** Changes only while it waits, if the account is divided meanwhile. */
+    public account: Account,
     readonly job: Job,
   ) {}
 }

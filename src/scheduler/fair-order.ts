@@ -26,11 +26,7 @@ export class FairOrder<T extends Competitor> {
   waitingWeight = 0;
 
   get first(): T | undefined {
-    return this.heap.items[0];
-  }
-
-  get waiting(): readonly T[] {
-    return this.heap.items;
+    return this.heap.first;
   }
 
   /** Idleness earns at most `creditSeatMs`. Debt survives it, or a pause would erase a huge LIST. */
@@ -50,7 +46,14 @@ export class FairOrder<T extends Competitor> {
   leave(competitor: T): void {
     if (competitor.position < 0) return;
     this.heap.remove(competitor);
-    this.waitingWeight -= competitor.weight;
+    // Weights may be fractions, whose rounding errors would add up.
+    this.waitingWeight = this.heap.size === 0 ? 0 : this.waitingWeight - competitor.weight;
+  }
+
+  /** Takes over a competitor that has left another order, with neither debt nor credit. */
+  adopt(competitor: T): void {
+    competitor.tag = this.virtualNow;
+    competitor.rebasedBy = this.rebasedBy;
   }
 
   /** The competitor is served in its turn, which moves virtual time up to it. */

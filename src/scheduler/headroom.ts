@@ -1,50 +1,69 @@
-import type { Account } from './account.ts';
+import type { Account, Ancestor } from './account.ts';
 import type { Claim } from './claim.ts';
+import type { Seats } from './seats.ts';
+import type { Shares } from './shares.ts';
 
-/** A sparse tenant needs several seats, or its own requests queue behind each other. */
-const MAX_JOBS_PER_TENANT = 8;
-const MAX_JOBS = 64;
-/** The part of its share below which a tenant is sparse. */
+/** The part of its share below which an account is sparse. */
 const SPARSE_PART_OF_SHARE = 0.5;
 const UNDER_PART_OF_SHARE = 0.8;
-/** The part of a typical flow's usage below which a flow is sparse among its tenant's others. */
+/** The part of a typical flow's usage below which a flow is sparse among its account's others. */
 const SPARSE_PART_OF_TYPICAL_FLOW = 1 / 3;
 
-/** The seats above the limit, on which the light jobs of sparse tenants and flows start at once. */
+/**
+ * Says which light jobs may start at once, above the limit: those of a sparse tenant, and those of a
+ * sparse member or flow within a budget of every account above. So a thousand identities gain nothing.
+ */
 export class Headroom {
-  private jobs = 0;
+  constructor(
+    private readonly shares: Shares,
+    private readonly seats: Seats,
+  ) {}
 
-  /** `shareSeats` is what the tenant would get if it competed with those that wait. */
-  isTenantSparse(account: Account, shareSeats: number, nowMs: number): boolean {
-    return account.lightUsage.seats(nowMs) < shareSeats * SPARSE_PART_OF_SHARE;
+  arrivesSparse(claim: Claim, nowMs: number): boolean {
+    if (!claim.job.mayUseHeadroom) return false;
+    for (let account: Ancestor = claim.account; account; account = account.parent) {
+      if (account.lightQueued > 0) break;
+      const isSparse =
+        account.lightUsage.seats(nowMs) < this.seatsOf(account, SPARSE_PART_OF_SHARE);
+      if (isSparse && this.hasBudget(account.parent, nowMs)) return true;
+    }
+    return claim.lane?.length === 0 && this.isFlowSparse(claim, nowMs);
   }
 
-  /** For the tenant that is first in the fair order, which can take nothing that it is not owed. */
-  isUnderShare(account: Account, shareSeats: number, nowMs: number): boolean {
-    const isUnderLately = account.lightUsage.seats(nowMs) < shareSeats * UNDER_PART_OF_SHARE;
-    return isUnderLately && account.seats < shareSeats + 1;
+  /**
+   * For the job that is first in the fair order, which can take nothing that it is not owed. A sparse
+   * caller's burst then drains through headroom, and not behind a heavy or a stalled job.
+   */
+  mayLeaveQueue(claim: Claim, nowMs: number): boolean {
+    if (!claim.job.mayUseHeadroom || !this.seats.hasHeadroomFor(claim.account)) return false;
+    for (let account: Ancestor = claim.account; account; account = account.parent) {
+      const shareSeats = this.seatsOf(account, 1);
+      const isUnderShare =
+        account.seats < shareSeats + 1 &&
+        account.lightUsage.seats(nowMs) < shareSeats * UNDER_PART_OF_SHARE;
+      if (isUnderShare && this.hasBudget(account.parent, nowMs)) return true;
+    }
+    return this.isFlowSparse(claim, nowMs);
   }
 
-  /** Sparse flows draw on one budget, their tenant's, so a thousand identities gain nothing. */
-  isFlowSparse({ account, flowUsage }: Claim, shareSeats: number, nowMs: number): boolean {
+  private isFlowSparse({ account, flowUsage }: Claim, nowMs: number): boolean {
     return (
       flowUsage !== undefined &&
-      flowUsage.seats(nowMs) < account.typicalFlowSeats * SPARSE_PART_OF_TYPICAL_FLOW &&
-      account.headroomUsage.seats(nowMs) < shareSeats * SPARSE_PART_OF_SHARE
+      flowUsage.seats(nowMs) < account.queues.typicalFlowSeats * SPARSE_PART_OF_TYPICAL_FLOW &&
+      this.hasBudget(account, nowMs)
     );
   }
 
-  hasRoomFor(account: Account): boolean {
-    return this.jobs < MAX_JOBS && account.headroomJobs < MAX_JOBS_PER_TENANT;
+  private hasBudget(from: Ancestor, nowMs: number): boolean {
+    for (let account = from; account; account = account.parent) {
+      if (account.headroomUsage.seats(nowMs) >= this.seatsOf(account, SPARSE_PART_OF_SHARE))
+        return false;
+    }
+    return true;
   }
 
-  take(account: Account): void {
-    this.jobs++;
-    account.headroomJobs++;
-  }
-
-  free(account: Account): void {
-    this.jobs--;
-    account.headroomJobs--;
+  private seatsOf(account: Account, partOfShare: number): number {
+    const { shares, seats } = this;
+    return Math.max(shares.capacitySeats, seats.inUse) * shares.owedPart(account) * partOfShare;
   }
 }

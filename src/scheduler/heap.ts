@@ -10,21 +10,27 @@ const ARITY = 4;
  * by side apart from the items, because with thousands of items cache misses are its main cost.
  */
 export class Heap<T extends HeapItem> {
-  readonly items: T[] = [];
+  size = 0;
+  /** Neither array ever shrinks: one that is popped empty gives up its store, and the next push makes another. */
+  private readonly items: (T | undefined)[] = [];
   private readonly keys: number[] = [];
 
+  get first(): T | undefined {
+    return this.size === 0 ? undefined : this.items[0];
+  }
+
   add(item: T, key: number): void {
-    this.siftUp(item, key, this.items.length);
+    this.siftUp(item, key, this.size++);
   }
 
   remove(item: T): void {
     const { position } = item;
     item.position = -1;
-    const last = this.items.pop();
-    const lastKey = this.keys.pop();
-    if (last === undefined || lastKey === undefined || last === item) return;
+    const last = this.items[--this.size];
+    this.items[this.size] = undefined;
+    if (last === undefined || last === item) return;
     last.position = position;
-    this.rekey(last, lastKey);
+    this.rekey(last, this.keyAt(this.size));
   }
 
   rekey(item: T, key: number): void {
@@ -41,7 +47,7 @@ export class Heap<T extends HeapItem> {
   private siftUp(item: T, key: number, from: number): void {
     let position = from;
     while (position > 0) {
-      const parent = Math.floor((position - 1) / ARITY);
+      const parent = ((position - 1) / ARITY) | 0;
       if (this.keyAt(parent) <= key) break;
       this.move(parent, position);
       position = parent;
@@ -50,15 +56,20 @@ export class Heap<T extends HeapItem> {
   }
 
   private siftDown(item: T, key: number, from: number): void {
-    const { length } = this.items;
+    const { size } = this;
     let position = from;
-    for (let first = ARITY * position + 1; first < length; first = ARITY * position + 1) {
+    for (let first = ARITY * position + 1; first < size; first = ARITY * position + 1) {
       let least = first;
-      for (let child = first + 1; child < Math.min(first + ARITY, length); child++) {
-        if (this.keyAt(child) < this.keyAt(least)) least = child;
+      let leastKey = this.keyAt(first);
+      const end = Math.min(first + ARITY, size);
+      for (let child = first + 1; child < end; child++) {
+        const childKey = this.keyAt(child);
+        if (childKey >= leastKey) continue;
+        least = child;
+        leastKey = childKey;
       }
       // An equal key goes behind, so that equals take turns.
-      if (this.keyAt(least) > key) break;
+      if (leastKey > key) break;
       this.move(least, position);
       position = least;
     }

@@ -1,5 +1,8 @@
-import type { Claim } from './claim.ts';
+import type { Claim, JobKind } from './claim.ts';
 import { Competitor } from './fair-order.ts';
+
+/** A siding holds jobs that tend to stall, and competes only while their tenant has room for them. */
+export type LaneKind = JobKind | 'siding';
 
 /** A first-in, first-out list of claims that any of them can leave in constant time. */
 export class Lane extends Competitor {
@@ -8,8 +11,7 @@ export class Lane extends Competitor {
   length = 0;
   waitingSeatMs = 0;
 
-  /** A siding holds jobs that tend to stall, and competes only while their tenant has room for them. */
-  constructor(readonly isSiding: boolean) {
+  constructor(readonly kind: LaneKind) {
     super();
   }
 

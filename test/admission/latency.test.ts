@@ -3,8 +3,10 @@ import { describe, it } from 'node:test';
 import {
   atLeast,
   atMost,
+  configure,
   fixed,
   flood,
+  payer,
   request,
   simulation,
   standing,
@@ -43,10 +45,9 @@ describe('a quiet tenant', () => {
     const sim = simulation();
     sim.add(flood(tenant('noisy'), 'list'));
     sim.clock.advance(30_000);
-    const payer = { tenant: tenant('quiet'), flow: 'user', mayUseHeadroom: true };
     let waitedMs;
     sim.admission.admit(
-      { payer, request: request('get').info, bodyBytes: 0 },
+      { payer: payer(tenant('quiet')), request: request('get').info, bodyBytes: 0 },
       { seated: (ticket) => (waitedMs = ticket.waitedMs), refused: assert.fail },
     );
     assert.equal(waitedMs, 0);
@@ -221,7 +222,7 @@ describe('the limit', () => {
     const noisy = sim.add(flood(noisyTenant, 'list'));
     sim.clock.advance(2000);
     assert.equal(sim.server.inFlight, 8);
-    sim.admission.configure(fixed(1), [noisyTenant]);
+    configure(sim.admission, fixed(1), [noisyTenant]);
     sim.clock.advance(1000);
     sim.server.peakInFlight = 0;
     sim.measure(0, 2000);

@@ -10,10 +10,29 @@ export const tenant = (name, shares = 10, rest = {}) => ({
   shares,
   exempt: false,
   queuing: { queues: 64, handSize: 6, maxWaitMs: 60_000 },
-  limits: { queued: 2000, watches: 5000, streams: 200 },
+  mode: 'enforce',
+  rateLimits: [],
   limitsPerFlow: false,
   ...rest,
+  limits: { seats: Infinity, queued: 2000, watches: 5000, streams: 200, ...rest.limits },
 });
+
+export const subTenant = (parent, name, shares = 10, rest = {}) =>
+  tenant(`${parent.name}/${name}`, shares, { parent, mode: parent.mode, ...rest });
+
+export const payer = (payingTenant, flow = 'user', rest = {}) => ({
+  tenant: payingTenant,
+  limitedBy: payingTenant,
+  user: flow,
+  flow,
+  mayUseHeadroom: true,
+  ...rest,
+});
+
+export function configure(admission, seats, tenants, rateLimits = []) {
+  const byName = new Map(tenants.map((each) => [each.name, each]));
+  admission.configure({ seats, rateLimits }, { tenantNamed: (name) => byName.get(name) });
+}
 
 /** The collection is 1,000 objects of 3 kB. */
 export const request = (kind, changes = {}, namespace = 'ns') => ({
@@ -25,16 +44,20 @@ export const simulation = (seats = AUTO, server = {}, seed = 1) =>
   new Simulation({ seed, seats, server });
 
 /** Without a tenant the crowd bypasses the proxy. `what` is a kind, a request, or a function giving one. */
-function crowd(pace, payingTenant, what, { user = 'user', users = 1, ...rest }) {
+function crowd(
+  pace,
+  payingTenant,
+  what,
+  { user = 'user', users = 1, limitedBy = payingTenant, ...rest },
+) {
   const constant = typeof what === 'string' ? request(what) : what;
+  const payers = Array.from({ length: users }, (_, at) =>
+    payer(payingTenant, `${user}-${at}`, { limitedBy }),
+  );
   let turn = 0;
   const next = () => ({
     request: typeof what === 'function' ? what() : constant,
-    payer: payingTenant && {
-      tenant: payingTenant,
-      flow: `${user}-${turn++ % users}`,
-      mayUseHeadroom: true,
-    },
+    payer: payingTenant && payers[turn++ % users],
   });
   return { pace, next, ...rest };
 }

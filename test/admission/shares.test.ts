@@ -5,9 +5,11 @@ import {
   assertShares,
   atLeast,
   atMost,
+  configure,
   fixed,
   flood,
   maxMinShares,
+  payer,
   request,
   seatSecondsOver,
   simulation,
@@ -125,9 +127,8 @@ describe('shares', () => {
   it('are spent by the bytes of watches too', () => {
     const sim = simulation(fixed(16));
     const watching = tenant('watching');
-    const payer = { tenant: watching, flow: 'informer', mayUseHeadroom: true };
     const watch = sim.admission.admit(
-      { payer, request: request('open-watch').info, bodyBytes: 0 },
+      { payer: payer(watching), request: request('open-watch').info, bodyBytes: 0 },
       { seated: (ticket) => ticket.replyStarted(200, false), refused: assert.fail },
     );
     const ownGets = sim.add(flood(watching, 'get'));
@@ -147,12 +148,12 @@ describe('shares', () => {
     const a = sim.add(flood(tenant('a', 1), 'get'));
     const b = sim.add(flood(tenant('b', 100), 'get'));
     sim.clock.advance(3000);
-    sim.admission.configure(fixed(16), [tenant('a', 3), tenant('b', 1)]);
+    configure(sim.admission, fixed(16), [tenant('a', 3), tenant('b', 1)]);
     sim.measure(1000, 3000);
     assertShares([a.cpuMs, b.cpuMs], [0.75, 0.25]);
 
     b.isStopped = true;
-    sim.admission.configure(fixed(16), [tenant('a', 3)]);
+    configure(sim.admission, fixed(16), [tenant('a', 3)]);
     atLeast(standing(sim, 'b').queued, 150);
     sim.measure(0, 2000);
     assert.deepEqual([b.latenciesMs.length, b.refused, standing(sim, 'b')], [200, 0, undefined]);

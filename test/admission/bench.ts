@@ -1,0 +1,57 @@
+import { seededRandom } from '../../bench/simulator/seeded-random.ts';
+import { VirtualClock } from '../../bench/simulator/virtual-clock.ts';
+import { Admission } from '../../src/admission/admission.ts';
+import { parseRequest } from '../../src/kube/parse-request.ts';
+import { fixed, payer, standing, tenant } from './model.ts';
+
+export const GET = '/api/v1/namespaces/a/pods/p';
+export const LIST = '/api/v1/namespaces/a/pods';
+export const WATCH = `${LIST}?watch=1&resourceVersion=5`;
+export const REPLAY = `${LIST}?watch=1`;
+export const LOG = `${GET}/log`;
+
+/** Admission with no server behind it: the test plays the replies. */
+export function bench(seats, probe = (done) => done({ ownBusyMs: 0 })) {
+  const clock = new VirtualClock();
+  const admission = new Admission({ seats: fixed(seats), probe, clock, random: seededRandom(1) });
+  const ask = (
+    payingTenant,
+    target,
+    {
+      flow = 'user',
+      method = 'GET',
+      bodyBytes = 0,
+      mayUseHeadroom = false,
+      limitedBy = payingTenant,
+      userAgent,
+    } = {},
+  ) => {
+    const asked = { verdicts: [], refusal: undefined };
+    asked.ticket = admission.admit(
+      {
+        payer: payer(payingTenant, flow, { mayUseHeadroom, limitedBy }),
+        request: parseRequest(method, target),
+        bodyBytes,
+        userAgent,
+      },
+      {
+        seated: () => asked.verdicts.push('seated'),
+        refused(refusal) {
+          asked.verdicts.push(refusal.reason);
+          asked.refusal = refusal;
+        },
+      },
+    );
+    return asked;
+  };
+  const answer = ({ ticket }, bytes, status = 200, isCompressed = false) => {
+    ticket.replyStarted(status, isCompressed);
+    ticket.carried(bytes);
+    ticket.settle('completed');
+  };
+  const seatsOf = (name) => standing({ admission }, name).seats;
+  return { clock, admission, ask, answer, seatsOf };
+}
+export const silentProbe = () => {};
+export const withLimits = (name, limits, rest) =>
+  tenant(name, 10, { limits: { queued: 100, watches: 100, streams: 100, ...limits }, ...rest });

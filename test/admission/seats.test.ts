@@ -1,0 +1,128 @@
+import assert from 'node:assert/strict';
+import { describe, it } from 'node:test';
+import fc from 'fast-check';
+import { bench, GET, LIST, LOG, REPLAY, silentProbe, WATCH, withLimits } from './bench.ts';
+import {
+  atLeast,
+  atMost,
+  configure,
+  fixed,
+  flood,
+  request,
+  simulation,
+  standing,
+  tenant,
+} from './model.ts';
+
+describe('an exempt tenant', () => {
+  it('never waits, is counted, and takes no seat from others', () => {
+    const { ask, seatsOf } = bench(1, silentProbe);
+    const onCall = tenant('on-call', 10, { exempt: true });
+    for (let count = 0; count < 5; count++)
+      assert.deepEqual(ask(onCall, LIST).verdicts, ['seated']);
+    assert.equal(seatsOf('on-call'), 40);
+    assert.deepEqual(ask(tenant('a'), GET).verdicts, ['seated']);
+  });
+
+  it('loses that with the policy, even if its first request was resolved before the change', () => {
+    const { ask, admission } = bench(1, silentProbe);
+    configure(admission, fixed(1), [tenant('a')]);
+    const [, second] = [1, 2].map(() => ask(tenant('a', 10, { exempt: true }), GET));
+    assert.deepEqual(second.verdicts, []);
+  });
+
+  it('has its queue started when it becomes exempt', () => {
+    const { ask, admission } = bench(1, silentProbe);
+    const [, waiting] = [1, 2].map(() => ask(tenant('a'), GET));
+    configure(admission, fixed(1), [tenant('a', 10, { exempt: true })]);
+    assert.deepEqual(waiting.verdicts, ['seated']);
+  });
+});
+
+describe('headroom', () => {
+  it('is bounded for each tenant, and closed to heavy requests and unidentified callers', () => {
+    const { ask, seatsOf } = bench(100, silentProbe);
+    for (let count = 0; count < 13; count++) ask(tenant('noisy'), LIST);
+    for (let count = 0; count < 50; count++)
+      ask(tenant('burst'), GET, { flow: `user-${count}`, mayUseHeadroom: true });
+    ask(tenant('lister'), LIST, { mayUseHeadroom: true });
+    ask(tenant('unidentified'), GET);
+    assert.deepEqual(['burst', 'lister', 'unidentified'].map(seatsOf), [8, 0, 0]);
+  });
+});
+
+describe('the probe', () => {
+  it('is rare while nothing waits, and frequent while something does', () => {
+    let probes = 0;
+    const { ask, clock } = bench(1, (done) => {
+      probes++;
+      done({ ownBusyMs: 0 });
+    });
+    clock.advance(60_000);
+    atMost(probes, 15);
+    for (let count = 0; count < 100; count++) ask(tenant('a'), GET);
+    probes = 0;
+    clock.advance(1000);
+    atLeast(probes, 10);
+  });
+});
+
+describe('seats', () => {
+  it('never leak, and no verdict comes twice, whatever happens in whatever order', () => {
+    const targets = [GET, LIST, WATCH, REPLAY, LOG];
+    const step = fc.record({ action: fc.nat(9), which: fc.nat(1000), amount: fc.nat(2_000_000) });
+    fc.assert(
+      fc.property(fc.array(step, { minLength: 50, maxLength: 300 }), (steps) => {
+        const { ask, admission, clock } = bench(3);
+        const tenantsWith = (shares) => [
+          withLimits('a', { queued: 5, watches: 3 }, { shares }),
+          withLimits('default', { queued: 3, streams: 1 }, { limitsPerFlow: true }),
+          tenant('c', 1, { exempt: shares % 2 === 0 }),
+        ];
+        const tenants = tenantsWith(1);
+        const all = [];
+        for (const { action, which, amount } of steps) {
+          const asked = all[which % all.length];
+          const isRunning = asked?.verdicts[0] === 'seated';
+          const options = { flow: `user-${amount % 3}`, mayUseHeadroom: true };
+          if (action <= 2) all.push(ask(tenants[which % 3], targets[amount % 5], options));
+          else if (action === 3 && isRunning)
+            asked.ticket.replyStarted(amount % 4 ? 200 : 500, false);
+          else if (action === 4 && isRunning) asked.ticket.carried(amount);
+          else if (action === 5 && isRunning) asked.ticket.readerBlocked(amount % 2 === 0);
+          else if (action === 6)
+            asked?.ticket.settle(['aborted', 'failed', 'completed'][amount % 3]);
+          else if (action === 7) clock.advance(amount % 1500);
+          else if (action === 8)
+            configure(admission, fixed(1 + (which % 9)), tenantsWith(1 + amount));
+        }
+        for (const { ticket } of all) ticket.settle('aborted');
+        assert.ok(all.every(({ verdicts }) => verdicts.length <= 1));
+        for (const { queued, seats, parkedSeats, watches, streams } of admission.standings())
+          assert.deepEqual([queued, seats, parkedSeats, watches, streams], [0, 0, 0, 0, 0]);
+        configure(admission, fixed(3), []);
+        assert.deepEqual(admission.standings(), []);
+        const verdicts = [1, 2, 3, 4].map(() => ask(tenant('fresh'), GET).verdicts[0]);
+        assert.deepEqual(verdicts, ['seated', 'seated', 'seated', undefined]);
+      }),
+      { seed: 7, numRuns: 150 },
+    );
+  });
+
+  it('all come back after random aborts under load', () => {
+    const sim = simulation(fixed(16));
+    const patienceMs = () => sim.random() * 400;
+    const kinds = ['get', 'list', 'write', 'watch-replay', 'webhook-write'];
+    const tallies = kinds.map((kind) =>
+      sim.add(flood(tenant(kind), request(kind), 30, { patienceMs })),
+    );
+    sim.clock.advance(10_000);
+    for (const tally of tallies) tally.isStopped = true;
+    sim.clock.advance(60_000);
+    for (const kind of kinds) {
+      const { queued, seats, parkedSeats, watches, seatSeconds } = standing(sim, kind);
+      assert.deepEqual([queued, seats, parkedSeats, watches], [0, 0, 0, 0]);
+      atLeast(seatSeconds, 1);
+    }
+  });
+});
