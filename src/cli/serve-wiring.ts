@@ -46,13 +46,12 @@ export async function serve(options: ServeOptions): Promise<never> {
   const tallies = new Tallies();
   const admission = new Admission({ seats: BUILT_IN_POLICY.seats, probe: serverProbe(api) });
   const applyPolicy = (policy: Policy): void => {
-    tenancy.setPolicy(policy);
-    admission.configure(policy.seats, policy.tenants);
-    tallies.setTenants(policy.tenants.map(({ name }) => name));
+    admission.configure(policy, tenancy);
+    tallies.setTenants(Array.from(tenancy.tenants(), ({ name }) => name));
   };
   applyPolicy(BUILT_IN_POLICY);
   const sources = new Sources(api, log);
-  await sources.followPolicy(options, applyPolicy);
+  await sources.followTenants(options, tenancy, applyPolicy);
 
   const { tlsCertFile: certFile, tlsPrivateKeyFile: keyFile, clientCaFile, certDir } = options;
   const tlsFlags = { certFile, keyFile, clientCaFile, certDir, listenHost: options.listen.host };
@@ -81,6 +80,7 @@ export async function serve(options: ServeOptions): Promise<never> {
 
   let isShuttingDown = false;
   const metrics = createMetrics({ tallies, admission, sources, connections: listener.connections });
+  sources.addMetricsTo(metrics);
   const admin = createAdminServer(metrics, () => {
     if (isShuttingDown) return 'shutting down';
     if (sources.awaited.size === 0) return undefined;
