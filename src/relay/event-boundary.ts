@@ -5,17 +5,22 @@ const LENGTH_BYTES = 4;
 
 /** Follows an endless reply, to find where it can end without cutting an event in two. */
 export interface EventBoundary {
+  /** False if a reply may rest for good where `advance` sees no end. */
+  readonly isCertain: boolean;
   /** Takes the next chunk. Gives the length of its start that ends with a whole event, or 0. */
   advance(chunk: Buffer): number;
 }
 
-/** JSON watches, and logs. */
-const LINES: EventBoundary = { advance: (chunk) => chunk.lastIndexOf(NEWLINE) + 1 };
+const wholeLineBytes = (chunk: Buffer): number => chunk.lastIndexOf(NEWLINE) + 1;
+
+const JSON_LINES: EventBoundary = { isCertain: true, advance: wholeLineBytes };
+const LOG_LINES: EventBoundary = { isCertain: false, advance: wholeLineBytes };
 /** CBOR and compressed replies would have to be decoded. */
-const OPAQUE: EventBoundary = { advance: () => 0 };
+const OPAQUE: EventBoundary = { isCertain: false, advance: () => 0 };
 
 /** Protobuf watches: each event follows its length. */
 class Frames implements EventBoundary {
+  readonly isCertain = true;
   private lengthBytesRead = 0;
   private bytesLeft = 0;
 
@@ -44,5 +49,6 @@ export function eventBoundaryFor(lines: HeaderLines, isCompressed: boolean): Eve
   const at = lines.findIndex((part, i) => i % 2 === 0 && part.toLowerCase() === 'content-type');
   const type = at < 0 ? '' : (lines[at + 1] ?? '');
   if (isCompressed || type.startsWith('application/cbor')) return OPAQUE;
-  return type.startsWith('application/vnd.kubernetes.protobuf') ? new Frames() : LINES;
+  if (type.startsWith('application/vnd.kubernetes.protobuf')) return new Frames();
+  return type.startsWith('application/json') ? JSON_LINES : LOG_LINES;
 }

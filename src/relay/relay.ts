@@ -169,8 +169,14 @@ export class Relay implements ReplyHandler {
       return;
     }
     this.finish('failed', error);
-    if (phase === 'replying') exchange.cut();
-    else refuse(exchange, refusalForFailure(error, phase === 'sent', isRead), ownHeaders);
+    if (phase !== 'replying') {
+      refuse(exchange, refusalForFailure(error, phase === 'sent', isRead), ownHeaders);
+    } else if (upstream.isBalanced && this.ending?.isResumable) {
+      // After an error, every informer of the lost server would list again at those that are left.
+      this.reply.end();
+    } else {
+      exchange.cut();
+    }
   }
 
   private exchangeClosed(): void {

@@ -7,6 +7,8 @@ import type { ReplyHandler } from './reply-handler.ts';
 import { Upstream, type UpstreamRequest } from './upstream.ts';
 
 export interface Route {
+  /** Whether there are several servers to choose from. */
+  readonly isBalanced?: boolean;
   /** `seats` is what the request adds to its server's load. */
   send(request: UpstreamRequest, handler: ReplyHandler, seats?: number): void;
 }
@@ -30,6 +32,10 @@ class Connections implements Route {
   ) {
     servers.on('removed', (server) => this.take(server)?.close());
     servers.on('silent', (server) => this.take(server)?.destroy());
+  }
+
+  get isBalanced(): boolean {
+    return this.servers.lone === undefined;
   }
 
   send(request: UpstreamRequest, handler: ReplyHandler, seats = 1): void {

@@ -22,6 +22,13 @@ export class WindDown {
     private readonly isWatch: boolean,
   ) {}
 
+  /** Whether a watch whose server has gone could end here as if it had timed out. */
+  get isResumable(): boolean {
+    return (
+      this.isWatch && this.isBetweenEvents && performance.now() - this.startedMs >= YOUNGEST_MS
+    );
+  }
+
   /** Takes each chunk. If the reply is to end in this one, gives how many of its bytes still go. */
   finalBytesOf(chunk: Buffer): number | undefined {
     const wholeBytes = this.boundary.advance(chunk);
@@ -36,9 +43,12 @@ export class WindDown {
     if (this.isWatch && nowMs - this.startedMs < YOUNGEST_MS) return false;
     this.firstAskedMs ??= nowMs;
     this.isOverdue = nowMs - this.firstAskedMs >= BUSY_PATIENCE_MS;
-    if (!this.hasNews) return this.isBetweenEvents || nowMs - this.newsMs >= SILENCE_MS;
-    this.hasNews = false;
-    this.newsMs = nowMs;
-    return false;
+    if (this.hasNews) {
+      this.hasNews = false;
+      this.newsMs = nowMs;
+      return false;
+    }
+    if (this.isBetweenEvents) return true;
+    return !this.boundary.isCertain && nowMs - this.newsMs >= SILENCE_MS;
   }
 }
