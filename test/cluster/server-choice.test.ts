@@ -7,7 +7,7 @@ const serverOf = (fields = {}) =>
   Object.assign(new ApiServer('', {}, {}, 'ready'), { seatLimit: 8, ...fields });
 
 /** Sends requests that end at once, unless `sent` makes them last. Gives each server's count. */
-function send(servers, count, sent = (_server, _i) => {}, isWatch = false) {
+function send(servers, count, sent = () => {}, isWatch = false) {
   const counts = servers.map(() => 0);
   for (let i = 0; i < count; i++) {
     const server = chooseServer(servers, isWatch);
