@@ -1,0 +1,26 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t evenkeel:0.1.0 .
+FROM node:24-slim AS build
+WORKDIR /build
+COPY package.json package-lock.json tsconfig.json ./
+# Leave out the linters and what only the load-test harness uses. The lock file still pins the rest.
+RUN npm pkg delete dependencies.echarts dependencies.http-proxy dependencies.cli-progress
+RUN npm pkg set --json 'devDependencies={"typescript":"*","@types/node":"*"}'
+RUN npm ci --ignore-scripts --no-audit --no-fund
+COPY src src
+# `npm run typecheck` checks the types; this only emits.
+RUN npx tsc --noCheck --incremental false --tsBuildInfoFile null
+RUN npm prune --omit=dev --ignore-scripts --no-audit --no-fund
+RUN chmod +x dist/src/cli/main.js && mkdir bin && ln -s ../dist/src/cli/main.js bin/evenkeel
+
+FROM node:24-slim
+WORKDIR /opt/evenkeel
+COPY --from=build /build/node_modules node_modules
+COPY --from=build /build/package.json ./
+COPY --from=build /build/dist dist
+COPY --from=build /build/bin bin
+ENV NODE_ENV=production PATH=/opt/evenkeel/bin:$PATH
+# A number, so that the kubelet can tell that it is not root.
+USER 1000:1000
+EXPOSE 8443 9090
+ENTRYPOINT ["evenkeel"]
+CMD ["--help"]

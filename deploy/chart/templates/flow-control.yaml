@@ -1,0 +1,31 @@
+{{- if .Values.flowControl.enabled -}}
+{{- $name := include "evenkeel.name" . -}}
+# Token reviews, Leases and probes must not wait behind the service accounts that they hold in check.
+# No caller's request lands here: the API server classifies it as the caller's, impersonated or not.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+{{ include "evenkeel.metadata" (list . "" "") }}
+spec:
+  matchingPrecedence: 850
+  priorityLevelConfiguration: { name: {{ $name }} }
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: { namespace: {{ quote .Release.Namespace }}, name: {{ $name }} }
+      resourceRules:
+        - { verbs: ['*'], apiGroups: ['*'], resources: ['*'], clusterScope: true, namespaces: ['*'] }
+      nonResourceRules:
+        - { verbs: ['*'], nonResourceURLs: ['*'] }
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+{{ include "evenkeel.metadata" (list . "" "") }}
+spec:
+  type: Limited
+  limited:
+    nominalConcurrencyShares: {{ .Values.flowControl.shares }}
+    lendablePercent: 0
+    limitResponse:
+      type: Queue
+      queuing: { queues: 16, handSize: 4, queueLengthLimit: 100 }
+{{- end }}

@@ -1,0 +1,43 @@
+{{- $name := include "evenkeel.name" . -}}
+{{- $namespace := .Release.Namespace -}}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "evenkeel.metadata" (list . "" $namespace) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "evenkeel.metadata" (list . "" "") }}
+rules:
+  # Who is calling, and whether they may use /evenkeel/v1/.
+  - { apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create] }
+  - { apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create] }
+  - { apiGroups: [''], resources: [namespaces], verbs: [list, watch] }
+  # The request by which it times the API server.
+  - { apiGroups: [''], resources: [namespaces], resourceNames: [default], verbs: [get] }
+---
+{{ include "evenkeel.binding" (list . "" "") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "evenkeel.metadata" (list . "" $namespace) }}
+rules:
+  - apiGroups: ['']
+    resources: [configmaps]
+    resourceNames: [{{ $name }}-policy]
+    verbs: [list, watch]
+  - { apiGroups: [''], resources: [events], verbs: [create] }
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, watch, create, patch, delete]
+---
+{{ include "evenkeel.binding" (list . "" $namespace) }}
+{{- if .Values.upstreamEndpoints }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "evenkeel.metadata" (list . "-endpoints" "default") }}
+rules:
+  - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch] }
+---
+{{ include "evenkeel.binding" (list . "-endpoints" "default") }}
+{{- end }}

@@ -1,0 +1,250 @@
+import assert from 'node:assert/strict';
+import { join } from 'node:path';
+import { after, before, describe, it } from 'node:test';
+import type { Sandbox } from '../../bench/sandbox/sandbox.ts';
+import { waitUntil } from '../../bench/sandbox/wait-until.ts';
+import { CHART_PATH } from '../../deploy/render.ts';
+import { createClient } from '../support/client.ts';
+import {
+  admitPod,
+  bindRole,
+  caConfigMapOf,
+  create,
+  createNamespace,
+  environmentOf,
+  read,
+  startCluster,
+  untilRouted,
+} from '../support/cluster.ts';
+
+const ROUTE = 'evenkeel.io/route';
+const THROUGH_PROXY = {
+  KUBERNETES_SERVICE_HOST: 'evenkeel.evenkeel.svc',
+  KUBERNETES_SERVICE_PORT: '443',
+};
+const NAMESPACES = '/api/v1/namespaces';
+
+let sandbox: Sandbox;
+
+const deployPath = (path: string) => join(CHART_PATH, '..', path);
+
+async function kubectl(...args: string[]) {
+  const { status, stdout, stderr } = await sandbox.kubectl([...args, '--warnings-as-errors']);
+  assert.equal(status, 0, stderr);
+  return stdout;
+}
+
+async function label(namespace: string, labels: object) {
+  const reply = await sandbox.request('PATCH', `${NAMESPACES}/${namespace}`, {
+    metadata: { labels },
+  });
+  assert.equal(reply.status, 200, reply.text);
+}
+
+before(async () => {
+  const users = [
+    { name: 'tenant', groups: ['namespace-admins'] },
+    { name: 'platform', groups: ['namespace-admins', 'platform'] },
+  ];
+  sandbox = await startCluster({ users });
+  await kubectl('apply', '--kustomize', deployPath('plain'));
+  await kubectl('apply', '--filename', deployPath('plain/optional'));
+});
+after(() => sandbox?.stop());
+
+describe('the plain manifest', () => {
+  it('has a pod template that its own restricted namespace admits', async () => {
+    const { metadata } = await read(sandbox, `${NAMESPACES}/evenkeel`);
+    assert.equal(metadata.labels['pod-security.kubernetes.io/enforce'], 'restricted');
+    const { spec } = await read(sandbox, '/apis/apps/v1/namespaces/evenkeel/deployments/evenkeel');
+    await admitPod(sandbox, 'evenkeel', spec.template);
+  });
+
+  it("grants nothing on Secrets, on others' ConfigMaps or Leases, or to impersonate", async () => {
+    const may = async (verb: string, resource: string, more = {}) => {
+      const review = await create(sandbox, '/apis/authorization.k8s.io/v1/subjectaccessreviews', {
+        spec: {
+          user: 'system:serviceaccount:evenkeel:evenkeel',
+          resourceAttributes: { verb, resource, ...more },
+        },
+      });
+      return review.status.allowed;
+    };
+    await waitUntil('its role', () =>
+      may('list', 'configmaps', { namespace: 'evenkeel', name: 'evenkeel-policy' }),
+    );
+    assert.ok(!(await may('list', 'configmaps', { namespace: 'evenkeel' })));
+    assert.ok(!(await may('get', 'secrets', { namespace: 'evenkeel' })));
+    assert.ok(
+      !(await may('patch', 'leases', { group: 'coordination.k8s.io', namespace: 'kube-system' })),
+    );
+    assert.ok(!(await may('impersonate', 'users')));
+  });
+});
+
+describe('the policy that routes pods', () => {
+  before(async () => {
+    await createNamespace(sandbox, 'unlabelled');
+    await create(sandbox, `${NAMESPACES}/kube-system/serviceaccounts`, {
+      metadata: { name: 'default' },
+    });
+    await create(sandbox, `${NAMESPACES}/evenkeel/serviceaccounts`, {
+      metadata: { name: 'default' },
+    });
+    await label('kube-system', { [ROUTE]: 'proxy' });
+    await label('evenkeel', { [ROUTE]: 'proxy' });
+    // Last, so that a server that has seen this namespace has seen the other labels.
+    await createNamespace(sandbox, 'routed', { [ROUTE]: 'proxy' });
+    await untilRouted(sandbox, 'routed');
+  });
+
+  it('gives each container the address first, and leaves one that chose its own', async () => {
+    const url = { name: 'URL', value: 'https://$(KUBERNETES_SERVICE_HOST)' };
+    const own = {
+      name: 'KUBERNETES_SERVICE_HOST',
+      valueFrom: { fieldRef: { fieldPath: 'status.hostIP' } },
+    };
+    const containers = (prefix: string) =>
+      [[own], undefined, [url, url]].map((env, i) => ({ name: `${prefix}${i}`, image: 'a', env }));
+    const pod = await admitPod(sandbox, 'routed', {
+      metadata: { labels: { app: 'mine' } },
+      spec: { initContainers: containers('init'), containers: containers('main') },
+    });
+    const added = Object.entries(THROUGH_PROXY).map(([name, value]) => ({ name, value }));
+    for (const [chooser, bare, busy] of [pod.spec.initContainers, pod.spec.containers]) {
+      assert.deepEqual(
+        chooser.env.map(({ name }) => name),
+        [own.name],
+      );
+      assert.deepEqual(bare.env, added);
+      assert.deepEqual(busy.env, [...added, url, url]);
+    }
+    assert.deepEqual(pod.metadata.labels, { app: 'mine', [ROUTE]: 'proxy' });
+    assert.equal(caConfigMapOf(pod), 'kube-root-ca.crt');
+
+    const again = await admitPod(sandbox, 'routed', { spec: pod.spec });
+    assert.deepEqual(again.spec.containers, pod.spec.containers);
+  });
+
+  it("never touches kube-system or the proxy's own pods, even if labelled", async () => {
+    const { spec } = await read(sandbox, '/apis/apps/v1/namespaces/evenkeel/deployments/evenkeel');
+    const { metadata, spec: restricted } = spec.template;
+    for (const pod of [
+      await admitPod(sandbox, 'kube-system'),
+      await admitPod(sandbox, 'evenkeel', { spec: restricted }),
+      await admitPod(sandbox, 'routed', { metadata }),
+    ]) {
+      assert.doesNotMatch(JSON.stringify(pod), /KUBERNETES_SERVICE|evenkeel\.io\/route/);
+    }
+  });
+
+  it('leaves pods that did not opt in, opted out, or cannot resolve the name', async () => {
+    const envOf = async (namespace: string, pod?: object) =>
+      environmentOf((await admitPod(sandbox, namespace, pod)).spec.containers[0]);
+    assert.deepEqual(await envOf('unlabelled'), {});
+    assert.deepEqual(await envOf('routed', { metadata: { labels: { [ROUTE]: 'direct' } } }), {});
+    assert.deepEqual(await envOf('routed', { spec: { dnsPolicy: 'Default' } }), {});
+    assert.deepEqual(await envOf('routed', { spec: { hostNetwork: true } }), {});
+    const resolving = { hostNetwork: true, dnsPolicy: 'ClusterFirstWithHostNet' };
+    assert.deepEqual(await envOf('routed', { spec: resolving }), THROUGH_PROXY);
+  });
+
+  it('backs out: new pods go direct, and the old ones can be listed', async () => {
+    await create(sandbox, `${NAMESPACES}/routed/pods`, {
+      metadata: { name: 'old' },
+      spec: { containers: [{ name: 'main', image: 'main' }] },
+    });
+    await kubectl('label', 'namespace', 'routed', `${ROUTE}-`);
+    await waitUntil(
+      'a direct pod',
+      async () => !(await admitPod(sandbox, 'routed')).spec.containers[0].env,
+    );
+    assert.equal(
+      await kubectl('get', 'pods', '-A', `--selector=${ROUTE}=proxy`, '-o=name'),
+      'pod/old\n',
+    );
+  });
+});
+
+describe('the plain patches', () => {
+  it('route a Deployment, and give it another CA', async () => {
+    await createNamespace(sandbox, 'patched');
+    const deployments = '/apis/apps/v1/namespaces/patched/deployments';
+    const labels = { app: 'a' };
+    const container = { name: 'manager', image: 'a', env: [{ name: 'KEPT', value: '1' }] };
+    await create(sandbox, deployments, {
+      metadata: { name: 'a' },
+      spec: {
+        selector: { matchLabels: labels },
+        template: { metadata: { labels }, spec: { containers: [container] } },
+      },
+    });
+    for (const patch of ['patches/route-pods.yaml', 'patches/trust-own-ca.yaml']) {
+      await kubectl('-n', 'patched', 'patch', 'deployment', 'a', '--patch-file', deployPath(patch));
+    }
+    const pod = await admitPod(
+      sandbox,
+      'patched',
+      (await read(sandbox, `${deployments}/a`)).spec.template,
+    );
+    assert.deepEqual(pod.spec.containers.map(environmentOf), [{ ...THROUGH_PROXY, KEPT: '1' }]);
+    assert.equal(pod.metadata.labels[ROUTE], 'proxy');
+    assert.equal(caConfigMapOf(pod), 'evenkeel-ca');
+  });
+});
+
+describe('the policy that guards labels', () => {
+  /** Tries a write, which is not stored. */
+  async function attempt(user: string, method: string, path: string, metadata: object) {
+    const client = createClient(sandbox.url, 'h2', {
+      ca: sandbox.ca,
+      token: sandbox.tokenOf(user),
+    });
+    const type = method === 'PATCH' ? 'application/merge-patch+json' : 'application/json';
+    const ask = { method, headers: { 'content-type': type }, body: JSON.stringify({ metadata }) };
+    const { status, text } = await client.send(`${NAMESPACES}${path}?dryRun=All`, ask);
+    client.close();
+    return status < 300 ? 'allowed' : text;
+  }
+  const GUARDED_WRITES: [string, string, object][] = [
+    ['POST', '', { name: 'new', labels: { tenant: 'b' } }],
+    ['POST', '', { name: 'new', labels: { tenant: '' } }],
+    ['PATCH', '/bare', { labels: { tenant: 'b' } }],
+    ['PATCH', '/owned', { labels: { tenant: 'b' } }],
+    ['PATCH', '/owned', { labels: { tenant: null } }],
+    ['PATCH', '/owned', { labels: null }],
+    ['PATCH', '/owned', { labels: { [ROUTE]: null } }],
+    ['PATCH', '/owned/status', { labels: { tenant: 'b' } }],
+    ['PUT', '/owned/finalize', { name: 'owned', labels: { tenant: 'b', [ROUTE]: 'proxy' } }],
+  ];
+
+  before(async () => {
+    await createNamespace(sandbox, 'bare');
+    await createNamespace(sandbox, 'owned', { tenant: 'a', [ROUTE]: 'proxy' });
+    await create(sandbox, '/apis/rbac.authorization.k8s.io/v1/clusterroles', {
+      metadata: { name: 'everything-in-core' },
+      rules: [{ apiGroups: [''], resources: ['*'], verbs: ['*'] }],
+    });
+    await bindRole(sandbox, 'evenkeel-label-editor', 'platform');
+    await bindRole(sandbox, 'everything-in-core', 'namespace-admins');
+    await waitUntil('the guard', async () =>
+      /label-editor/.test(await attempt('tenant', ...GUARDED_WRITES[0])),
+    );
+  });
+
+  it('refuses each way to set, change or remove one, and says what it takes', async () => {
+    for (const write of GUARDED_WRITES) {
+      const refusal = /the label (tenant|evenkeel.io\/route) .* ClusterRole evenkeel-label-editor/;
+      assert.match(await attempt('tenant', ...write), refusal, JSON.stringify(write));
+    }
+  });
+
+  it('allows those to its role and to cluster admins, and all else to anyone', async () => {
+    for (const write of GUARDED_WRITES) {
+      assert.equal(await attempt('platform', ...write), 'allowed');
+      assert.equal(await attempt('admin', ...write), 'allowed');
+    }
+    assert.equal(await attempt('tenant', 'POST', '', { name: 'new' }), 'allowed');
+    assert.equal(await attempt('tenant', 'PATCH', '/owned', { labels: { other: 'x' } }), 'allowed');
+  });
+});
