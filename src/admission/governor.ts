@@ -4,6 +4,8 @@ import { HEAVY_WIDTH } from '../scheduler/adaptive-limit.ts';
 import type { Clock } from '../scheduler/clock.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import { Company } from './company.ts';
+import { NO_GROUP, type GroupPart } from './group-part.ts';
+import { Pacer } from './pacer.ts';
 import { ServerGauge, type GaugeHost, type GovernedServer } from './server-gauge.ts';
 import { WriteLimit } from './write-limit.ts';
 
@@ -11,14 +13,28 @@ const SPARSE_MEMORY_MS = 2000;
 /** Stalled requests hold seats of the server's own, of which people share 49 as it is shipped. */
 const SHARED_STALLING_SEATS = 32;
 const ALONE_STALLING_SEATS = 256;
+/** By then the other replicas have heard of a test, and their requests have ended. */
+const GROUP_DRAINS_MS = 500;
+/** About what a group at its lowest limit can add to a probe. */
+const UNPAUSED_DELAY_MS = 100;
 
-/** Sets the scheduler's limits by what the gauges find that the API servers bear together. */
+/**
+ * Sets the scheduler's limits by what the gauges find that the API servers bear together. In a
+ * replica group the gauges reckon in the group's seats, and the scheduler gets a part of them.
+ */
 export class Governor implements GaugeHost {
   writesInFlight = 0;
   typicalWidth = 1;
-  unpausedDelayMs = 0;
-  /** What all servers bear together. */
-  seatLimit = 0;
+  /** What all servers bear together, from all replicas. */
+  groupLimit = 0;
+  /** Called when a test for outside load begins or ends. */
+  onTestChange: (() => void) | undefined;
+  private group = NO_GROUP;
+  /** Only while others wait for the seats that this replica would overdraw. */
+  private pacer: Pacer | undefined;
+  private testStartedMs: number | undefined;
+  private openSeats = 0;
+  private stallingSeats = ALONE_STALLING_SEATS;
   private gauges: readonly ServerGauge[] = [];
   private readonly writeLimit: WriteLimit;
   private readonly company = new Company();
@@ -32,12 +48,30 @@ export class Governor implements GaugeHost {
     this.limitChanged(clock.nowMs());
   }
 
-  get seesOutsideLoad(): boolean {
+  /** This replica's part. */
+  get seatLimit(): number {
+    return this.groupLimit * this.group.part;
+  }
+
+  /** The limit that this replica would set for its group. */
+  get estimate(): number {
+    return this.bounded(this.gauges.reduce((sum, { seats }) => sum + seats.limit, 0));
+  }
+
+  get hasFoundOutsideLoad(): boolean {
     return this.gauges.some(({ seats }) => seats.seesOutsideLoad);
   }
 
+  get seesOutsideLoad(): boolean {
+    return this.group.seesOutsideLoad || this.hasFoundOutsideLoad;
+  }
+
+  get isTesting(): boolean {
+    return this.testStartedMs !== undefined;
+  }
+
   get isNearIdle(): boolean {
-    return this.scheduler.seatsInUse <= HEAVY_WIDTH;
+    return this.scheduler.seatsInUse + this.seatsElsewhere <= HEAVY_WIDTH;
   }
 
   /** How long the cheapest of requests takes just now, at the slowest server. */
@@ -54,15 +88,41 @@ export class Governor implements GaugeHost {
   }
 
   get writeWidth(): number {
-    return this.writeLimit.widthUnder(this.seatLimit);
+    return this.writeLimit.widthUnder(this.groupLimit);
   }
 
   get hasQueue(): boolean {
-    return this.scheduler.queued > 0;
+    return this.group.isVoter && this.isQueuingAnywhere;
+  }
+
+  get isFollowingUnderLoad(): boolean {
+    return !this.group.isVoter && this.isQueuingAnywhere;
   }
 
   get isShortOfSeats(): boolean {
-    return this.scheduler.isShortOfSeats;
+    return this.group.isVoter && (this.scheduler.isShortOfSeats || this.group.weightElsewhere > 0);
+  }
+
+  get unpausedDelayMs(): number {
+    return this.group.isCutOff ? UNPAUSED_DELAY_MS : 0;
+  }
+
+  private get isQueuingAnywhere(): boolean {
+    return this.scheduler.queued > 0 || this.group.weightElsewhere > 0;
+  }
+
+  private get seatsElsewhere(): number {
+    const { testStartedMs } = this;
+    if (testStartedMs !== undefined && this.clock.nowMs() - testStartedMs > GROUP_DRAINS_MS)
+      return 0;
+    return this.groupLimit * this.group.partHeldElsewhere;
+  }
+
+  setGroupPart(group: GroupPart): void {
+    this.group = group;
+    this.pacer = group.weightElsewhere > 0 ? (this.pacer ?? new Pacer()) : undefined;
+    this.limitChanged(this.clock.nowMs());
+    if (!group.isVoter) this.adoptGroupLimit();
   }
 
   /** The server's limit starts low, whatever it was before it left. */
@@ -100,8 +160,20 @@ export class Governor implements GaugeHost {
 
   /** Called after each submission, and every few milliseconds while anything runs or waits. */
   noteLoad(nowMs: number): void {
-    this.writeLimit.noteInFlight(this.writesInFlight);
+    const { group, pacer, scheduler } = this;
+    // The others are taken to write as much for their seats.
+    const partHere = Math.max(group.part, 1 - group.partHeldElsewhere);
+    this.writeLimit.noteInFlight(this.writesInFlight / partHere);
+    if (pacer !== undefined) {
+      scheduler.setLimits(pacer.limitFor(this.openSeats), this.stallingSeats, nowMs);
+      pacer.note(this.seatLimit, scheduler.seatsInUse, nowMs);
+    }
     for (const gauge of this.gauges) gauge.noteLoad(nowMs);
+  }
+
+  /** For a tenant that meets no queue here, while other replicas fill the server. */
+  noteSparse(nowMs: number): void {
+    this.scheduler.sparseSeenMs = nowMs;
   }
 
   noteReply(account: Account, isWrite: boolean, firstByteMs: number, calmMs: number): void {
@@ -114,27 +186,35 @@ export class Governor implements GaugeHost {
   }
 
   seatsAt(server: GovernedServer): number {
+    const { gauges, seatsElsewhere } = this;
     const { seatsInUse } = this.scheduler;
-    if (this.gauges.length <= 1) return seatsInUse;
+    if (gauges.length <= 1) return seatsInUse + seatsElsewhere;
     let load = 0;
-    for (const gauge of this.gauges) load += gauge.server.load;
-    return load === 0 ? 0 : (seatsInUse * server.load) / load;
+    for (const gauge of gauges) load += gauge.server.load;
+    return (load === 0 ? 0 : (seatsInUse * server.load) / load) + seatsElsewhere / gauges.length;
   }
 
-  isProtecting(nowMs: number): boolean {
+  hasSeenSparse(nowMs: number): boolean {
     return nowMs - this.scheduler.sparseSeenMs < SPARSE_MEMORY_MS;
   }
 
+  isProtecting(nowMs: number): boolean {
+    return this.group.isProtecting || this.hasSeenSparse(nowMs);
+  }
+
   windowClosed(probeDelayMs: number, nowMs: number): void {
-    this.writeLimit.update(probeDelayMs, this.seatLimit, nowMs);
+    const { group, groupLimit } = this;
+    // A reading shows the limit in force, so the next estimate is one step from that.
+    if (group.agreedLimit !== undefined || groupLimit === group.fairLimit) this.adoptGroupLimit();
+    this.writeLimit.update(probeDelayMs, groupLimit, nowMs);
     const fairLimit = this.scheduler.takeFairLimit();
-    if (fairLimit === undefined) return;
+    if (fairLimit === undefined || group.fairLimit < Infinity) return;
     for (const { seats } of this.gauges)
-      seats.holdUnder((fairLimit * seats.value) / this.seatLimit, nowMs);
+      seats.holdUnder((fairLimit * seats.value) / groupLimit, nowMs);
   }
 
   limitChanged(nowMs: number): void {
-    const { gauges, range, scheduler } = this;
+    const { gauges, group, scheduler } = this;
     // With no server known to be ready, a few requests still find out.
     let borneSeats = gauges.length === 0 ? HEAVY_WIDTH : 0;
     let withheldSeats = 0;
@@ -143,10 +223,30 @@ export class Governor implements GaugeHost {
       borneSeats += seats.value;
       withheldSeats += seats.value - server.seatLimit;
     }
-    this.seatLimit = Math.min(range.max, Math.max(range.min, borneSeats));
+    const fairLimit = this.seesOutsideLoad ? Infinity : group.fairLimit;
+    this.groupLimit = this.bounded(Math.min(group.agreedLimit ?? borneSeats, fairLimit));
+    this.openSeats = group.isPaused ? 0 : this.seatLimit * (1 - withheldSeats / borneSeats);
+    const isAlone = group.partHeldElsewhere === 0 && this.company.isAlone(scheduler.queued, nowMs);
     // Under outside load everything stalls, and a bound would leave tenants worse off than direct.
-    const mayStallFreely = this.company.isAlone(scheduler.queued, nowMs) || this.seesOutsideLoad;
-    const stallingSeats = mayStallFreely ? ALONE_STALLING_SEATS : SHARED_STALLING_SEATS;
-    scheduler.setLimits(Math.max(0, this.seatLimit - withheldSeats), stallingSeats, nowMs);
+    this.stallingSeats =
+      isAlone || this.seesOutsideLoad ? ALONE_STALLING_SEATS : SHARED_STALLING_SEATS;
+    if (group !== NO_GROUP) {
+      const { weightElsewhere, headroomPart } = group;
+      scheduler.setGroupPlace({ groupLimit: this.groupLimit, weightElsewhere, headroomPart });
+    }
+    const limit = this.pacer?.limitFor(this.openSeats) ?? this.openSeats;
+    scheduler.setLimits(limit, this.stallingSeats, nowMs);
+    if (withheldSeats > 0 === this.isTesting) return;
+    this.testStartedMs = withheldSeats > 0 ? nowMs : undefined;
+    this.onTestChange?.();
+  }
+
+  private adoptGroupLimit(): void {
+    const scale = this.groupLimit / this.gauges.reduce((sum, { seats }) => sum + seats.limit, 0);
+    for (const { seats } of this.gauges) seats.limit *= scale;
+  }
+
+  private bounded(seats: number): number {
+    return Math.min(this.range.max, Math.max(this.range.min, seats));
   }
 }

@@ -28,8 +28,12 @@ export interface GovernedServer {
 export interface GaugeHost {
   /** The seats in use at that server, by every replica. */
   seatsAt(server: GovernedServer): number;
-  /** Whether requests wait in this process. */
+  /** Whether requests wait, so that the limit is worth frequent probes. */
   readonly hasQueue: boolean;
+  /** Whether they wait under a limit that other replicas find. */
+  readonly isFollowingUnderLoad: boolean;
+  /** The delay that other replicas may cause, when they cannot be asked to pause for a test. */
+  readonly unpausedDelayMs: number;
   /** Whether a higher limit would start something. */
   readonly isShortOfSeats: boolean;
   /** What one more typical request adds to the seats in use. */
@@ -93,8 +97,9 @@ export class ServerGauge {
   }
 
   private get activity(): Activity {
-    if (this.host.hasQueue) return 'queuing';
-    return this.host.seatsAt(this.server) <= HEAVY_WIDTH ? 'idle' : 'loaded';
+    const { host } = this;
+    if (host.hasQueue) return 'queuing';
+    return host.isFollowingUnderLoad || host.seatsAt(this.server) > HEAVY_WIDTH ? 'loaded' : 'idle';
   }
 
   /** Called after each submission, and every few milliseconds while anything runs or waits. */
@@ -136,7 +141,8 @@ export class ServerGauge {
     this.healthyProbes = delayMs < HEALTHY_DELAY_MS ? this.healthyProbes + 1 : 0;
     if (this.healthyProbes >= HEALTHY_PROBES) this.healthyProbeSentMs = sentMs;
     if (this.isTesting) {
-      this.outsideLoadTest.hear(delayMs - ownBusyMs, this.drainedMs <= sentMs);
+      const unexplainedMs = delayMs - ownBusyMs - this.host.unpausedDelayMs;
+      this.outsideLoadTest.hear(unexplainedMs, this.drainedMs <= sentMs);
       this.concludeOutsideLoadTest(this.clock.nowMs());
     } else {
       this.window.probeDelaysMs.push(delayMs);

@@ -36,7 +36,8 @@ const CEILING_MS = 15_000;
 
 /** Finds how much may be in flight for the server's delay to stay at a target. */
 export class AdaptiveLimit {
-  private limit = HEAVY_WIDTH;
+  /** Unrounded. A replica group moves it to the value that its members agree on. */
+  limit = HEAVY_WIDTH;
   private outside = { delayMs: 0, seenMs: 0 };
   private slowReadingsWhileLow = 0;
   /** The last amount in flight that was too much, with the delay that it caused. */

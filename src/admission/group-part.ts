@@ -1,0 +1,36 @@
+/** What the governor knows of the other replicas. */
+export interface GroupPart {
+  /** Of the group's limit, what this replica may use and what the others do. */
+  readonly part: number;
+  readonly partHeldElsewhere: number;
+  /** Of the seats above the limit. */
+  readonly headroomPart: number;
+  /** The shares of the tenants that wait at other replicas. */
+  readonly weightElsewhere: number;
+  /** Nothing if this replica's own estimate stands. */
+  readonly agreedLimit: number | undefined;
+  /** Above this limit a tenant with few clients could not fill its share. */
+  readonly fairLimit: number;
+  /** Whether this replica's estimate counts. */
+  readonly isVoter: boolean;
+  readonly isProtecting: boolean;
+  readonly seesOutsideLoad: boolean;
+  /** Another replica tests for outside load. */
+  readonly isPaused: boolean;
+  /** The others are there, but cannot be reached. */
+  readonly isCutOff: boolean;
+}
+
+export const NO_GROUP: GroupPart = {
+  part: 1,
+  partHeldElsewhere: 0,
+  headroomPart: 1,
+  weightElsewhere: 0,
+  agreedLimit: undefined,
+  fairLimit: Infinity,
+  isVoter: true,
+  isProtecting: false,
+  seesOutsideLoad: false,
+  isPaused: false,
+  isCutOff: false,
+};

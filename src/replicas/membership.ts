@@ -1,0 +1,70 @@
+import type { Report } from './report.ts';
+
+/** The longest pause between a replica's renewals. */
+export const IDLE_RENEWAL_MS = 3000;
+export const DEAD_AFTER_MS = 10_000;
+/** Without an echo for this long, this replica cannot tell what the others do. */
+const CUT_OFF_AFTER_MS = IDLE_RENEWAL_MS + 2000;
+/** What such a gap counts for, so that a slow server delays a verdict but does not prevent it. */
+const GAP_COUNTS_MS = 1000;
+
+export interface Peer {
+  readonly name: string;
+  readonly report: Report;
+  /** On this replica's clock. */
+  readonly heardMs: number;
+}
+
+/**
+ * Knows which replicas are alive, without comparing clocks. A replica's silence counts only while
+ * this one's own renewals come back to it, which shows that the other's would have too.
+ */
+export class Membership {
+  private readonly peersByName = new Map<string, Peer>();
+  /** Of every Lease of the group, those whose report is unusable too. */
+  private readonly heardAtConnectedMs = new Map<string, number>();
+  private connectedMs = 0;
+  private echoMs = -Infinity;
+  private hasRenewalFailed = false;
+
+  get peers(): Peer[] {
+    return [...this.peersByName.values()];
+  }
+
+  peerNamed(name: string): Peer | undefined {
+    return this.peersByName.get(name);
+  }
+
+  isCutOff(nowMs: number): boolean {
+    return this.hasRenewalFailed || nowMs - this.echoMs > CUT_OFF_AFTER_MS;
+  }
+
+  hear(name: string, report: Report | undefined, nowMs: number): void {
+    this.heardAtConnectedMs.set(name, this.connectedMs);
+    if (report === undefined) this.peersByName.delete(name);
+    else this.peersByName.set(name, { name, report, heardMs: nowMs });
+  }
+
+  forget(name: string): void {
+    this.heardAtConnectedMs.delete(name);
+    this.peersByName.delete(name);
+  }
+
+  noteFailedRenewal(): void {
+    this.hasRenewalFailed = true;
+  }
+
+  /** This replica's own renewal has come back. Gives the dead, until their Leases are gone. */
+  hearEcho(nowMs: number): string[] {
+    this.connectedMs += this.isCutOff(nowMs) ? GAP_COUNTS_MS : nowMs - this.echoMs;
+    this.echoMs = nowMs;
+    this.hasRenewalFailed = false;
+    const dead: string[] = [];
+    for (const [name, heardAtMs] of this.heardAtConnectedMs) {
+      if (this.connectedMs - heardAtMs < DEAD_AFTER_MS) continue;
+      this.peersByName.delete(name);
+      dead.push(name);
+    }
+    return dead;
+  }
+}

@@ -1,0 +1,193 @@
+import type { Admission } from '../admission/admission.ts';
+import type { Clock } from '../scheduler/clock.ts';
+import { rounded } from '../telemetry/tenant-activity.ts';
+import { DemandMeter, openCountsOf } from './demand.ts';
+import { IDLE_RENEWAL_MS, Membership, type Peer } from './membership.ts';
+import { REPORT_VERSION, type OperatorNotes, type Report } from './report.ts';
+import { splitSeats, type Split } from './split.ts';
+import { countVotes, type Ballot, type Vote } from './vote.ts';
+
+const BUSY_RENEWAL_MS = 1000;
+/** Every renewal reaches every replica, so a large group renews less often. */
+const RENEWAL_MS_PER_REPLICA = 60;
+const SPLITS_PER_RENEWAL = 4;
+/** Changes of this size are not kept for the next regular renewal. */
+const NEWS_PART = 0.1;
+const NEWS_ESTIMATE_RATIO = 1.25;
+/** A dead voter loses its vote long before its seats. */
+const VOTE_LAPSES_MS = IDLE_RENEWAL_MS + 1000;
+/** As long as a test of outside load may take. */
+const MAX_PAUSE_MS = 1000;
+
+/** Where replicas leave their reports for each other. */
+export interface Board {
+  /** Calls back once. */
+  post(report: Report, done: (wasPosted: boolean) => void): void;
+  remove(name: string): void;
+}
+
+export interface ReplicaOptions {
+  readonly name: string;
+  readonly admission: Pick<Admission, 'governor' | 'takeLoads' | 'setGroupTerms'>;
+  readonly board: Board;
+  readonly clock: Clock;
+  /** Called for each renewal, with the size of the group. */
+  readonly notes: (replicas: number) => OperatorNotes;
+}
+
+/** One member of a group: reports its demand, hears the others', and takes its part of the seats. */
+export class Replica {
+  private readonly membership = new Membership();
+  private readonly meter = new DemandMeter();
+  private demand: Pick<Report, 'wants' | 'open'> = { wants: [], open: [] };
+  private split: Split;
+  private vote: Vote;
+  private measuredMs: number;
+  private partAtLastEcho: number | undefined;
+  private readonly pauseEndsMsByTester = new Map<string, number>();
+  private posted: { report: Report; part: number; atMs: number } | undefined;
+  private isPosting = false;
+  private isRenewalUrgent = false;
+  private hasNewcomer = false;
+  private cancelTick: (() => void) | undefined;
+
+  constructor(private readonly options: ReplicaOptions) {
+    const { name, admission, clock } = options;
+    this.measuredMs = clock.nowMs();
+    this.split = splitSeats(admission.governor.groupLimit, [], []);
+    this.vote = countVotes(name, []);
+    admission.governor.onTestChange = () => this.renewNow();
+    this.cancelTick = clock.after(0, this.tick);
+  }
+
+  get peers(): Peer[] {
+    return this.membership.peers;
+  }
+
+  /** A Lease has changed. `report` is missing if it is unusable. */
+  hear(name: string, report: Report | undefined): void {
+    const { membership, options } = this;
+    const nowMs = options.clock.nowMs();
+    if (name === options.name) {
+      if (!membership.isCutOff(nowMs) || !this.partAtLastEcho)
+        this.partAtLastEcho = this.split.part;
+      for (const dead of membership.hearEcho(nowMs)) options.board.remove(dead);
+      return;
+    }
+    const before = membership.peerNamed(name)?.report;
+    this.hasNewcomer ||= before === undefined && report !== undefined;
+    if (!report?.isTesting) this.pauseEndsMsByTester.delete(name);
+    else if (before?.isTesting === false) this.pauseEndsMsByTester.set(name, nowMs + MAX_PAUSE_MS);
+    membership.hear(name, report, nowMs);
+    this.steer(nowMs);
+  }
+
+  /** A Lease is gone. */
+  forget(name: string): void {
+    this.membership.forget(name);
+    this.pauseEndsMsByTester.delete(name);
+  }
+
+  renewNow(): void {
+    this.isRenewalUrgent = true;
+    this.renewIfDue(this.options.clock.nowMs());
+  }
+
+  stop(): void {
+    this.cancelTick?.();
+    this.cancelTick = undefined;
+  }
+
+  private get busyRenewalMs(): number {
+    const forSizeMs = RENEWAL_MS_PER_REPLICA * (this.peers.length + 1);
+    return Math.min(IDLE_RENEWAL_MS, Math.max(BUSY_RENEWAL_MS, forSizeMs));
+  }
+
+  private readonly tick = (): void => {
+    const { admission, clock } = this.options;
+    const nowMs = clock.nowMs();
+    // A voter must be quick, and a group's other members need not be.
+    const renewalMs = this.vote.isVoter ? BUSY_RENEWAL_MS : this.busyRenewalMs;
+    this.cancelTick = clock.after(renewalMs / SPLITS_PER_RENEWAL, this.tick);
+    const loads = admission.takeLoads();
+    const wants = this.meter.measure(loads, Math.max(1, nowMs - this.measuredMs));
+    this.measuredMs = nowMs;
+    this.demand = { wants, open: openCountsOf(loads) };
+    const reports = this.peers.map(({ report }) => report);
+    this.split = splitSeats(admission.governor.groupLimit, wants, reports);
+    if (this.split.isSparse) admission.governor.noteSparse(nowMs);
+    admission.setGroupTerms(this.split.terms);
+    this.steer(nowMs);
+    this.renewIfDue(nowMs);
+  };
+
+  private steer(nowMs: number): void {
+    const { name, admission } = this.options;
+    const { split, posted, peers } = this;
+    const isCutOff = this.membership.isCutOff(nowMs);
+    const heard = isCutOff ? [] : peers.filter(({ heardMs }) => nowMs - heardMs < VOTE_LAPSES_MS);
+    // Its own ballot counts as the others have read it, so that all come to the same limit.
+    const ballots: Ballot[] = posted ? [{ name, report: posted.report }, ...heard] : heard;
+    this.vote = countVotes(name, ballots);
+    const evenPart = 1 / (peers.length + 1);
+    // One that was idle when it lost the others may still take an even part, if it is owed that.
+    const keptPart = Math.max(this.partAtLastEcho ?? split.part, Math.min(split.part, evenPart));
+    const part = isCutOff ? keptPart : split.part;
+    admission.governor.setGroupPart({
+      ...this.vote,
+      part,
+      headroomPart: Math.max(part, evenPart),
+      partHeldElsewhere: split.partHeldElsewhere,
+      weightElsewhere: split.weightElsewhere,
+      fairLimit: isCutOff ? Infinity : split.fairLimit,
+      isProtecting: heard.some(({ report }) => report.isProtecting),
+      isPaused: [...this.pauseEndsMsByTester.values()].some((endsMs) => endsMs > nowMs),
+      isCutOff: isCutOff && peers.length > 0,
+    });
+  }
+
+  private renewIfDue(nowMs: number): void {
+    if (this.isPosting || this.cancelTick === undefined) return;
+    const { admission, board, notes } = this.options;
+    const { governor } = admission;
+    const report: Report = {
+      version: REPORT_VERSION,
+      ...this.demand,
+      heldSeats: rounded(this.split.heldSeats),
+      estimate: rounded(governor.estimate),
+      isProtecting: governor.hasSeenSparse(nowMs),
+      seesOutsideLoad: governor.hasFoundOutsideLoad,
+      isTesting: governor.isTesting,
+    };
+    if (!this.isRenewalUrgent && !this.isDue(report, nowMs)) return;
+    this.isPosting = true;
+    this.isRenewalUrgent = this.hasNewcomer = false;
+    this.posted = { report, part: this.split.part, atMs: nowMs };
+    board.post({ ...report, ...notes(this.peers.length + 1) }, (wasPosted) => {
+      this.isPosting = false;
+      if (!wasPosted) this.membership.noteFailedRenewal();
+      this.steer(this.options.clock.nowMs());
+      if (this.isRenewalUrgent) this.renewNow();
+    });
+  }
+
+  private isDue(report: Report, nowMs: number): boolean {
+    if (this.posted === undefined) return true;
+    const { report: last, part, atMs } = this.posted;
+    const isBusy = report.wants.length > 0 || last.wants.length > 0;
+    const busyMs = this.vote.isVoter && last.heldSeats > 0 ? BUSY_RENEWAL_MS : this.busyRenewalMs;
+    const isFollowed = this.vote.isVoter && this.split.partHeldElsewhere > NEWS_PART;
+    const estimateRatio = Math.max(
+      report.estimate / last.estimate,
+      last.estimate / report.estimate,
+    );
+    const hasNews =
+      this.hasNewcomer ||
+      Math.abs(this.split.part - part) > NEWS_PART ||
+      (isFollowed && estimateRatio > NEWS_ESTIMATE_RATIO) ||
+      (report.isProtecting && !last.isProtecting);
+    const pauseMs = hasNews ? busyMs / 2 : isBusy ? busyMs : IDLE_RENEWAL_MS;
+    // Timers are never exact, and one that fires a little early must not cost a whole tick.
+    return nowMs - atMs >= pauseMs - BUSY_RENEWAL_MS / SPLITS_PER_RENEWAL / 2;
+  }
+}

@@ -1,0 +1,122 @@
+import type { GroupTerms } from '../admission/ledger.ts';
+import { HEAVY_WIDTH } from '../scheduler/adaptive-limit.ts';
+import { ClaimTree } from './claim-tree.ts';
+import { sumOf } from './max-min.ts';
+import type { Report, Want } from './report.ts';
+
+/** Whatever the others claim, a replica keeps this much of an even part. */
+const LEAST_OF_EVEN_PART = 0.02;
+/** Headroom serves a tenant that wants less. */
+const FEW_CLIENTS_SEATS = 1.5 * HEAVY_WIDTH;
+const UNDER_SATING_LIMIT = 0.8;
+const MUCH_HUNGRIER = 1.5;
+const ROUNDING_SEATS = 1e-6;
+
+/** How the group's seats fall to one replica. */
+export interface Split {
+  /** Of the group's limit: what its demand has won, and an even part of what nobody wants. */
+  readonly part: number;
+  readonly heldSeats: number;
+  readonly partHeldElsewhere: number;
+  /** The shares of the tenants that wait at other replicas. */
+  readonly weightElsewhere: number;
+  /** Its tenants use little, while others fill the server. */
+  readonly isSparse: boolean;
+  /** Above this limit a tenant with few clients could not fill its share. */
+  readonly fairLimit: number;
+  readonly terms: ReadonlyMap<string, GroupTerms>;
+}
+
+/**
+ * Divides the limit among tenants, each tenant's seats among its sub-tenants, and theirs among the
+ * replicas at which they ask. Every replica does the same sum, so their parts add up to the whole.
+ */
+export function splitSeats(limit: number, here: readonly Want[], peers: readonly Report[]): Split {
+  const group = ClaimTree.of(
+    here,
+    peers.map(({ wants }) => wants),
+  );
+  const terms = new TermsByTenant();
+  for (const tenant of group.branches) {
+    for (const claim of [tenant, ...tenant.branches]) {
+      if (claim.ceiling === Infinity || claim.name === undefined) continue;
+      // A ceiling is divided as if the server had room, or it would hold back a growing limit.
+      claim.give(Infinity);
+      const seatsElsewhere = Math.ceil(claim.seats - claim.seatsHere - ROUNDING_SEATS);
+      if (seatsElsewhere > 0) terms.of(claim.name).seatsElsewhere = seatsElsewhere;
+    }
+  }
+  for (const { name, watches, streams } of peers.flatMap(({ open }) => open)) {
+    terms.of(name).watchesElsewhere += watches;
+    terms.of(name).streamsElsewhere += streams;
+  }
+
+  group.give(limit);
+  let weightHere = 0;
+  let weightElsewhere = 0;
+  for (const tenant of group.branches) {
+    const partElsewhere = 1 - tenant.seatsHere / tenant.seats;
+    if (tenant.demand > tenant.seats + ROUNDING_SEATS && partElsewhere > ROUNDING_SEATS)
+      weightElsewhere += tenant.weight * partElsewhere;
+    if (!tenant.isWantedHere) continue;
+    weightHere += tenant.weight * sharePartOf(tenant);
+    for (const claim of [tenant, ...tenant.branches.filter(({ name }) => name !== tenant.name)]) {
+      if (claim.name !== undefined && claim.isWantedHere && claim.replicas > 1)
+        terms.of(claim.name).sharePart = sharePartOf(claim);
+    }
+  }
+
+  const replicas = peers.length + 1;
+  const part = (group.seatsHere + (limit - group.seats) / replicas) / limit;
+  const owedSeats = (Math.max(limit, HEAVY_WIDTH) * weightHere) / (weightHere + weightElsewhere);
+  return {
+    part: Math.min(1, Math.max(part, LEAST_OF_EVEN_PART / replicas)),
+    heldSeats: group.seatsHere,
+    partHeldElsewhere: Math.max(0, group.seats - group.seatsHere) / limit,
+    weightElsewhere,
+    isSparse: weightElsewhere > 0 && sumOf(here, ({ seats }) => seats) < owedSeats / 2,
+    // Where one replica has all the load, its scheduler sees to this.
+    fairLimit: isDivided(here, peers) ? fairLimitOf(group.branches) : Infinity,
+    terms,
+  };
+}
+
+type DraftTerms = { -readonly [Key in keyof GroupTerms]: number };
+
+class TermsByTenant extends Map<string, DraftTerms> {
+  of(name: string): DraftTerms {
+    let terms = this.get(name);
+    if (terms === undefined) {
+      terms = { sharePart: 1, seatsElsewhere: 0, watchesElsewhere: 0, streamsElsewhere: 0 };
+      this.set(name, terms);
+    }
+    return terms;
+  }
+}
+
+/** A tenant that floods another replica keeps enough weight here for its quiet users. */
+function sharePartOf({ seats, seatsHere, replicas }: ClaimTree): number {
+  return Math.min(1, Math.max(seats > 0 ? seatsHere / seats : 0, 1 / replicas));
+}
+
+function isDivided(here: readonly Want[], peers: readonly Report[]): boolean {
+  const isBusy = (wants: readonly Want[]): boolean =>
+    sumOf(wants, ({ seats }) => seats) > FEW_CLIENTS_SEATS;
+  return Number(isBusy(here)) + peers.filter(({ wants }) => isBusy(wants)).length > 1;
+}
+
+/**
+ * Clients that wait for each reply cannot use more seats than they are, so under a high limit a
+ * crowd would take what they are owed. `tenants` come with the least demand for each share first.
+ */
+function fairLimitOf(tenants: readonly ClaimTree[]): number {
+  const levelOf = ({ demand, weight }: ClaimTree): number => demand / weight;
+  const few = tenants.find(
+    ({ name, demand, ceiling }) =>
+      name !== undefined && demand > FEW_CLIENTS_SEATS && demand < ceiling,
+  );
+  const hungriest = tenants.at(-1);
+  if (!few || !hungriest || levelOf(hungriest) < MUCH_HUNGRIER * levelOf(few)) return Infinity;
+  const level = UNDER_SATING_LIMIT * levelOf(few);
+  return sumOf(tenants, ({ demand, weight }) => Math.min(demand, level * weight));
+}
