@@ -1,79 +1,62 @@
-import type { Socket } from 'node:net';
 import { BLOCK_BYTES, giveBackBlock, takeBlock } from './blocks.ts';
+import type { BodySink } from './http1-body.ts';
 
 /** Up to here a reply passes record by record, so that small ones never wait. */
 const PROMPT_BYTES = 64 * 1024;
 const REST_MS = 2;
 
-const gathererOf = new WeakMap<Socket, GatheredReads>();
-/** Shared by all sockets: each read is copied out before the next. */
-const landing = Buffer.allocUnsafeSlow(16 * 1024);
-
-/** The `onread` option for a socket that is given to `GatheredReads`. */
-export const GATHERING_ONREAD = {
-  buffer: landing,
-  callback(this: Socket, length: number): boolean {
-    return gathererOf.get(this)?.take(length) ?? true;
-  },
-};
+export interface GatheredSource {
+  /** Bytes that lie in a block are valid only during this call. */
+  deliver(bytes: Buffer): void;
+  /** `isResting` has changed. */
+  updateFlow(): void;
+}
 
 /**
  * The API server writes a large list as TLS records of 4 KiB. Keeping pace with those costs a
  * wake-up, two system calls and a pass through every layer for each. So once a reply proves large,
  * its socket rests between reads, and what piled up meanwhile goes on in a few large pieces.
  */
-export class GatheredReads {
-  private replyBytes = -Infinity;
+export class GatheredReads implements BodySink {
+  isResting = false;
+  private replyBytes = 0;
   private batch: Buffer | undefined;
   private filledBytes = 0;
   private isRestDue = false;
-  private readonly deliver: Socket['push'];
 
-  constructor(private readonly socket: Socket) {
-    gathererOf.set(socket, this);
-    this.deliver = socket.push.bind(socket);
-    // With `onread`, Node itself pushes only the end of the stream, which must not overtake data.
-    socket.push = (end: null): boolean => {
-      this.flush();
-      return this.deliver(end);
-    };
-  }
+  constructor(private readonly source: GatheredSource) {}
 
-  /** A head is never gathered: undici keeps pieces of it without copying them. */
-  expectHead(): void {
-    this.replyBytes = -Infinity;
-  }
-
-  expectBody(): void {
-    this.replyBytes = 0;
-  }
-
-  /** False stops the socket, until its consumer next reads. */
-  take(length: number): boolean {
-    const isConsumerKeepingUp = this.socket.readableLength === 0;
+  takeBody(bytes: Buffer, start: number, end: number): void {
+    const length = end - start;
     this.replyBytes += length;
-    if (this.replyBytes <= PROMPT_BYTES && this.batch === undefined) {
-      const record = Buffer.allocUnsafe(length);
-      landing.copy(record, 0, 0, length);
-      this.deliver(record);
-      return isConsumerKeepingUp;
+    if (this.replyBytes <= PROMPT_BYTES) {
+      const copy = Buffer.allocUnsafe(length);
+      bytes.copy(copy, 0, start, end);
+      this.source.deliver(copy);
+      return;
     }
     if (this.filledBytes + length > BLOCK_BYTES) this.flush();
     this.batch ??= takeBlock();
-    this.filledBytes += landing.copy(this.batch, this.filledBytes, 0, length);
+    this.filledBytes += bytes.copy(this.batch, this.filledBytes, start, end);
     if (!this.isRestDue) {
       this.isRestDue = true;
       setImmediate(() => this.rest());
     }
-    return isConsumerKeepingUp;
+  }
+
+  endReply(): void {
+    this.replyBytes = 0;
+    this.isResting = false;
+    this.flush();
   }
 
   private rest(): void {
-    this.socket.pause();
+    this.isResting = this.batch !== undefined;
+    this.source.updateFlow();
     setTimeout(() => {
-      this.isRestDue = false;
-      if (this.socket.readableLength === 0) this.socket.read(0);
+      this.isRestDue = this.isResting = false;
       this.flush();
+      this.source.updateFlow();
     }, REST_MS);
   }
 
@@ -82,10 +65,7 @@ export class GatheredReads {
     if (batch === undefined) return;
     this.batch = undefined;
     this.filledBytes = 0;
-    this.deliver(batch.subarray(0, filledBytes));
-    // By then undici has parsed it, unless it is paused and has put the rest back.
-    setImmediate(() => {
-      if (this.socket.readableLength === 0) giveBackBlock(batch);
-    });
+    this.source.deliver(batch.subarray(0, filledBytes));
+    giveBackBlock(batch);
   }
 }

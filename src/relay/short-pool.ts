@@ -1,97 +1,109 @@
-import type { Duplex } from 'node:stream';
-import { buildConnector, Client, type Dispatcher } from 'undici';
-import { GatheredReads, GATHERING_ONREAD } from './gathered-reads.ts';
+import { isIP } from 'node:net';
+import type { ConnectionOptions } from 'node:tls';
+import type { HeaderLines } from './exchange.ts';
+import { formatLines, Http1Error, isToken } from './http1-head.ts';
+import type { Limits } from './limits.ts';
 import type { ReplyHandler } from './reply-handler.ts';
+import { ShortLine, type LineOwner } from './short-line.ts';
 
-interface Line {
-  readonly client: Client;
-  reads: GatheredReads | undefined;
+const SWEEPS_PER_SILENCE = 128;
+const PATH = /^\/[!-\xff]*$/;
+const METHODS_WITH_BODY = new Set(['POST', 'PUT', 'PATCH']);
+
+export interface ShortRequest {
+  readonly method: string;
+  readonly path: string;
+  /** With no line about the host, the connection or the body's length. */
+  readonly headers: HeaderLines;
+  readonly body: Buffer | undefined;
 }
 
 /**
- * The connections for short requests. One request's end usually seats the next in the same tick,
- * when undici's own pool still counts the connection busy and would open another. Here the next
- * request takes that very connection, and those not needed sink to the bottom and time out.
+ * The connections for short requests. These are nearly all requests, and a general HTTP client
+ * would cost more CPU for each than all the rest of the proxy. The connection freed last is used
+ * first, so those not needed sink to the bottom and time out.
  */
-export class ShortPool {
-  private readonly all: Line[] = [];
-  private readonly free: Line[] = [];
-  private readonly connect: buildConnector.connector;
+export class ShortPool implements LineOwner {
+  private readonly all = new Set<ShortLine>();
+  private readonly free: ShortLine[] = [];
+  private readonly options: ConnectionOptions;
+  private readonly host: string;
+  private sweeper: NodeJS.Timeout | undefined;
+  private isClosed = false;
 
   constructor(
-    private readonly origin: string,
-    tls: buildConnector.BuildOptions,
-    private readonly options: Client.Options,
+    origin: string,
+    tls: ConnectionOptions,
+    private readonly limits: Limits,
   ) {
-    this.connect = buildConnector({ ...tls, onread: GATHERING_ONREAD });
-  }
-
-  dispatch(request: Dispatcher.DispatchOptions, handler: ReplyHandler): void {
-    const line = this.free.pop() ?? this.open();
-    line.reads?.expectHead();
-    line.client.dispatch(request, new Loan(line, this.free, handler));
-  }
-
-  close(): Promise<unknown> {
-    return Promise.all(this.all.map(({ client }) => client.close()));
-  }
-
-  destroy(): Promise<unknown> {
-    return Promise.all(this.all.map(({ client }) => client.destroy()));
-  }
-
-  private open(): Line {
-    const connect: buildConnector.connector = (target, connected) =>
-      this.connect(target, (...result) => {
-        if (result[0] === null) line.reads = new GatheredReads(result[1]);
-        connected(...result);
-      });
-    const line: Line = {
-      client: new Client(this.origin, { ...this.options, connect }),
-      reads: undefined,
+    const { host, hostname, port } = new URL(origin);
+    const address = hostname.replace(/^\[|\]$/g, '');
+    this.host = host;
+    this.options = {
+      ...tls,
+      host: address,
+      port: Number(port || 443),
+      servername: tls.servername ?? (isIP(address) ? undefined : address),
+      ALPNProtocols: ['http/1.1'],
     };
-    this.all.push(line);
+  }
+
+  dispatch(request: ShortRequest, handler: ReplyHandler): void {
+    let head: string;
+    let line: ShortLine;
+    try {
+      head = this.headOf(request);
+      line = this.free.pop() ?? this.open();
+    } catch (error) {
+      // The code by which undici says that a request cannot be sent as it is.
+      if (error instanceof Http1Error) Object.assign(error, { code: 'UND_ERR_INVALID_ARG' });
+      handler.onError(error as Error);
+      return;
+    }
+    line.send({ method: request.method, head, body: request.body, handler });
+  }
+
+  /** Takes no more requests, and lets those under way finish. */
+  close(): void {
+    this.isClosed = true;
+    for (const line of this.free.splice(0)) line.destroy();
+  }
+
+  destroy(): void {
+    this.close();
+    for (const line of this.all) line.destroy();
+  }
+
+  freed(line: ShortLine): void {
+    if (this.isClosed) line.destroy();
+    else this.free.push(line);
+  }
+
+  lost(line: ShortLine): void {
+    if (!this.all.delete(line)) return;
+    const at = this.free.indexOf(line);
+    if (at >= 0) this.free.splice(at, 1);
+    if (this.all.size === 0) clearInterval(this.sweeper);
+  }
+
+  private headOf({ method, path, headers, body }: ShortRequest): string {
+    if (!isToken(method) || !PATH.test(path)) throw new Http1Error('its first line is malformed');
+    const bodyBytes = body?.length ?? 0;
+    const hasLength = bodyBytes > 0 || METHODS_WITH_BODY.has(method);
+    const length = hasLength ? `content-length: ${bodyBytes}\r\n` : '';
+    return `${method} ${path} HTTP/1.1\r\nhost: ${this.host}\r\n${formatLines(headers)}${length}\r\n`;
+  }
+
+  private open(): ShortLine {
+    if (this.isClosed) throw new Error('shutting down');
+    const line = new ShortLine(this.options, this.limits, this);
+    line.socket.on('session', (session: Buffer) => (this.options.session = session));
+    if (this.all.add(line).size === 1) {
+      const intervalMs = Math.ceil(this.limits.serverSilenceMs / SWEEPS_PER_SILENCE);
+      this.sweeper = setInterval(() => {
+        for (const each of this.all) each.age(intervalMs);
+      }, intervalMs).unref();
+    }
     return line;
-  }
-}
-
-/** Passes a reply on, and gives the connection back just before its end. */
-class Loan implements ReplyHandler {
-  private isOver = false;
-
-  constructor(
-    private readonly line: Line,
-    private readonly free: Line[],
-    private readonly handler: ReplyHandler,
-  ) {}
-
-  onConnect(abort: (error?: Error) => void): void {
-    this.handler.onConnect(abort);
-  }
-
-  onHeaders(status: number, rawHeaders: (Buffer | string)[], resume: () => void): boolean {
-    if (status >= 200) this.line.reads?.expectBody();
-    return this.handler.onHeaders(status, rawHeaders, resume);
-  }
-
-  onData(chunk: Buffer): boolean {
-    return this.handler.onData(chunk);
-  }
-
-  onUpgrade(status: number, rawHeaders: (Buffer | string)[] | null, socket: Duplex): void {
-    this.handler.onUpgrade(status, rawHeaders, socket);
-  }
-
-  onComplete(): void {
-    this.isOver = true;
-    this.free.push(this.line);
-    this.handler.onComplete();
-  }
-
-  onError(error: Error): void {
-    // Its socket is probably closing, so it is the last to be used again.
-    if (!this.isOver) setImmediate(() => this.free.unshift(this.line));
-    this.isOver = true;
-    this.handler.onError(error);
   }
 }

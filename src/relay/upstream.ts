@@ -1,4 +1,4 @@
-import type { Readable } from 'node:stream';
+import { Readable } from 'node:stream';
 import { createSecureContext, type ConnectionOptions } from 'node:tls';
 import { Pool } from 'undici';
 import type { Cluster, Credential } from '../cluster/credential.ts';
@@ -6,11 +6,9 @@ import type { RequestInfo } from '../kube/request-info.ts';
 import type { HeaderLines } from './exchange.ts';
 import type { Limits } from './limits.ts';
 import type { ReplyHandler } from './reply-handler.ts';
+import { KEEP_ALIVE_MS } from './short-line.ts';
 import { ShortPool } from './short-pool.ts';
 import { WatchSessions } from './watch-sessions.ts';
-
-/** Under the API server's 90 s, so that it does not close a connection as a write goes out. */
-const KEEP_ALIVE_MS = 60_000;
 
 type Server = Pick<Cluster, 'origin' | 'pathPrefix'> & { readonly tls: ConnectionOptions };
 
@@ -38,14 +36,11 @@ export class Upstream {
   ) {
     // Without a shared context, each connection would parse the certificates again.
     const connect = { ...tls, secureContext: createSecureContext(tls) };
-    const options = {
+    this.shortPool = new ShortPool(origin, connect, limits);
+    this.longPool = new Pool(origin, {
+      connect,
       keepAliveTimeout: KEEP_ALIVE_MS,
       maxHeaderSize: 2 * limits.headBytes,
-    };
-    this.shortPool = new ShortPool(origin, connect, options);
-    this.longPool = new Pool(origin, {
-      ...options,
-      connect,
     });
     this.watches = new WatchSessions(origin, connect, limits);
     this.pathPrefix = pathPrefix;
@@ -58,7 +53,10 @@ export class Upstream {
       this.watches.dispatch(path, headers, handler);
       return;
     }
-    const { serverSilenceMs } = this.limits;
+    if (lifetime === 'short' && !(body instanceof Readable)) {
+      this.shortPool.dispatch({ method, path, headers, body }, handler);
+      return;
+    }
     const options = {
       method,
       path,
@@ -67,21 +65,23 @@ export class Upstream {
       upgrade,
       // Left to itself, undici closes the connection after a HEAD, or a DELETE with a body.
       reset: upgrade !== undefined,
-      headersTimeout: lifetime === 'stream' ? 0 : serverSilenceMs,
-      bodyTimeout: lifetime === 'short' ? serverSilenceMs : 0,
+      headersTimeout: lifetime === 'stream' ? 0 : this.limits.serverSilenceMs,
+      bodyTimeout: 0,
     };
-    (lifetime === 'short' ? this.shortPool : this.longPool).dispatch(options, handler);
+    this.longPool.dispatch(options, handler);
   }
 
   /** Takes no more requests, and lets those under way finish. */
   close(): void {
     this.watches.close();
-    void Promise.allSettled([this.shortPool.close(), this.longPool.close()]);
+    this.shortPool.close();
+    this.longPool.close().catch(() => undefined);
   }
 
   destroy(): void {
     this.watches.destroy();
-    void Promise.allSettled([this.shortPool.destroy(), this.longPool.destroy()]);
+    this.shortPool.destroy();
+    this.longPool.destroy().catch(() => undefined);
   }
 }
 

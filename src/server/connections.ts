@@ -7,6 +7,9 @@ import type { Limits } from '../relay/limits.ts';
 const LARGE_HEAD_BYTES = 16 * 1024;
 const HEAD_CHECK_INTERVAL_MS = 250;
 
+/** Time for a client whose request is already on its way to be told of the end in a reply. */
+export const RETIRE_GRACE_MS = 1000;
+
 /** The far end of one connection. */
 export interface Client {
   readonly connection: Connection;
@@ -23,8 +26,8 @@ export class Connection {
   private bytesReadAtRest = 0;
   /** The client has been asked to take its next request to a new connection. */
   isRetiring = false;
-  /** Asks so in the way of the connection's protocol. */
-  onRetire: () => void = () => this.tcp.destroy();
+  /** Asks so in the way of the connection's protocol, once the handshake has chosen one. */
+  onRetire: (() => void) | undefined;
 
   constructor(
     readonly tcp: Socket,
@@ -41,7 +44,7 @@ export class Connection {
   exchangeClosed(): void {
     if (--this.openExchanges > 0) return;
     this.bytesReadAtRest = this.tcp.bytesRead;
-    if (this.isRetiring) this.onRetire();
+    if (this.isRetiring) this.onRetire?.();
   }
 
   /** No parser tells what it holds, but bytes that have led to no exchange can only be a head. */
@@ -52,7 +55,8 @@ export class Connection {
   /** Closes the connection once its open exchanges have ended. */
   retire(): void {
     this.isRetiring = true;
-    this.onRetire();
+    if (this.onRetire) this.onRetire();
+    else setTimeout(() => this.onRetire ?? this.tcp.destroy(), RETIRE_GRACE_MS).unref();
   }
 }
 

@@ -24,3 +24,10 @@ export function headTooLarge({ headBytes, headerLines }: Limits): Refusal {
     message: `The request's URL and headers are over Evenkeel's limit of ${headBytes / 1024} KiB or ${headerLines} lines. Send a shorter URL, a smaller token or fewer headers.`,
   };
 }
+
+export function headTooSlow({ sendMs }: Limits): Refusal {
+  return {
+    code: 408,
+    message: `Evenkeel did not get the request's headers within ${sendMs / 1000} s. Try again.`,
+  };
+}

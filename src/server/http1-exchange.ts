@@ -1,112 +1,145 @@
-import { IncomingMessage, ServerResponse } from 'node:http';
+import { STATUS_CODES } from 'node:http';
 import type { Socket } from 'node:net';
-import type { Readable } from 'node:stream';
-import { parseRequest } from '../kube/parse-request.ts';
+import { Readable } from 'node:stream';
 import type { Exchange, HeaderLines, Upgrade } from '../relay/exchange.ts';
-import type { Connection } from './connections.ts';
+import type { BodySink } from '../relay/http1-body.ts';
+import { formatLines, replyHasBody, valueOf } from '../relay/http1-head.ts';
+import type { Http1Request } from './http1-request.ts';
 
-export class Http1Exchange implements Exchange {
+const EMPTY = Buffer.alloc(0);
+/** Up to one TLS record, joining the parts of a write costs less than handing over each. */
+const JOINED_BYTES = 16 * 1024;
+
+/** What an exchange needs of its connection. */
+export interface Wire {
+  readonly socket: Socket;
+  readonly isRetiring: boolean;
+  /** The exchange can take more of its body. */
+  readOn(): void;
+  /** The socket has taken the whole reply. */
+  readonly replied: () => void;
+  /** Stops reading HTTP, and gives the socket with what it had read ahead. */
+  handOver(): Socket;
+}
+
+export class Http1Exchange implements Exchange, BodySink {
   readonly method: string;
   readonly target: string;
   readonly rawHeaders: readonly string[];
   readonly bodyLength: number | undefined;
+  readonly upgrade: Upgrade | undefined;
   isClosed = false;
   onClose: (() => void) | undefined;
+  /** The connection ends with this reply. */
+  isLast: boolean;
+  isEnded = false;
+  /** False while the request's body must wait in the connection. */
+  wantsBody = false;
+  private body: Readable | undefined;
+  private awaitsContinue: boolean;
+  private replyFraming: 'plain' | 'chunked' | 'no-body' | undefined;
+  private unsentHead = '';
 
   constructor(
-    private readonly request: IncomingMessage,
-    private readonly response: ServerResponse,
-    private readonly connection: Connection,
-    readonly upgrade: Upgrade | undefined,
+    private readonly request: Http1Request,
+    private readonly wire: Wire,
   ) {
-    this.method = request.method ?? '';
-    this.target = request.url ?? '';
+    this.method = request.method;
+    this.target = request.target;
     this.rawHeaders = request.rawHeaders;
-    this.bodyLength = bodyLengthOf(request);
-
-    connection.exchangeOpened();
-    response.on('close', () => {
-      this.isClosed = true;
-      connection.exchangeClosed();
-      this.onClose?.();
-    });
+    this.bodyLength = request.framing === 'chunked' ? undefined : request.framing;
+    this.isLast = request.isLast;
+    this.awaitsContinue = request.expectation !== undefined && request.framing !== 0;
+    if (request.upgrade !== undefined) {
+      this.upgrade = { protocol: request.upgrade, accept: (lines) => this.switchProtocols(lines) };
+    }
   }
 
   openBody(): Readable {
-    if (this.request.headers.expect?.toLowerCase() === '100-continue') {
-      this.response.writeContinue();
+    if (this.awaitsContinue && this.replyFraming === undefined) {
+      this.wire.socket.write(`${statusLine(100)}\r\n`);
     }
-    return this.request;
+    this.awaitsContinue = false;
+    this.body = new Readable({
+      read: () => {
+        this.wantsBody = true;
+        this.wire.readOn();
+      },
+    });
+    if (this.bodyLength === 0) this.endBody();
+    return this.body;
+  }
+
+  takeBody(bytes: Buffer, start: number, end: number): void {
+    if (!this.isEnded && !this.body?.push(bytes.subarray(start, end)))
+      this.wantsBody = this.isEnded;
+  }
+
+  endBody(): void {
+    if (!this.isEnded) this.body?.push(null);
   }
 
   writeHead(status: number, headers: HeaderLines, isUrgent: boolean): void {
-    if (status === 408 || this.connection.isRetiring) this.response.shouldKeepAlive = false;
-    this.response.writeHead(status, headers);
-    // `flushHeaders` would encode the head as UTF-8, and so change bytes above 127.
-    if (isUrgent) this.response.write('', 'latin1');
+    let head = statusLine(status) + formatLines(headers);
+    if (valueOf(headers, 'date') === undefined) head += `Date: ${new Date().toUTCString()}\r\n`;
+    // A client that was never told to continue may or may not send its body.
+    this.isLast ||= status === 408 || this.awaitsContinue || this.wire.isRetiring;
+    if (this.isLast) head += 'Connection: close\r\n';
+    if (!replyHasBody(this.method, status)) {
+      this.replyFraming = 'no-body';
+    } else if (this.request.isHttp10 || valueOf(headers, 'content-length') !== undefined) {
+      this.replyFraming = 'plain';
+    } else {
+      this.replyFraming = 'chunked';
+      head += 'Transfer-Encoding: chunked\r\n';
+    }
+    this.unsentHead = `${head}\r\n`;
+    if (isUrgent) this.send(EMPTY, '', undefined);
   }
 
   write(bytes: Buffer, onWritten: () => void): void {
-    this.response.write(bytes, onWritten);
+    this.send(bytes, '', onWritten);
   }
 
-  end(lastBytes?: Buffer): void {
-    this.response.end(lastBytes);
-    // Closing on a client that is still sending could keep it from reading an early reply.
-    if (this.bodyLength !== 0) this.request.unpipe().resume();
+  end(lastBytes: Buffer = EMPTY): void {
+    if (this.isEnded) return;
+    this.isEnded = true;
+    this.send(lastBytes, this.replyFraming === 'chunked' ? '0\r\n\r\n' : '', this.wire.replied);
+    if (this.bodyLength === 0) return;
+    // Leaving the rest of the body unread could keep the client from reading an early reply.
+    this.wantsBody = true;
+    this.wire.readOn();
   }
 
   cut(): void {
-    this.response.destroy();
+    if (!this.isClosed) this.wire.socket.destroy();
+  }
+
+  private send(content: Buffer, ending: string, onWritten: (() => void) | undefined): void {
+    if (this.isClosed) return;
+    const { socket } = this.wire;
+    const bytes = this.replyFraming === 'no-body' ? EMPTY : content;
+    const isChunk = this.replyFraming === 'chunked' && bytes.length > 0;
+    const before = isChunk ? `${this.unsentHead}${bytes.length.toString(16)}\r\n` : this.unsentHead;
+    const after = isChunk ? `\r\n${ending}` : ending;
+    this.unsentHead = '';
+    if (bytes.length <= JOINED_BYTES) {
+      socket.write(before + bytes.toString('latin1') + after, 'latin1', onWritten);
+      return;
+    }
+    socket.cork();
+    socket.write(before, 'latin1');
+    socket.write(bytes);
+    socket.write(after, 'latin1', onWritten);
+    socket.uncork();
+  }
+
+  private switchProtocols(headers: HeaderLines): Socket {
+    this.wire.socket.write(`${statusLine(101)}${formatLines(headers)}\r\n`, 'latin1');
+    return this.wire.handOver();
   }
 }
 
-/** An exchange on a socket that Node has handed over. Only a 101 lets the client's bytes through. */
-export function upgradeExchange(
-  request: IncomingMessage,
-  socket: Socket,
-  earlyBytes: Buffer,
-  connection: Connection,
-): Exchange {
-  if (earlyBytes.length > 0) socket.unshift(earlyBytes);
-  const response = new ServerResponse(request);
-  response.shouldKeepAlive = false;
-  response.assignSocket(socket);
-  response.on('finish', () => {
-    socket.resume();
-    socket.destroySoon();
-  });
-
-  return new Http1Exchange(request, response, connection, {
-    protocol: request.headers.upgrade ?? '',
-    accept(headers) {
-      const lines = headers.map((part, i) => (i % 2 === 0 ? `${part}: ` : `${part}\r\n`));
-      socket.write(`HTTP/1.1 101 Switching Protocols\r\n${lines.join('')}\r\n`, 'latin1');
-      return socket;
-    },
-  });
-}
-
-function bodyLengthOf({ headers }: IncomingMessage): number | undefined {
-  if (headers['transfer-encoding'] !== undefined) return undefined;
-  return Number(headers['content-length'] ?? 0);
-}
-
-/**
- * Node 20 stops parsing at any request that has `Upgrade`, and decides so by this property. The API
- * server ignores the header on all but watches and streams, so only those may leave HTTP here.
- */
-export class SelectivelyUpgradedRequest extends IncomingMessage {
-  declare private asksToUpgrade: boolean;
-
-  get upgrade(): boolean {
-    if (!this.asksToUpgrade) return false;
-    if (this.method === 'CONNECT') return true;
-    const request = parseRequest(this.method ?? '', this.url ?? '');
-    return 'lifetime' in request && request.lifetime !== 'short' && bodyLengthOf(this) === 0;
-  }
-
-  set upgrade(asksToUpgrade: boolean | null) {
-    this.asksToUpgrade = asksToUpgrade === true;
-  }
+export function statusLine(status: number): string {
+  return `HTTP/1.1 ${status} ${STATUS_CODES[status] ?? 'Unknown'}\r\n`;
 }

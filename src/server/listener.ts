@@ -4,7 +4,7 @@ import * as tls from 'node:tls';
 import { Peer } from '../identity/peer.ts';
 import type { Limits } from '../relay/limits.ts';
 import { Connections, type Client, type Handle } from './connections.ts';
-import { Http1Server } from './http1-server.ts';
+import { Http1Connection } from './http1-connection.ts';
 import { Http2Exchange } from './http2-exchange.ts';
 
 const PONG_MS = 8000;
@@ -13,7 +13,6 @@ const PONG_MS = 8000;
 export class Listener {
   readonly server: tls.Server;
   readonly connections: Connections;
-  private readonly http1: Http1Server;
   private readonly http2: http2.Http2Server;
 
   constructor(
@@ -22,7 +21,6 @@ export class Listener {
     private readonly handle: Handle,
   ) {
     this.connections = new Connections(limits);
-    this.http1 = new Http1Server(limits, handle);
     this.http2 = http2.createServer({
       // Above the stated limits, so that most requests past them get a Status and not a bare reset.
       maxHeaderListPairs: 2 * limits.headerLines,
@@ -39,6 +37,8 @@ export class Listener {
       ALPNProtocols: ['h2', 'http/1.1'],
       handshakeTimeout: limits.handshakeMs,
       noDelay: true,
+      // What a paused socket still takes in. Node 24 would allow four times as much.
+      highWaterMark: 16 * 1024,
       // Finds clients that vanished during a quiet watch.
       keepAlive: true,
       keepAliveInitialDelay: 60_000,
@@ -55,7 +55,6 @@ export class Listener {
   }
 
   destroy(): void {
-    this.http1.close();
     this.connections.destroyAll();
   }
 
@@ -67,8 +66,9 @@ export class Listener {
       this.http2.once('session', (session) => this.serveHttp2(session, client));
       this.http2.emit('connection', socket);
     } else {
-      this.http1.serve(socket, client);
+      new Http1Connection(socket, client, this.limits, this.handle);
     }
+    if (connection.isRetiring) connection.retire();
   }
 
   private serveHttp2(session: http2.ServerHttp2Session, client: Client): void {

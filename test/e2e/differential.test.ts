@@ -39,13 +39,6 @@ const MEANT_DIFFERENCES = [
       [400, 401, 403, 500].some((code) => isOwnRefusal(proxied, code)),
   },
   {
-    reason: "Node's HTTP/1.1 parser refuses unregistered methods, and raw bytes above 127",
-    explains: ({ request, protocol, proxied }) =>
-      protocol === 'http/1.1' &&
-      (request.method === 'BREW' || /[\x80-\xff]/.test(request.target)) &&
-      isOwnRefusal(proxied, 400),
-  },
-  {
     reason: "the proxy judges a certificate holder's --as itself, and always answers in JSON",
     explains: ({ request, credential, direct, proxied }) =>
       credential.startsWith('certificate') &&

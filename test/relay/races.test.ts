@@ -59,7 +59,7 @@ it('a watch with lines that HTTP/2 cannot repeat goes on over HTTP/1.1', async (
 
 for (const [what, next, status] of [
   ['an upgrade', `GET ${WATCH} HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: websocket`, 403],
-  ['an unreadable request', 'BREW / HTTP/1.1', 400],
+  ['an unreadable request', 'GET /a b HTTP/1.1', 400],
 ]) {
   it(`${what} that follows hard on the end of a reply is answered`, async (t) => {
     const rig = await startScriptedProxy(t, (_request, response) => response.writeHead(403).end());

@@ -139,6 +139,9 @@ describe('HTTP/1.1', () => {
       'PUT / HTTP/1.1\r\nHost: x\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n',
       400,
     ],
+    ['bare line feeds', 'GET / HTTP/1.1\nHost: x\n\n', 400],
+    ['a request with no Host', 'GET / HTTP/1.1\r\n\r\n', 400],
+    ['an unknown expectation', 'GET / HTTP/1.1\r\nHost: x\r\nExpect: more\r\n\r\n', 417],
     ['CONNECT', 'CONNECT 127.0.0.1:1 HTTP/1.1\r\nHost: x\r\n\r\n', 400],
     [
       'CONNECT to a path',

@@ -1,0 +1,84 @@
+// Replies that the API server never sends, but a load balancer before it may.
+import assert from 'node:assert/strict';
+import { randomBytes } from 'node:crypto';
+import { it } from 'node:test';
+import { POD, PODS, startScriptedProxy, until } from '../support/scripted-proxy.ts';
+
+const OK = 'HTTP/1.1 200 OK\r\n';
+const SHORT = 'Content-Length: 2\r\n\r\nok';
+
+/** Answers the first request with `text` as it is, and later ones properly. */
+const startWithReply = (t, text, thenCloses = false) =>
+  startScriptedProxy(
+    t,
+    ({ socket }, response, count) => {
+      if (count > 1) response.end('next');
+      else if (thenCloses) socket.end(text, 'latin1');
+      else socket.write(text, 'latin1');
+    },
+    { http1Only: true },
+  );
+
+for (const [what, text, thenCloses] of [
+  ['ends with its connection', `${OK}\r\nok`, true],
+  ['says Connection: close', `HTTP/1.1 103\r\n\r\n${OK}Connection: close\r\n${SHORT}`],
+  ['is HTTP/1.0', `HTTP/1.0 200\r\n${SHORT}`],
+  ['allows too short a rest', `${OK}Keep-Alive: timeout=1\r\n${SHORT}`],
+  ['has another reply behind it', `${OK}${SHORT}${OK}${SHORT}`],
+]) {
+  it(`a reply that ${what} is passed on, and is its connection's last`, async (t) => {
+    const rig = await startWithReply(t, text, thenCloses);
+    const client = rig.client('h2');
+    assert.equal((await client.send(POD)).text, 'ok');
+    assert.equal((await client.send(PODS, { method: 'POST' })).text, 'next');
+    assert.equal(rig.sockets.size, 2);
+  });
+}
+
+for (const [what, text] of [
+  ['is not HTTP', 'SSH-2.0\r\n\r\n'],
+  ['has a length and chunks', `${OK}Transfer-Encoding: chunked\r\n${SHORT}`],
+  ['switches protocols unasked', 'HTTP/1.1 101 Switching Protocols\r\n\r\n'],
+  ['has an endless head', `${OK}A: ${'x'.repeat(300_000)}`],
+]) {
+  it(`a reply that ${what} becomes a 502`, async (t) => {
+    const client = (await startWithReply(t, text)).client('http/1.1');
+    assert.equal((await client.send(PODS, { method: 'POST' })).json().code, 502);
+    assert.equal((await client.send(POD)).text, 'next');
+  });
+}
+
+it('an idle connection on which the server speaks is closed', async (t) => {
+  const rig = await startScriptedProxy(t, (_request, response) => response.end('asked'));
+  const client = rig.client('h2');
+  await client.send(POD);
+  const [socket] = rig.sockets;
+  socket.write(`${OK}${SHORT}`);
+  await until('the connection to close', () => socket.destroyed);
+  assert.equal((await client.send(POD)).text, 'asked');
+});
+
+it('a reply that falls silent midway is cut', async (t) => {
+  const limits = { serverSilenceMs: 1000 };
+  const rig = await startScriptedProxy(t, (_request, response) => response.write('part'), {
+    limits,
+  });
+  await assert.rejects(rig.client('h2').send(PODS));
+  assert.equal(rig.tickets[0].outcome, 'failed');
+});
+
+it('large and small replies that share connections keep their own bytes', async (t) => {
+  const bodies = [0, 1, 16_384, 65_536, 65_537, 262_145, 900_000].map((size) => randomBytes(size));
+  const script = ({ url }, response) => {
+    const body = bodies[Number(url.split('=')[1])];
+    for (let at = 0; at < body.length; at += 50_001) response.write(body.subarray(at, at + 50_001));
+    response.end();
+  };
+  const rig = await startScriptedProxy(t, script, { seats: 3 });
+  const client = rig.client('http/1.1');
+  const asks = Array.from({ length: 42 }, async (_, i) => {
+    const reply = await client.send(`${POD}?body=${i % bodies.length}`);
+    assert.ok(reply.bytes.equals(bodies[i % bodies.length]), `reply ${i}`);
+  });
+  await Promise.all(asks);
+});
