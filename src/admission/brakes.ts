@@ -18,6 +18,7 @@ import {
   type BrakeOrder,
   type Sender,
 } from './brake.ts';
+import { TokenBucket } from './token-bucket.ts';
 
 export const MAX_BRAKES = 32;
 /** Replicas that were cut off from each other may each have taken their fill. */
@@ -43,29 +44,22 @@ export interface BrakeState {
   readonly lifts: readonly Lift[];
 }
 
-/** A brake at work at this replica. Its bucket holds a second's worth of requests. */
+/** A brake at work at this replica. */
 class Hold {
   readonly matcher: BrakeMatcher;
   readonly expiresAtMs: number;
+  /** Holds a second's worth of requests. A block has none. */
+  readonly bucket: TokenBucket | undefined;
   refused = 0;
-  private tokens = Infinity;
-  private filledAtMs = 0;
 
-  constructor(readonly brake: Brake) {
+  constructor(
+    readonly brake: Brake,
+    nowMs: number,
+  ) {
+    const { qps } = brake;
     this.matcher = new BrakeMatcher(brake);
     this.expiresAtMs = Date.parse(brake.expiresAt);
-  }
-
-  hasToken(nowMs: number): boolean {
-    const { qps } = this.brake;
-    const refill = (Math.max(0, nowMs - this.filledAtMs) / 1000) * qps;
-    this.tokens = Math.min(Math.max(1, qps), this.tokens + refill);
-    this.filledAtMs = nowMs;
-    return qps > 0 && this.tokens >= 1;
-  }
-
-  takeToken(): void {
-    this.tokens--;
+    this.bucket = qps > 0 ? new TokenBucket({ qps, burst: Math.max(1, qps) }, nowMs) : undefined;
   }
 }
 
@@ -85,16 +79,16 @@ export class Brakes {
     if (this.holds.size === 0) return undefined;
     const nowMs = this.epochMs();
     const holds = this.holdsOn(sender, request);
-    const spent = holds.find((hold) => !hold.hasToken(nowMs));
+    const spent = holds.find(({ bucket }) => !bucket || bucket.waitMs(nowMs) > 0);
     if (spent) return braked(spent, sender);
-    for (const hold of holds) hold.takeToken();
+    for (const { bucket } of holds) bucket?.take(nowMs);
     return undefined;
   }
 
   /** For a request that has waited: a block may have come since it arrived. */
   blockOf(sender: Sender, request: RequestInfo): Refusal | undefined {
     if (this.holds.size === 0) return undefined;
-    const block = this.holdsOn(sender, request).find(({ brake }) => brake.qps === 0);
+    const block = this.holdsOn(sender, request).find(({ bucket }) => !bucket);
     return block && braked(block, sender);
   }
 
@@ -174,7 +168,7 @@ export class Brakes {
   }
 
   private apply(brake: Brake, from: string): void {
-    this.holds.set(brake.id, new Hold(brake));
+    this.holds.set(brake.id, new Hold(brake, this.epochMs()));
     this.log.warn({ brake, from }, 'brake set');
   }
 

@@ -26,6 +26,10 @@ export function firstHeader(rawHeaders: readonly string[], name: string): string
   return undefined;
 }
 
+export function userAgentOf(rawHeaders: readonly string[]): string {
+  return firstHeader(rawHeaders, 'user-agent') ?? '';
+}
+
 export function* headerLines(rawHeaders: readonly string[]): Generator<[string, string]> {
   for (let index = 0; index < rawHeaders.length; index += 2) {
     yield [rawHeaders[index] ?? '', rawHeaders[index + 1] ?? ''];

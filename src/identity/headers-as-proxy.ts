@@ -1,5 +1,5 @@
 import type { Credential } from '../cluster/credential.ts';
-import { firstHeader, withoutSubprotocolTokens } from './credential-headers.ts';
+import { userAgentOf, withoutSubprotocolTokens } from './credential-headers.ts';
 import { isImpersonationHeader } from './impersonation.ts';
 
 /** Turns the headers that would be forwarded into those to send over the proxy's own connections. */
@@ -19,7 +19,7 @@ export function headersAsProxy(
   holder: { readonly name: string; readonly isImpersonating: boolean },
 ): HeadersAsProxy {
   return (forwarded) => {
-    const agent = firstHeader(forwarded, 'user-agent') ?? '';
+    const agent = userAgentOf(forwarded);
     // A mark of the caller's own making is followed by the true one.
     const isMarked = holder.isImpersonating || agent.includes(CALLER_MARK);
     const headers: string[] = [];

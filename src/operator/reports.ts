@@ -2,8 +2,9 @@ import type { Brake, Sender } from '../admission/brake.ts';
 import type { Brakes } from '../admission/brakes.ts';
 import type { Refusal } from '../kube/status.ts';
 import { quote } from '../policy/fault.ts';
-import type { Roster, Tenant } from '../policy/tenant.ts';
+import type { Tenant } from '../policy/tenant.ts';
 import type { Activity, Spenders } from '../telemetry/activity.ts';
+import type { FullRoster } from '../telemetry/tally.ts';
 import {
   addActivity,
   noActivity,
@@ -60,7 +61,7 @@ export interface ReportSources {
   readonly activity: Activity;
   readonly brakes: Brakes;
   readonly admission: { readonly seatLimit: number };
-  readonly tenancy: Roster & { tenants(): Iterable<Tenant>; readonly tenantCount: number };
+  readonly tenancy: FullRoster;
 }
 
 /** What the proxy tells of its tenants: for the whole group, if it is in one. */

@@ -1,4 +1,4 @@
-import { firstHeader } from '../identity/credential-headers.ts';
+import { userAgentOf } from '../identity/credential-headers.ts';
 import type { Identifier, Identity, Question } from '../identity/identifier.ts';
 import type { OperatorGate } from '../identity/operator-gate.ts';
 import type { Pacer } from '../identity/pacer.ts';
@@ -55,7 +55,7 @@ export class OperatorRoutes {
     const { target, method, rawHeaders } = exchange;
     const [path = ''] = target.split('?', 1);
     const query = new URLSearchParams(target.slice(path.length));
-    const userAgent = firstHeader(rawHeaders, 'user-agent') ?? '';
+    const userAgent = userAgentOf(rawHeaders);
     const errand: Errand = { exchange, question, path, query, userAgent };
     const [, name = '', id] = ROUTE.exec(path.slice(ROUTE_PREFIX.length)) ?? [];
     const route = id === undefined ? name : `${name}/ID`;

@@ -1,23 +1,25 @@
 import type { Admission } from '../admission/admission.ts';
-import type { Identifier, Identity } from '../identity/identifier.ts';
+import type { Brakes } from '../admission/brakes.ts';
+import { userAgentOf } from '../identity/credential-headers.ts';
+import type { Identifier, Identity, Question } from '../identity/identifier.ts';
 import { parseRequest } from '../kube/parse-request.ts';
 import type { RequestInfo } from '../kube/request-info.ts';
 import type { Refusal } from '../kube/status.ts';
-import type { Payer } from '../policy/tenant.ts';
+import { ROUTE_PREFIX } from '../operator/route-prefix.ts';
+import type { OperatorRoutes } from '../operator/routes.ts';
 import { jitteredRetrySeconds, refuse, type Exchange } from '../relay/exchange.ts';
-import { forwardedHeaders } from '../relay/headers.ts';
 import type { Limits } from '../relay/limits.ts';
 import { Relay } from '../relay/relay.ts';
 import { ReplyBuffers } from '../relay/reply-buffer.ts';
-import { streamedBody, UNREAD_BODY_BYTES, Uploads } from '../relay/uploads.ts';
-import type { UpstreamRequest } from '../relay/upstream.ts';
+import { UNREAD_BODY_BYTES, Uploads } from '../relay/uploads.ts';
 import type { Upstreams } from '../relay/upstreams.ts';
 import type { Log } from '../telemetry/log.ts';
 import type { Tallies } from '../telemetry/tally.ts';
 import type { Tenancy } from '../tenancy/tenancy.ts';
 import type { Client } from './connections.ts';
 import { headBytesOf, headMemoryOf, headTooLarge } from './head-limits.ts';
-import { Visit, reasonOf } from './visit.ts';
+import { neverEnds, streamsItsBody, upstreamRequest } from './upstream-request.ts';
+import { Visit, reasonOf, type Call, type VisitParts } from './visit.ts';
 
 export interface ProxyParts {
   readonly identifier: Pick<Identifier, 'identify'>;
@@ -25,12 +27,15 @@ export interface ProxyParts {
   readonly admission: Admission;
   readonly upstreams: Upstreams;
   readonly tallies: Tallies;
+  readonly controls: VisitParts & {
+    readonly brakes: Brakes;
+    readonly routes: Pick<OperatorRoutes, 'handle'>;
+  };
   readonly limits: Limits;
   readonly log: Log;
 }
 
 const FAILURE_LOG_INTERVAL_MS = 10_000;
-const FOLLOWS_LOG = /[?&]follow=(true|1)(&|$)/;
 /** Stands in for a request that cannot be read, so that its refusal still has a payer. */
 const ROOT_REQUEST = parseRequest('GET', '/') as RequestInfo;
 
@@ -57,7 +62,7 @@ export class Proxy {
 
   /** Callbacks and not promises: a request that need not wait reaches the server in this tick. */
   handle(exchange: Exchange, client: Client): void {
-    const { identifier, tenancy, admission, upstreams, tallies, limits } = this.parts;
+    const { identifier, tenancy, admission, upstreams, tallies, controls, limits } = this.parts;
     const headBytes = headBytesOf(exchange);
     if (headBytes > limits.headBytes || exchange.rawHeaders.length > 2 * limits.headerLines) {
       this.refuseStranger(exchange, client, headTooLarge(limits));
@@ -73,6 +78,10 @@ export class Proxy {
     const headMemory = headMemoryOf(exchange, headBytes);
     const heldBytes = headMemory + Math.min(exchange.bodyLength ?? Infinity, UNREAD_BODY_BYTES);
     const question = { peer: client.peer, rawHeaders: exchange.rawHeaders, heldBytes };
+    if (exchange.target.startsWith(ROUTE_PREFIX)) {
+      controls.routes.handle(exchange, question);
+      return;
+    }
     identifier.identify(question, (identity) => {
       if (exchange.isClosed) return;
       if ('code' in identity) {
@@ -83,17 +92,33 @@ export class Proxy {
 
       // Classify: what is asked, and who pays?
       const request = parseRequest(exchange.method, exchange.target);
-      const payer = this.payerFor(identity, 'code' in request ? ROOT_REQUEST : request);
-      const visit = new Visit(exchange, payer, tallies.of(payer.tenant.name));
+      const call = this.callOf(
+        exchange,
+        question,
+        identity,
+        'code' in request ? ROOT_REQUEST : request,
+      );
+      const { payer } = call;
+      const visit = new Visit(call, tallies.of(payer.tenant.name), controls);
       if ('code' in request) {
         visit.refuse(request);
         return;
       }
 
-      // Admit: take in the body, then wait for a seat.
+      // Admit: pass the brakes, take in the body, then wait for a seat.
+      const braked = controls.brakes.refusalFor(call, request);
+      if (braked) {
+        visit.refuse(braked, 'brake');
+        return;
+      }
       const bodyLength = streamsItsBody(request) ? 0 : exchange.bodyLength;
       visit.readBody(this.uploads, headMemory, bodyLength, (body) => {
-        visit.waitForSeat(admission, { payer, request, bodyBytes: body.length }, (ticket) => {
+        visit.waitForSeat(admission, body.length, (ticket) => {
+          const blocked = controls.brakes.blockOf(call, request);
+          if (blocked) {
+            visit.refuse(blocked, 'brake');
+            return;
+          }
           const isEndless = neverEnds(exchange, request);
           if (isEndless && this.isShuttingDown) {
             visit.refuse(shuttingDown());
@@ -104,7 +129,6 @@ export class Proxy {
           const answered = (status: number): void => {
             if (caller) tenancy.noteAnswer(caller, impersonated, request, status);
             if (status === 401 && identity.headersAsProxy) upstreams.credential.noteRejected();
-            if (request.lifetime !== 'short') visit.endExecution();
           };
           const listener = visit.dispatch(ticket, answered, (outcome, error) => {
             // Settle: free the seat, charge, count.
@@ -117,6 +141,7 @@ export class Proxy {
             payer,
             request: upstreamRequest(exchange, client, identity, request, body),
             upstream: identity.headersAsProxy ? upstreams.asProxy : upstreams.asCaller,
+            seats: ticket.width,
             ownHeaders: visit.ownHeaders,
           };
           const relay: Relay = new Relay(order, listener, this.replyBuffers, limits);
@@ -137,15 +162,37 @@ export class Proxy {
     this.replyBuffers.stop();
   }
 
-  private payerFor({ caller, impersonated }: Identity, request: RequestInfo): Payer {
+  private callOf(
+    exchange: Exchange,
+    question: Question,
+    { caller, impersonated }: Identity,
+    request: RequestInfo,
+  ): Call {
     const { tenancy } = this.parts;
-    return caller ? tenancy.payerFor(caller, impersonated, request) : tenancy.unidentifiedPayer;
+    return {
+      exchange,
+      question,
+      request,
+      payer: caller ? tenancy.payerFor(caller, impersonated, request) : tenancy.unidentifiedPayer,
+      caller: caller?.username ?? '',
+      impersonated: impersonated?.username,
+      userAgent: userAgentOf(exchange.rawHeaders),
+    };
   }
 
   private refuseStranger(exchange: Exchange, client: Client, refusal: Refusal): void {
-    const { tallies, tenancy } = this.parts;
+    const { tallies, tenancy, controls } = this.parts;
     const reason = refusal.code === 429 ? 'too-many-reviews' : reasonOf(refusal);
     tallies.of(tenancy.unidentifiedPayer.tenant.name).reject(reason);
+    controls.accessLog?.record({
+      method: exchange.method,
+      target: exchange.target,
+      sourceIP: client.peer.address,
+      userAgent: userAgentOf(exchange.rawHeaders),
+      outcome: 'refused',
+      code: refusal.code,
+      reason,
+    });
     if (client.peer.shouldReconnect) client.connection.retire();
     refuse(exchange, refusal);
   }
@@ -156,41 +203,6 @@ export class Proxy {
     this.failureLoggedAtMs = nowMs;
     this.parts.log.warn({ cause: error.message }, 'the API server gave a request no whole reply');
   }
-}
-
-function upstreamRequest(
-  exchange: Exchange,
-  { connection }: Client,
-  { caller, headersAsProxy }: Identity,
-  request: RequestInfo,
-  body: Buffer,
-): UpstreamRequest {
-  const { method, target, bodyLength, upgrade } = exchange;
-  const { lifetime } = request;
-  const isStreamed = bodyLength !== 0 && streamsItsBody(request);
-  const headers = forwardedHeaders(exchange.rawHeaders, connection.address);
-  if (isStreamed && bodyLength !== undefined) headers.push('content-length', String(bodyLength));
-  const isPlainWatch = lifetime === 'watch' && method === 'GET' && !upgrade && bodyLength === 0;
-  return {
-    method,
-    target,
-    lifetime,
-    headers: headersAsProxy?.(headers) ?? headers,
-    body: isStreamed ? streamedBody(exchange) : body,
-    upgrade: upgrade?.protocol,
-    mayShareConnection:
-      isPlainWatch && caller !== undefined && !caller.groups.includes('system:unauthenticated'),
-  };
-}
-
-/** What goes to a pod, service or node may be of any size, and may answer as it reads. */
-function streamsItsBody({ verb, subresource }: RequestInfo): boolean {
-  return verb === 'proxy' || subresource === 'proxy';
-}
-
-function neverEnds({ upgrade, target }: Exchange, request: RequestInfo): boolean {
-  if (request.lifetime !== 'stream') return request.lifetime === 'watch';
-  return upgrade !== undefined || (request.subresource === 'log' && FOLLOWS_LOG.test(target));
 }
 
 function shuttingDown(): Refusal {

@@ -1,10 +1,16 @@
 import type { Admission } from '../admission/admission.ts';
-import type { Demand, Outcome, Ticket } from '../admission/ticket.ts';
+import type { Sender } from '../admission/brake.ts';
+import type { Outcome, Ticket } from '../admission/ticket.ts';
+import { firstHeader } from '../identity/credential-headers.ts';
+import type { Question } from '../identity/identifier.ts';
+import type { Pacer } from '../identity/pacer.ts';
+import type { RequestInfo } from '../kube/request-info.ts';
 import type { Refusal } from '../kube/status.ts';
-import type { Payer } from '../policy/tenant.ts';
 import { refuse, type Exchange, type HeaderLines } from '../relay/exchange.ts';
 import type { RelayListener } from '../relay/relay.ts';
 import type { Uploads } from '../relay/uploads.ts';
+import type { AccessLog } from '../telemetry/access-log.ts';
+import type { Activity } from '../telemetry/activity.ts';
 import type { Tally } from '../telemetry/tally.ts';
 
 const REASON_BY_CODE: Readonly<Record<number, string>> = {
@@ -23,25 +29,51 @@ export function reasonOf({ code }: Refusal): string {
   return REASON_BY_CODE[code] ?? 'unavailable';
 }
 
+/** A watch or stream is noted again each time that it has cost this much more. */
+const NOTEWORTHY_SEAT_MS = 1;
+
+/** A request, once it is known who sends it and who pays. */
+export interface Call extends Sender {
+  readonly exchange: Exchange;
+  readonly question: Question;
+  readonly request: RequestInfo;
+  readonly impersonated: string | undefined;
+}
+
+export interface VisitParts {
+  readonly activity: Activity;
+  readonly accessLog: AccessLog | undefined;
+  readonly pacer: Pacer;
+}
+
 /** What a request with a known payer holds on its way through. `settle` is the one exit. */
 export class Visit {
+  private readonly arrivedAtMs: number;
   private ticket: Ticket | undefined;
   private releaseUpload: (() => void) | undefined;
   private seatedAtMs: number | undefined;
   private hasBody = false;
   private isSettled = false;
+  /** Undefined until the request counts as served. */
+  private notedSeatMs: number | undefined;
+  private code: number | undefined;
+  private refusalReason: string | undefined;
+  private auditId: string | undefined;
+  private bytes = 0;
 
   constructor(
-    private readonly exchange: Exchange,
-    private readonly payer: Payer,
+    private readonly call: Call,
     private readonly tally: Tally,
+    private readonly parts: VisitParts,
   ) {
-    exchange.onClose = () => this.settle('aborted');
+    this.arrivedAtMs = parts.accessLog ? performance.now() : 0;
+    call.exchange.onClose = () => this.settle('aborted');
   }
 
   get ownHeaders(): HeaderLines {
     const waitedMs = Math.round((this.ticket?.waitedMs ?? 0) * 10) / 10;
-    return ['X-Evenkeel-Tenant', this.payer.tenant.name, 'Server-Timing', `queue;dur=${waitedMs}`];
+    const tenant = this.call.payer.tenant.name;
+    return ['X-Evenkeel-Tenant', tenant, 'Server-Timing', `queue;dur=${waitedMs}`];
   }
 
   readBody(
@@ -50,22 +82,27 @@ export class Visit {
     bodyLength: number | undefined,
     received: (body: Buffer) => void,
   ): void {
+    const { exchange, payer } = this.call;
     this.hasBody = bodyLength !== 0;
-    this.releaseUpload = uploads.receive(this.exchange, this.payer, headBytes, bodyLength, {
+    this.releaseUpload = uploads.receive(exchange, payer, headBytes, bodyLength, {
       received,
       refused: (refusal) => this.refuse(refusal),
     });
     if (this.isSettled) this.releaseUpload?.();
   }
 
-  waitForSeat(admission: Admission, demand: Demand, seated: (ticket: Ticket) => void): void {
-    this.ticket = admission.admit(demand, {
-      seated: (ticket) => {
-        this.ticket = ticket;
-        seated(ticket);
+  waitForSeat(admission: Admission, bodyBytes: number, seated: (ticket: Ticket) => void): void {
+    const { payer, request, userAgent } = this.call;
+    this.ticket = admission.admit(
+      { payer, request, bodyBytes, userAgent },
+      {
+        seated: (ticket) => {
+          this.ticket = ticket;
+          seated(ticket);
+        },
+        refused: (refusal) => this.refuse(refusal, refusal.reason),
       },
-      refused: (refusal) => this.refuse(refusal, refusal.reason),
-    });
+    );
   }
 
   /** Counts the request as sent, and gives what passes the relay's news on to its ticket. */
@@ -78,37 +115,96 @@ export class Visit {
     this.tally.dispatched++;
     this.tally.waits.observe(ticket.waitedMs);
     return {
-      replyStarted: (status, isCompressed) => {
+      replyStarted: (status, isCompressed, lines) => {
+        this.code = status;
+        if (this.parts.accessLog) this.auditId = firstHeader(lines, 'audit-id');
         // A body stays in memory for as long as its request lasts, be that a watch.
         if (!this.hasBody) this.releaseUpload?.();
         answered(status);
         ticket.replyStarted(status, isCompressed);
+        if (this.call.request.lifetime !== 'short') this.endExecution(ticket);
       },
-      carried: (bytes) => ticket.carried(bytes),
+      carried: (bytes) => {
+        this.bytes += bytes;
+        ticket.carried(bytes);
+        this.noteFurtherCost(ticket, NOTEWORTHY_SEAT_MS);
+      },
       readerBlocked: (isBlocked) => ticket.readerBlocked(isBlocked),
       finished,
     };
   }
 
-  /** Ends the time that counts as execution. A watch or stream does so at its headers. */
-  endExecution(): void {
-    if (this.seatedAtMs === undefined) return;
-    this.tally.executions.observe(performance.now() - this.seatedAtMs);
-    this.seatedAtMs = undefined;
-  }
-
   refuse(refusal: Refusal, reason = reasonOf(refusal)): void {
+    const { call, parts } = this;
+    this.code = refusal.code;
+    this.refusalReason = reason;
     this.tally.reject(reason);
-    refuse(this.exchange, refusal, this.ownHeaders);
-    this.settle('aborted');
+    parts.activity.noteRefused(call, reason);
+    const answer = (): void => {
+      refuse(call.exchange, refusal, this.ownHeaders);
+      this.settle('aborted');
+    };
+    if (reason !== 'brake' && reason !== 'rate-limit') {
+      answer();
+      return;
+    }
+    // These two meet clients in a tight loop. While its answer waits, a request holds no seat.
+    this.ticket?.settle('aborted');
+    parts.pacer.pace(call.question, answer);
   }
 
   settle(outcome: Outcome): void {
     if (this.isSettled) return;
     this.isSettled = true;
-    this.endExecution();
     if (outcome === 'failed') this.tally.failed++;
     this.releaseUpload?.();
-    this.ticket?.settle(outcome);
+    const { ticket } = this;
+    if (ticket) {
+      ticket.settle(outcome);
+      this.noteFurtherCost(ticket, 0);
+      this.endExecution(ticket);
+    }
+    if (this.parts.accessLog) this.record(this.parts.accessLog, outcome);
+  }
+
+  /** Counts the request as served. A watch or stream does so at its headers. */
+  private endExecution({ waitedMs, costSeatMs, wouldRefuse }: Ticket): void {
+    if (this.seatedAtMs === undefined) return;
+    this.tally.executions.observe(performance.now() - this.seatedAtMs);
+    this.seatedAtMs = undefined;
+    if (wouldRefuse !== undefined) this.tally.wouldReject(wouldRefuse);
+    this.parts.activity.noteServed(this.call, waitedMs, costSeatMs, wouldRefuse);
+    this.notedSeatMs = costSeatMs;
+  }
+
+  private noteFurtherCost(ticket: Ticket, aboveSeatMs: number): void {
+    if (this.notedSeatMs === undefined) return;
+    const seatMs = ticket.costSeatMs - this.notedSeatMs;
+    if (seatMs <= aboveSeatMs) return;
+    this.parts.activity.noteCost(this.call, seatMs);
+    this.notedSeatMs += seatMs;
+  }
+
+  private record(accessLog: AccessLog, outcome: Outcome): void {
+    const { call, ticket, refusalReason } = this;
+    accessLog.record({
+      method: call.exchange.method,
+      target: call.exchange.target,
+      sourceIP: call.question.peer.address,
+      userAgent: call.userAgent,
+      tenant: call.payer.tenant.name,
+      user: call.caller,
+      impersonatedUser: call.impersonated,
+      request: call.request,
+      outcome: refusalReason === undefined ? outcome : 'refused',
+      code: this.code,
+      reason: refusalReason,
+      wouldRefuse: ticket?.wouldRefuse,
+      waitMs: ticket?.waitedMs ?? 0,
+      durationMs: performance.now() - this.arrivedAtMs,
+      costSeatMs: ticket?.costSeatMs ?? 0,
+      bytes: this.bytes,
+      auditID: this.auditId,
+    });
   }
 }

@@ -1,15 +1,6 @@
 import { Registry, type Metric } from 'prom-client';
+import type { Standing } from './standing.ts';
 import { BUCKET_BOUNDS, type Durations, type Tallies, type Tally } from './tally.ts';
-
-interface Standing {
-  readonly tenant: string;
-  readonly queued: number;
-  readonly seats: number;
-  readonly parkedSeats: number;
-  readonly seatSeconds: number;
-  readonly watches: number;
-  readonly streams: number;
-}
 
 export interface MetricSources {
   readonly tallies: Tallies;
@@ -60,7 +51,7 @@ export function createMetrics({
   const add = addMetric.bind(undefined, registry);
   const perTenant =
     (read: (tally: Tally, tenant: string, name: string) => Sample[]) => (name: string) =>
-      [...tallies.byTenant].flatMap(([tenant, tally]) => read(tally, tenant, name));
+      [...tallies.all()].flatMap(([tenant, tally]) => read(tally, tenant, name));
   const counted = (field: 'dispatched' | 'failed'): ((name: string) => Sample[]) =>
     perTenant((tally, tenant) => [{ labels: { tenant }, value: tally[field] }]);
   const byReason = (
@@ -75,7 +66,7 @@ export function createMetrics({
     );
   const standing = (field: Exclude<keyof Standing, 'tenant'>) => () => {
     const byTenant = new Map(admission.standings().map((each) => [each.tenant, each[field]]));
-    return [...tallies.byTenant.keys()].map((tenant) => ({
+    return [...tallies.all().keys()].map((tenant) => ({
       labels: { tenant },
       value: byTenant.get(tenant) ?? 0,
     }));

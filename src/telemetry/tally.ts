@@ -1,3 +1,5 @@
+import type { Roster, Tenant } from '../policy/tenant.ts';
+
 /** APF's own buckets for the two histograms that mirror it, in seconds. */
 export const BUCKET_BOUNDS = [0, 0.005, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30];
 
@@ -33,16 +35,42 @@ export class Tally {
   }
 }
 
-/** Only the policy adds a tally, so no caller can add a series. */
+/** Past this many tenants, one has series only once it has sent a request. */
+const MAX_IDLE_TENANTS_SHOWN = 1000;
+
+/** Only a tenant in force has a tally, so the series are bounded as the tenants are. */
 export class Tallies {
-  byTenant: ReadonlyMap<string, Tally> = new Map();
+  private readonly byTenant = new Map<string, Tally>();
   private readonly ofRemovedTenants = new Tally();
 
-  setTenants(names: readonly string[]): void {
-    this.byTenant = new Map(names.map((name) => [name, this.byTenant.get(name) ?? new Tally()]));
-  }
+  constructor(private readonly roster: FullRoster) {}
 
   of(tenant: string): Tally {
-    return this.byTenant.get(tenant) ?? this.ofRemovedTenants;
+    let tally = this.byTenant.get(tenant);
+    if (tally) return tally;
+    if (!this.roster.tenantNamed(tenant)) return this.ofRemovedTenants;
+    this.byTenant.set(tenant, (tally = new Tally()));
+    return tally;
   }
+
+  /** Forgets the tenants that are gone. */
+  prune(): void {
+    for (const name of this.byTenant.keys()) {
+      if (!this.roster.tenantNamed(name)) this.byTenant.delete(name);
+    }
+  }
+
+  /** A series that starts at 0 lets `rate` see a tenant's first requests. */
+  all(): ReadonlyMap<string, Tally> {
+    this.prune();
+    if (this.roster.tenantCount <= MAX_IDLE_TENANTS_SHOWN) {
+      for (const { name } of this.roster.tenants()) this.of(name);
+    }
+    return this.byTenant;
+  }
+}
+
+export interface FullRoster extends Roster {
+  readonly tenantCount: number;
+  tenants(): Iterable<Tenant>;
 }

@@ -3,6 +3,7 @@ import { createServer } from 'node:https';
 import { connect } from 'node:tls';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
 import { Admission } from '../../src/admission/admission.ts';
+import { Controls } from '../../src/cli/serve-operator.ts';
 import { ServerSet } from '../../src/cluster/server-set.ts';
 import { headerRecord } from '../../src/relay/headers.ts';
 import { LIMITS, type Limits } from '../../src/relay/limits.ts';
@@ -80,8 +81,7 @@ export async function startScriptedProxy(t, script, options: Options = {}) {
       - {name: b, subjects: [{kind: User, name: b}]}`);
   const tenancy = new Tenancy();
   tenancy.setPolicy(policy);
-  const tallies = new Tallies();
-  tallies.setTenants(policy.tenants.map(({ name }) => name));
+  const tallies = new Tallies(tenancy);
   const admission = new Admission({ seats: policy.seats, probe: () => {} });
   const tickets = recordTickets(admission);
   const servers =
@@ -95,14 +95,17 @@ export async function startScriptedProxy(t, script, options: Options = {}) {
       done({ caller: { username: username ?? 'system:anonymous', uid: '', groups, extra: {} } });
     },
   };
+  const log = createLog('silent');
+  const controls = new Controls({}, { tenancy, admission, log });
   const proxy = new Proxy({
     identifier,
     tenancy,
     admission,
     upstreams,
     tallies,
+    controls,
     limits,
-    log: createLog('silent'),
+    log,
   });
   const listener = new Listener(pair, limits, (exchange, client) => proxy.handle(exchange, client));
   const url = `https://${await listen(listener.server, LOOPBACK, '')}`;
@@ -135,6 +138,7 @@ export async function startScriptedProxy(t, script, options: Options = {}) {
     sockets,
     tickets,
     tallies,
+    brakes: controls.brakes,
     connections: listener.connections,
     stopServer,
     drain: (deadlineMs = 15_000, graceMs = 0) => drain(listener, proxy, deadlineMs, graceMs),
@@ -167,6 +171,12 @@ function recordTickets(admission: Admission) {
     const recorded = (ticket) => ({
       get waitedMs() {
         return ticket.waitedMs;
+      },
+      get width() {
+        return ticket.width;
+      },
+      get costSeatMs() {
+        return ticket.costSeatMs;
       },
       replyStarted: (...reply) => ticket.replyStarted(...reply),
       carried(bytes) {
