@@ -3,7 +3,6 @@ import { Admission } from '../admission/admission.ts';
 import { serverProbe } from '../admission/server-probe.ts';
 import { ApiClient } from '../cluster/api-client.ts';
 import { loadCluster, type Cluster } from '../cluster/credential.ts';
-import { Identifier } from '../identity/identifier.ts';
 import { BUILT_IN_POLICY, type Policy } from '../policy/policy.ts';
 import { LIMITS } from '../relay/limits.ts';
 import { Upstreams } from '../relay/upstream.ts';
@@ -17,6 +16,7 @@ import { createLog } from '../telemetry/log.ts';
 import { createMetrics } from '../telemetry/metrics.ts';
 import { Tallies } from '../telemetry/tally.ts';
 import { Tenancy } from '../tenancy/tenancy.ts';
+import { Controls } from './serve-operator.ts';
 import { Sources, type PolicyFlags } from './serve-sources.ts';
 
 export interface ServeOptions extends PolicyFlags {
@@ -43,11 +43,11 @@ export async function serve(options: ServeOptions): Promise<never> {
   const api = new ApiClient(cluster);
 
   const tenancy = new Tenancy();
-  const tallies = new Tallies();
+  const tallies = new Tallies(tenancy);
   const admission = new Admission({ seats: BUILT_IN_POLICY.seats, probe: serverProbe(api) });
   const applyPolicy = (policy: Policy): void => {
     admission.configure(policy, tenancy);
-    tallies.setTenants(Array.from(tenancy.tenants(), ({ name }) => name));
+    tallies.prune();
   };
   applyPolicy(BUILT_IN_POLICY);
   const sources = new Sources(api, log);
@@ -57,12 +57,16 @@ export async function serve(options: ServeOptions): Promise<never> {
   const tlsFlags = { certFile, keyFile, clientCaFile, certDir, listenHost: options.listen.host };
   const servingTls = await loadServingTls(tlsFlags, api, log);
   const { clientAuthorities } = servingTls;
-  const identifier = new Identifier({
+  const { credential } = cluster;
+  const controls = new Controls(options, {
+    tenancy,
+    admission,
     api,
-    credential: cluster.credential,
+    credential,
     clientAuthorities,
     log,
   });
+  const { identifier } = controls;
   const upstreams = new Upstreams(cluster, LIMITS);
   const proxy = new Proxy({
     identifier,
@@ -70,6 +74,7 @@ export async function serve(options: ServeOptions): Promise<never> {
     admission,
     upstreams,
     tallies,
+    controls,
     limits: LIMITS,
     log,
   });
@@ -81,6 +86,7 @@ export async function serve(options: ServeOptions): Promise<never> {
   let isShuttingDown = false;
   const metrics = createMetrics({ tallies, admission, sources, connections: listener.connections });
   sources.addMetricsTo(metrics);
+  controls.addMetrics(metrics, servingTls);
   const admin = createAdminServer(metrics, () => {
     if (isShuttingDown) return 'shutting down';
     if (sources.awaited.size === 0) return undefined;
@@ -107,6 +113,7 @@ export async function serve(options: ServeOptions): Promise<never> {
   log.info({ signal }, 'shutting down');
   const cutRequests = await drain(listener, proxy, LIMITS.shutdownMs);
   log.info({ cutRequests }, 'stopped');
+  await controls.writeLastLines();
   process.exit(0);
 }
 
