@@ -1,11 +1,10 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { setFlagsFromString } from 'node:v8';
 import { Admission } from '../admission/admission.ts';
-import { serverProbe } from '../admission/server-probe.ts';
-import { ApiClient } from '../cluster/api-client.ts';
-import { loadCluster, type Cluster } from '../cluster/credential.ts';
+import { loadCluster } from '../cluster/credential.ts';
 import { BUILT_IN_POLICY, type Policy } from '../policy/policy.ts';
 import { LIMITS } from '../relay/limits.ts';
-import { Upstreams } from '../relay/upstream.ts';
+import { openUpstreams } from '../relay/upstreams.ts';
 import { createAdminServer } from '../server/admin.ts';
 import { listen, type ListenAddress } from '../server/listen.ts';
 import { Listener } from '../server/listener.ts';
@@ -17,11 +16,12 @@ import { createMetrics } from '../telemetry/metrics.ts';
 import { Tallies } from '../telemetry/tally.ts';
 import { Tenancy } from '../tenancy/tenancy.ts';
 import { Controls } from './serve-operator.ts';
+import type { ServerFlags, ShutdownFlags } from './serve-servers-flags.ts';
+import { addServerMetrics, connectServers, governServers } from './serve-servers.ts';
 import { Sources, type PolicyFlags } from './serve-sources.ts';
 
-export interface ServeOptions extends PolicyFlags {
+export interface ServeOptions extends PolicyFlags, ServerFlags, ShutdownFlags {
   readonly kubeconfig?: string;
-  readonly upstream?: URL;
   readonly listen: ListenAddress;
   readonly adminListen: ListenAddress;
   readonly tlsCertFile?: string;
@@ -39,12 +39,13 @@ export async function serve(options: ServeOptions): Promise<never> {
   // On a large machine Node 24 grows its young generation by over 100 MiB, and gets no faster for it.
   setFlagsFromString('--semi-space-growth-factor=1');
   const log = createLog(options.logLevel);
-  const cluster = withUpstream(await loadCluster(options.kubeconfig, log), options.upstream);
-  const api = new ApiClient(cluster);
+  const cluster = await loadCluster(options.kubeconfig, log);
+  const { servers, api } = connectServers(cluster, options, log);
 
   const tenancy = new Tenancy();
   const tallies = new Tallies(tenancy);
-  const admission = new Admission({ seats: BUILT_IN_POLICY.seats, probe: serverProbe(api) });
+  const admission = new Admission({ seats: BUILT_IN_POLICY.seats });
+  governServers(servers, admission);
   const applyPolicy = (policy: Policy): void => {
     admission.configure(policy, tenancy);
     tallies.prune();
@@ -67,7 +68,7 @@ export async function serve(options: ServeOptions): Promise<never> {
     log,
   });
   const { identifier } = controls;
-  const upstreams = new Upstreams(cluster, LIMITS);
+  const upstreams = openUpstreams(servers, LIMITS);
   const proxy = new Proxy({
     identifier,
     tenancy,
@@ -87,6 +88,7 @@ export async function serve(options: ServeOptions): Promise<never> {
   const metrics = createMetrics({ tallies, admission, sources, connections: listener.connections });
   sources.addMetricsTo(metrics);
   controls.addMetrics(metrics, servingTls);
+  addServerMetrics(metrics, servers);
   const admin = createAdminServer(metrics, () => {
     if (isShuttingDown) return 'shutting down';
     if (sources.awaited.size === 0) return undefined;
@@ -102,7 +104,8 @@ export async function serve(options: ServeOptions): Promise<never> {
       log.error({ cause: message }, 'cannot accept a connection'),
     );
   }
-  log.info({ address, adminAddress, upstream: cluster.origin }, 'listening');
+  const upstream = servers.members.map((server) => server.address.origin).join(',');
+  log.info({ address, adminAddress, upstream }, 'listening');
   void sources.ready().then(() => {
     log.info('ready');
     return identifier.checkPermissions();
@@ -111,15 +114,12 @@ export async function serve(options: ServeOptions): Promise<never> {
   const signal = await stopSignal;
   isShuttingDown = true;
   log.info({ signal }, 'shutting down');
-  const cutRequests = await drain(listener, proxy, LIMITS.shutdownMs);
+  await sleep(options.shutdownDelayDuration);
+  const watchGraceMs = options.shutdownWatchTerminationGracePeriod;
+  const cutRequests = await drain(listener, proxy, LIMITS.shutdownMs, watchGraceMs);
   log.info({ cutRequests }, 'stopped');
   await controls.writeLastLines();
   process.exit(0);
-}
-
-function withUpstream(cluster: Cluster, upstream: URL | undefined): Cluster {
-  if (upstream === undefined) return cluster;
-  return { ...cluster, origin: upstream.origin, pathPrefix: upstream.pathname.replace(/\/+$/, '') };
 }
 
 /** Only the first is caught, so a second ends the process at once. */

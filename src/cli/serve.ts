@@ -1,6 +1,6 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { parseHttpsUrl } from '../cluster/credential.ts';
 import type { ListenAddress } from '../server/listen.ts';
+import { SERVER_OPTIONS } from './serve-servers-flags.ts';
 import { serve, type ServeOptions } from './serve-wiring.ts';
 
 const LOG_LEVELS = ['error', 'warn', 'info', 'debug'];
@@ -14,7 +14,8 @@ export function addServeCommand(program: Command): void {
       '--kubeconfig <file>',
       "the API server and the proxy's own credential (default: $KUBECONFIG, in-cluster, ~/.kube/config)",
     )
-    .option('--upstream <url>', "the API server, in place of the kubeconfig's", parseUpstream)
+    .addOption(SERVER_OPTIONS.upstream)
+    .addOption(SERVER_OPTIONS.endpoints)
     .addOption(
       new Option('--policy <file>', 'policy from a file, reloaded on change').conflicts(
         'policyConfigmap',
@@ -38,6 +39,8 @@ export function addServeCommand(program: Command): void {
     .option('--replica-group <namespace/name>', 'share seats with the replicas of this group')
     .option('--operator-token-file <file>', 'break-glass token for top, explain and brake')
     .option('--access-log <file>', 'a JSON line for each request; - for standard output')
+    .addOption(SERVER_OPTIONS.shutdownDelay)
+    .addOption(SERVER_OPTIONS.watchGrace)
     .addOption(
       new Option('--log-level <level>', 'least level logged').choices(LOG_LEVELS).default('info'),
     )
@@ -56,15 +59,4 @@ function parseAddress(text: string): ListenAddress {
     throw new InvalidArgumentError('Write HOST:PORT, such as 127.0.0.1:8443, [::1]:8443 or :8443.');
   }
   return { host: ipv6 ?? host ?? '', port: Number(port) };
-}
-
-function parseUpstream(text: string, earlier: URL | undefined): URL {
-  if (earlier !== undefined || text.includes(',')) {
-    throw new InvalidArgumentError(
-      'Only one API server is supported; name a load balancer in front of several.',
-    );
-  }
-  const url = parseHttpsUrl(text);
-  if (url === undefined) throw new InvalidArgumentError('Write https://HOST[:PORT][/PATH].');
-  return url;
 }

@@ -20,11 +20,19 @@ it('listens on loopback unless told otherwise', () => {
   assert.deepEqual(optionsOf('--listen=:443').listen, { host: '', port: 443 });
 });
 
+it('takes API servers repeated or in a list, each once', () => {
+  const { upstream } = optionsOf('--upstream=https://a:1, b', '--upstream=https://a:1/');
+  assert.deepEqual(upstream.map(String), ['https://a:1/', 'https://b/']);
+});
+
 for (const [flags, message] of [
   [['--listen=8443'], /Write HOST:PORT/],
   [['--admin-listen=localhost:70000'], /Write HOST:PORT/],
   [['--upstream=http://localhost'], /Write https:/],
-  [['--upstream=https://a', '--upstream=https://b'], /Only one API server/],
+  [['--upstream=https://a,'], /Write https:/],
+  [['--upstream=https://a', '--upstream-endpoints'], /cannot be used with/],
+  [['--shutdown-delay-duration=5'], /Write a duration/],
+  [['--shutdown-watch-termination-grace-period=-1s'], /Write a duration/],
   [['--policy=p.yaml', '--policy-configmap=a/b'], /cannot be used with/],
 ]) {
   it(`refuses ${flags.join(' ')}`, () => assert.throws(() => optionsOf(...flags), message));
