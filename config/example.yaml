@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=policy.schema.json
 # An Evenkeel policy. Try it with `evenkeel check`; docs/policy.md explains every key.
 version: 1
 

@@ -62,23 +62,6 @@ export class Sources {
     });
   }
 
-  async followPolicy(flags: PolicyFlags, apply: (policy: Policy) => unknown): Promise<void> {
-    const { api, log } = this;
-    const listener = {
-      changed: (policy: Policy): unknown => {
-        this.isPolicyGood = true;
-        return apply(policy);
-      },
-      rejected: (): void => void (this.isPolicyGood = false),
-    };
-    if (flags.policy !== undefined) {
-      this.add('policy', await followPolicyFile(flags.policy, listener, log));
-    } else if (flags.policyConfigmap !== undefined) {
-      this.isPolicyGood = false;
-      this.add('policy', followPolicyConfigMap(api, flags.policyConfigmap, listener, log));
-    }
-  }
-
   followNamespaces(listener: NamespaceListener): void {
     this.add('namespaces', followNamespaces(this.api, listener, this.log));
   }
@@ -106,6 +89,26 @@ export class Sources {
 
   async ready(): Promise<void> {
     await Promise.all([...this.followers.values()].map(({ ready }) => ready));
+  }
+
+  private async followPolicy(
+    flags: PolicyFlags,
+    apply: (policy: Policy) => unknown,
+  ): Promise<void> {
+    const { api, log } = this;
+    const listener = {
+      changed: (policy: Policy): unknown => {
+        this.isPolicyGood = true;
+        return apply(policy);
+      },
+      rejected: (): void => void (this.isPolicyGood = false),
+    };
+    if (flags.policy !== undefined) {
+      this.add('policy', await followPolicyFile(flags.policy, listener, log));
+    } else if (flags.policyConfigmap !== undefined) {
+      this.isPolicyGood = false;
+      this.add('policy', followPolicyConfigMap(api, flags.policyConfigmap, listener, log));
+    }
   }
 
   private add(name: SourceName, follower: Follower): void {

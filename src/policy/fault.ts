@@ -5,6 +5,12 @@ export interface Fault {
   readonly message: string;
 }
 
+/** Something to say of the value at `path`. The message goes on from the path, as its subject. */
+export interface Remark {
+  readonly path: readonly PropertyKey[];
+  readonly message: string;
+}
+
 /** How many are shown. */
 export const MAX_FAULTS = 100;
 

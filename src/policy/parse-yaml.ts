@@ -7,6 +7,11 @@ const MAX_DOCUMENTS = 1000;
 /** One slip in YAML sets off many errors, and the later ones mislead. */
 const MAX_SYNTAX_FLAWS = 5;
 
+/** A quarter more than a megabyte of the tersest real policy has. Each takes 500 bytes to parse. */
+const MAX_TOKENS = 750_000;
+const OPENING_LENGTH = 16 * 1024;
+const ERRORS_OF_GARBAGE = 50;
+
 /** Common slips, which the parser describes only by their effects. */
 const SLIPS: readonly (readonly [pattern: RegExp, advice: string])[] = [
   [/\0/, 'this is not a text file; save it as UTF-8'],
@@ -21,6 +26,8 @@ export type ParsedYaml = { readonly trees: YamlTree[] } | { readonly flaws: Flaw
 
 /** Parses the documents in `text`. Empty ones, such as a trailing `---`, are left out. */
 export function parseYaml(text: string): ParsedYaml {
+  const quickFlaws = text.length > 4 * OPENING_LENGTH ? flawsAtAGlance(text) : undefined;
+  if (quickFlaws) return { flaws: quickFlaws };
   const tokens = tokenize(text);
   if (!Array.isArray(tokens)) return { flaws: [tokens] };
   const documents = compose(tokens, text.length);
@@ -30,6 +37,25 @@ export function parseYaml(text: string): ParsedYaml {
   const trees = documents.map(({ contents }) => new YamlTree(contents));
   if (trees.some((tree) => !tree.isWhole)) return { flaws: trees.flatMap((tree) => tree.flaws) };
   return { trees: trees.filter((tree) => tree.root !== null) };
+}
+
+/** Refuses a large text that is plainly no policy, without the seconds that parsing all of it takes. */
+function flawsAtAGlance(text: string): Flaw[] | undefined {
+  const opening = tokenize(text.slice(0, OPENING_LENGTH));
+  if (!Array.isArray(opening)) return [opening];
+  // The cut causes errors of its own, but only a few.
+  const errors = compose(opening, OPENING_LENGTH).flatMap((document) => document.errors);
+  const earlyErrors = errors.filter(({ pos }) => pos[0] < OPENING_LENGTH / 2);
+  if (earlyErrors.length >= ERRORS_OF_GARBAGE) return describeErrors(text, earlyErrors);
+
+  const lexemes = new Lexer().lex(text);
+  for (let count = 0; !lexemes.next().done; count++) {
+    if (count > MAX_TOKENS)
+      return [
+        { offset: 0, message: `there are more than ${MAX_TOKENS} words and marks; shorten it` },
+      ];
+  }
+  return undefined;
 }
 
 /** Runs the parser a step at a time: left alone, it overflows the stack on deep nesting. */

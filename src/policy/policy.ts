@@ -56,7 +56,12 @@ const SHARES = 10;
 const SYSTEM_SHARES = 100;
 const QUEUING = { queues: 64, handSize: 6, maxWaitMs: 15_000 };
 const LIMITS = { seats: Infinity, queued: 2000, watches: 5000, streams: 200 };
-const NO_LIMITS = { seats: Infinity, queued: Infinity, watches: Infinity, streams: Infinity };
+export const NO_LIMITS = {
+  seats: Infinity,
+  queued: Infinity,
+  watches: Infinity,
+  streams: Infinity,
+};
 const NONE: readonly never[] = [];
 const SYSTEM_SUBJECTS: readonly Subject[] = [
   { kind: 'Group', name: 'system:masters' },

@@ -98,6 +98,6 @@ function toFaults(text: string, sortedFlaws: readonly Flaw[]): Fault[] {
   let counted = 0;
   return sortedFlaws.map(({ offset, message }, index) => {
     for (; counted < Math.min(offset, lastOffset); counted++) if (text[counted] === '\n') line++;
-    return { line, message: index < MAX_FAULTS ? message : 'more faults follow from here on' };
+    return { line, message: index < MAX_FAULTS ? message : 'more follow from here on' };
   });
 }

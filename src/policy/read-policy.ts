@@ -1,7 +1,7 @@
 import { isScalar } from 'yaml';
-import type { z } from 'zod';
+import { z } from 'zod';
 import { offsetMapper } from './embedded-text.ts';
-import type { Fault } from './fault.ts';
+import { MAX_FAULTS, type Fault, type Remark } from './fault.ts';
 import { completePolicy, type Delegation, type Policy } from './policy.ts';
 import {
   applySchema,
@@ -43,6 +43,19 @@ export function readPolicy(input: string | Uint8Array): PolicyReading {
 
 export function readPolicyEntries(input: string | Uint8Array): Reading<PolicyEntries> {
   return readBareOrInManifest(input, policySchema);
+}
+
+/** Gives each remark on a good policy its line, by reading it again as if they were its faults. */
+export function locateRemarks(input: Uint8Array, remarks: Iterable<Remark>): readonly Fault[] {
+  const shown: Remark[] = [];
+  for (const remark of remarks) if (shown.push(remark) > MAX_FAULTS) break;
+  if (shown.length === 0) return [];
+  const schema = z.unknown().superRefine((_, context) => {
+    for (const { path, message } of shown)
+      context.addIssue({ code: 'custom', path: [...path], message });
+  });
+  const reading = readBareOrInManifest(input, schema);
+  return 'faults' in reading ? reading.faults : [];
 }
 
 /** Reads what a `tenantsFrom` ConfigMap holds. */

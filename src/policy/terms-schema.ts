@@ -17,8 +17,10 @@ const MIN_QPS = 0.001;
 const MAX_QPS = 1_000_000;
 /** Every request is matched against each. */
 const MAX_RATE_LIMITS = 64;
-const RESOURCE_VERBS = 'get list watch create update patch delete deletecollection proxy';
-const NON_RESOURCE_VERBS = 'post put head options';
+const RESOURCE_VERBS = 'get list watch create update patch delete deletecollection proxy'.split(
+  ' ',
+);
+export const NON_RESOURCE_VERBS = ['post', 'put', 'head', 'options'];
 
 export const shares = wholeNumber(1, 1_000_000).describe(
   'Relative weight. What a tenant leaves unused goes to the others.',
@@ -51,7 +53,7 @@ function filter(item: z.ZodType<string>): z.ZodType<string[]> {
   return list(item, 64).transform((items) => (items.includes('*') ? [] : items));
 }
 
-const verb = oneOf([...`${RESOURCE_VERBS} ${NON_RESOURCE_VERBS}`.split(' '), '*']);
+const verb = oneOf([...RESOURCE_VERBS, ...NON_RESOURCE_VERBS, '*']);
 
 const apiGroup = text(
   'an API group without its version, such as apps, or "" for the core group',

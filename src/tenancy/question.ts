@@ -41,10 +41,11 @@ export function readQuestion(query: URLSearchParams): Question | Refusal {
     groups: query.getAll('group'),
     extra: Object.fromEntries(extra),
   };
-  return {
-    user: { ...user, groups: [...new Set([...user.groups, ...impliedGroups(user)])] },
-    namespace,
-  };
+  return { user: withImpliedGroups(user), namespace };
+}
+
+export function withImpliedGroups(user: UserInfo): UserInfo {
+  return { ...user, groups: [...new Set([...user.groups, ...impliedGroups(user)])] };
 }
 
 /** Those that the API server adds by itself. */

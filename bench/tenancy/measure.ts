@@ -1,0 +1,147 @@
+import { monitorEventLoopDelay } from 'node:perf_hooks';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Admission } from '../../src/admission/admission.ts';
+import { PolicyUpdates } from '../../src/cluster/policy-updates.ts';
+import { parseRequest } from '../../src/kube/parse-request.ts';
+import type { RequestInfo } from '../../src/kube/request-info.ts';
+import { BUILT_IN_POLICY, type Policy } from '../../src/policy/policy.ts';
+import { createLog } from '../../src/telemetry/log.ts';
+import { Tenancy } from '../../src/tenancy/tenancy.ts';
+import { formatNumber } from '../report/format.ts';
+import { spreadOf } from '../report/statistics.ts';
+import { seededRandom } from '../simulator/seeded-random.ts';
+import {
+  CALLERS,
+  NAMESPACES_PER_TENANT,
+  callsOf,
+  namespacesOf,
+  policyText,
+  type Call,
+  type Origin,
+} from './clusters.ts';
+
+const FEW_TENANTS = 10;
+const MANY_TENANTS = 10_000;
+const TIMED_PASSES = 9;
+const POLICY_CHANGES = 3;
+
+/** The parts of the proxy that a policy goes through, wired as `evenkeel serve` wires them. */
+class Subject {
+  readonly #tenancy = new Tenancy();
+  readonly #admission = new Admission({ seats: BUILT_IN_POLICY.seats });
+  readonly #updates: PolicyUpdates;
+  readonly #calls: readonly Call[];
+  #editions = 0;
+
+  constructor(
+    private readonly origin: Origin,
+    private readonly tenants: number,
+  ) {
+    const changed = async (policy: Policy): Promise<void> => {
+      await this.#tenancy.setPolicyInSlices(policy);
+      this.#admission.configure(policy, this.#tenancy);
+    };
+    this.#updates = new PolicyUpdates(
+      origin,
+      { changed, rejected: () => undefined },
+      createLog('error'),
+    );
+    for (const [name, labels] of namespacesOf(tenants)) this.#tenancy.setNamespace(name, labels);
+    const random = seededRandom(1);
+    const keyed = callsOf(tenants).map((call) => ({ call, key: random() }));
+    this.#calls = keyed.sort((a, b) => a.key - b.key).map(({ call }) => call);
+  }
+
+  /** From the bytes of a new policy until it is in force. */
+  async changePolicy(): Promise<{ tookMs: number; stallMs: number }> {
+    const bytes = Buffer.from(policyText(this.origin, this.tenants, this.#editions++));
+    const delays = monitorEventLoopDelay({ resolution: 1 });
+    delays.enable();
+    await sleep(10);
+    const startMs = performance.now();
+    const faults = await this.#updates.offer(bytes);
+    const tookMs = performance.now() - startMs;
+    await sleep(10);
+    delays.disable();
+    if (faults?.length !== 0) throw new Error('the policy was not applied');
+    return { tookMs, stallMs: delays.max / 1e6 };
+  }
+
+  /** Checks every answer, and leaves admission with a ledger for every tenant. */
+  warmUp(): void {
+    for (const { user, target, tenant } of this.#calls) {
+      const request = parseRequest('GET', target) as RequestInfo;
+      this.#tenancy.noteAnswer(user, undefined, request, 200);
+      const payer = this.#tenancy.payerFor(user, undefined, request);
+      if (payer.tenant.name !== tenant)
+        throw new Error(`${user.username} did not pay as ${tenant}`);
+      const demand = { payer, request, bodyBytes: 0, userAgent: '' };
+      this.#admission
+        .admit(demand, { seated: () => undefined, refused: () => undefined })
+        .settle('aborted');
+    }
+  }
+
+  /** Reads the URL, finds who pays, and notes the server's answer: all that a request asks of tenancy. */
+  resolveUs(): number {
+    return this.#timeUs(({ user, target }) => {
+      const request = parseRequest('GET', target) as RequestInfo;
+      this.#tenancy.payerFor(user, undefined, request);
+      this.#tenancy.noteAnswer(user, undefined, request, 200);
+    });
+  }
+
+  payerUs(): number {
+    const requests = this.#calls.map(({ target }) => parseRequest('GET', target) as RequestInfo);
+    return this.#timeUs(({ user }, index) =>
+      this.#tenancy.payerFor(user, undefined, requests[index] as RequestInfo),
+    );
+  }
+
+  stop(): void {
+    this.#admission.stop();
+  }
+
+  #timeUs(step: (call: Call, index: number) => unknown): number {
+    const startMs = performance.now();
+    this.#calls.forEach(step);
+    return (1000 * (performance.now() - startMs)) / this.#calls.length;
+  }
+}
+
+export async function measureTenancy(): Promise<void> {
+  const print = (line: string): unknown => process.stdout.write(`${line}\n`);
+  print(
+    `${FEW_TENANTS} against ${formatNumber(MANY_TENANTS)} tenants, with ${NAMESPACES_PER_TENANT} ` +
+      `namespaces each and ${formatNumber(CALLERS)} callers in all, in random order`,
+  );
+  for (const origin of ['listed', 'discovered'] as const) {
+    const [few, many] = [new Subject(origin, FEW_TENANTS), new Subject(origin, MANY_TENANTS)];
+    for (const subject of [few, many]) {
+      await subject.changePolicy();
+      subject.warmUp();
+    }
+    print(`${origin} tenants`);
+    print(`  resolving a request: ${compare(few, many, (subject) => subject.resolveUs())}`);
+    print(`  finding the payer alone: ${compare(few, many, (subject) => subject.payerUs())}`);
+    for (let change = 0; change < POLICY_CHANGES; change++) {
+      const { tookMs, stallMs } = await many.changePolicy();
+      print(
+        `  a new policy: in force after ${formatNumber(tookMs)} ms, longest stall ${formatNumber(stallMs)} ms`,
+      );
+    }
+    for (const subject of [few, many]) subject.stop();
+  }
+}
+
+/** Medians of passes taken in turn, so that both meet the same noise. */
+function compare(few: Subject, many: Subject, costUs: (subject: Subject) => number): string {
+  const passes = Array.from({ length: TIMED_PASSES }, () => ({
+    few: costUs(few),
+    many: costUs(many),
+  }));
+  const medianOf = (size: 'few' | 'many'): number =>
+    spreadOf(passes.map((pass) => pass[size]))?.median ?? NaN;
+  const [fewUs, manyUs] = [medianOf('few'), medianOf('many')];
+  return `${formatNumber(fewUs)} against ${formatNumber(manyUs)} µs, ratio ${formatNumber(manyUs / fewUs)}`;
+}
