@@ -7,6 +7,7 @@ import type { ApiServer } from '../cluster/api-server.ts';
 import type { Cluster } from '../cluster/credential.ts';
 import { followEndpoints } from '../cluster/server-endpoints.ts';
 import { ServerSet } from '../cluster/server-set.ts';
+import { OperatorError } from '../kube/operator-error.ts';
 import type { Log } from '../telemetry/log.ts';
 import { addMetric } from '../telemetry/metrics.ts';
 import type { ServerFlags } from './serve-servers-flags.ts';
@@ -17,6 +18,12 @@ export function connectServers(
   { upstream = [], upstreamEndpoints }: ServerFlags,
   log: Log,
 ): { servers: ServerSet; api: ApiClient } {
+  if (upstreamEndpoints && !cluster.tls.rejectUnauthorized) {
+    throw new OperatorError(
+      '--upstream-endpoints needs a certificate-authority in place of insecure-skip-tls-verify, ' +
+        "or whoever can write an EndpointSlice would be sent callers' tokens",
+    );
+  }
   const named = upstream.map(({ origin, pathname }) => ({
     origin,
     pathPrefix: pathname.replace(/\/+$/, ''),

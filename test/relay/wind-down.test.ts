@@ -3,6 +3,7 @@ import { it } from 'node:test';
 import fc from 'fast-check';
 import { eventBoundaryFor } from '../../src/relay/event-boundary.ts';
 import { WindDown } from '../../src/relay/wind-down.ts';
+import { POD, startScriptedProxy, WATCH } from '../support/scripted-proxy.ts';
 
 const PROTOBUF = ['Content-Type', 'application/vnd.kubernetes.protobuf;stream=watch'];
 
@@ -63,4 +64,17 @@ it('takes silence for the end of an event only where it cannot see one', (t) => 
     assert.deepEqual([2000, 2100, 2500].map(mayEndAt), [false, false, mayEnd], type);
     t.mock.restoreAll();
   }
+});
+
+it('a drain ends a watch and a log on a whole line, though no chunk ever ends on one', async (t) => {
+  const rig = await startScriptedProxy(t, (_request, response) => {
+    response.writeHead(200, { 'content-type': 'application/json' }).write('{"a":');
+    const writer = setInterval(() => response.write('1}\n{"a":'), 5);
+    response.on('close', () => clearInterval(writer));
+  });
+  const paths = [WATCH, `${POD}/log?follow=true`];
+  const replies = await Promise.all(paths.map((path) => rig.client('h2').open(path)));
+  const bodies = Promise.all(replies.map((reply) => reply.bytes()));
+  assert.equal(await rig.drain(), 0);
+  for (const body of await bodies) assert.match(String(body), /^(\{"a":1\}\n)+$/);
 });
