@@ -26,7 +26,7 @@ export interface RelayOrder {
   readonly exchange: Exchange;
   readonly request: UpstreamRequest;
   readonly upstream: Route;
-  readonly seats?: number;
+  readonly seats: number;
   readonly payer: Payer;
   /** The proxy's own lines for the reply. */
   readonly ownHeaders: HeaderLines;

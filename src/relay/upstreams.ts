@@ -8,7 +8,7 @@ import { Upstream, type UpstreamRequest } from './upstream.ts';
 
 export interface Route {
   /** Whether there are several servers to choose from. */
-  readonly isBalanced?: boolean;
+  readonly isBalanced: boolean;
   /** `seats` is what the request adds to its server's load. */
   send(request: UpstreamRequest, handler: ReplyHandler, seats?: number): void;
 }
