@@ -1,0 +1,54 @@
+import assert from 'node:assert/strict';
+import { it } from 'node:test';
+import { parseRequest } from '../../src/kube/parse-request.ts';
+import { Activity } from '../../src/telemetry/activity.ts';
+import { LEADERBOARD_SIZE } from '../../src/telemetry/leaderboard.ts';
+import { tenantActivitySchema } from '../../src/telemetry/tenant-activity.ts';
+
+const request = parseRequest('GET', '/apis/apps/v1/deployments');
+const from = (user, userAgent = 'x') => ({
+  payer: { tenant: { name: 'a' }, user },
+  userAgent,
+  request,
+});
+
+it('gives means over the window, and forgets a tenant that has gone quiet', () => {
+  let nowMs = 0;
+  const open = [{ tenant: 'b', queued: 0, watches: 3, streams: 0 }];
+  const activity = new Activity({ standings: () => open }, () => nowMs);
+  for (; nowMs < 62_000; nowMs += 100) {
+    activity.noteServed(from('ann'), 30, 200, nowMs % 200 === 0 ? 'rate-limit' : undefined);
+    activity.noteRefused(from('ann'), 'brake');
+  }
+  assert.deepEqual(tenantActivitySchema.parse(activity.busiest(1)[0]), {
+    tenant: 'a',
+    usedSeats: 2,
+    requestsPerSecond: 10,
+    waitMsPerSecond: 300,
+    refusedPerSecond: { brake: 10 },
+    wouldRefusePerSecond: { 'rate-limit': 5 },
+    queued: 0,
+    watches: 0,
+    streams: 0,
+  });
+  assert.equal(activity.spendersOf(['a']).requestKinds[0].name, 'list deployments.apps');
+  nowMs += 15_000;
+  assert.deepEqual([...activity.byTenant().keys()], ['b']);
+});
+
+it('finds the costliest user among any number of names, in bounded memory', () => {
+  const activity = new Activity({ standings: () => [] }, () => 0);
+  for (let i = 0; i < 5000; i++) {
+    activity.noteServed(from(`user-${i}`, `${i}${'x'.repeat(1000)}`), 0, 1);
+    if (i >= 2500 && i % 5 === 0) activity.noteServed(from('late-hog'), 0, 2);
+  }
+  const { users, userAgents } = activity.spendersOf(['a']);
+  assert.deepEqual(users[0], {
+    name: 'late-hog',
+    usedSeats: 1,
+    requestsPerSecond: 500,
+    refusedPerSecond: 0,
+  });
+  assert.equal(users.length, LEADERBOARD_SIZE);
+  assert.ok(userAgents.every(({ name }) => name.length <= 200));
+});
