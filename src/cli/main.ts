@@ -4,6 +4,7 @@ import { Command } from 'commander';
 import { OperatorError } from '../kube/operator-error.ts';
 import { addBrakeCommand } from './brake.ts';
 import { addCheckCommand } from './check.ts';
+import { addExplainCommand } from './explain.ts';
 import { addKubeconfigCommand } from './kubeconfig.ts';
 import { addServeCommand } from './serve.ts';
 import { addTopCommand } from './top.ts';
@@ -16,6 +17,7 @@ const program = new Command('evenkeel').description(description).version(version
 addServeCommand(program);
 addCheckCommand(program);
 addKubeconfigCommand(program);
+addExplainCommand(program);
 addTopCommand(program);
 addBrakeCommand(program);
 
