@@ -3,6 +3,7 @@ import { Command } from 'commander';
 import { OperatorError } from '../../src/kube/operator-error.ts';
 import { printable } from '../../src/policy/fault.ts';
 import { addSimulateCommand } from '../simulator/command.ts';
+import { addGroupCommand } from '../simulator/group-command.ts';
 import { addSchedulerCommand } from '../simulator/scheduler-speed.ts';
 import { addDemoCommand } from './demo.ts';
 import { addRunCommand } from './run.ts';
@@ -14,6 +15,7 @@ addDemoCommand(program);
 addRunCommand(program);
 addSimulateCommand(program);
 addSchedulerCommand(program);
+addGroupCommand(program);
 
 try {
   await program.parseAsync();

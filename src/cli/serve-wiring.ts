@@ -5,6 +5,7 @@ import { loadCluster } from '../cluster/credential.ts';
 import { BUILT_IN_POLICY, type Policy } from '../policy/policy.ts';
 import { LIMITS } from '../relay/limits.ts';
 import { openUpstreams } from '../relay/upstreams.ts';
+import type { GroupName } from '../replicas/lease.ts';
 import { createAdminServer } from '../server/admin.ts';
 import { listen, type ListenAddress } from '../server/listen.ts';
 import { Listener } from '../server/listener.ts';
@@ -16,6 +17,7 @@ import { createMetrics } from '../telemetry/metrics.ts';
 import { Tallies } from '../telemetry/tally.ts';
 import { Tenancy } from '../tenancy/tenancy.ts';
 import { Controls } from './serve-operator.ts';
+import { joinGroup } from './serve-replicas.ts';
 import type { ServerFlags, ShutdownFlags } from './serve-servers-flags.ts';
 import { addServerMetrics, connectServers, governServers } from './serve-servers.ts';
 import { Sources, type PolicyFlags } from './serve-sources.ts';
@@ -28,7 +30,7 @@ export interface ServeOptions extends PolicyFlags, ServerFlags, ShutdownFlags {
   readonly tlsPrivateKeyFile?: string;
   readonly certDir?: string;
   readonly clientCaFile?: string;
-  readonly replicaGroup?: string;
+  readonly replicaGroup?: GroupName;
   readonly operatorTokenFile?: string;
   readonly accessLog?: string;
   readonly logLevel: string;
@@ -105,6 +107,11 @@ export async function serve(options: ServeOptions): Promise<never> {
     );
   }
   const upstream = servers.members.map((server) => server.address.origin).join(',');
+  // Only now, so that a failed start leaves no Lease.
+  const { brakes, activity } = controls;
+  const groupParts = { api, admission, brakes, activity, metrics, address, log };
+  const group = options.replicaGroup && joinGroup(options.replicaGroup, groupParts);
+  if (group) controls.joinGroup(group);
   log.info({ address, adminAddress, upstream }, 'listening');
   void sources.ready().then(() => {
     log.info('ready');
@@ -118,6 +125,7 @@ export async function serve(options: ServeOptions): Promise<never> {
   const watchGraceMs = options.shutdownWatchTerminationGracePeriod;
   const cutRequests = await drain(listener, proxy, LIMITS.shutdownMs, watchGraceMs);
   log.info({ cutRequests }, 'stopped');
+  await group?.leave();
   await controls.writeLastLines();
   process.exit(0);
 }

@@ -1,5 +1,6 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import type { ListenAddress } from '../server/listen.ts';
+import { parseGroupName } from './serve-replicas.ts';
 import { SERVER_OPTIONS } from './serve-servers-flags.ts';
 import { serve, type ServeOptions } from './serve-wiring.ts';
 
@@ -36,7 +37,11 @@ export function addServeCommand(program: Command): void {
       'where the self-signed pair is kept (default: $XDG_STATE_HOME/evenkeel, ~/.local/state/evenkeel)',
     )
     .option('--client-ca-file <file>', "CA of callers' certificates, reloaded on change")
-    .option('--replica-group <namespace/name>', 'share seats with the replicas of this group')
+    .option(
+      '--replica-group <namespace/name>',
+      'share seats with the replicas of this group',
+      parseGroupName,
+    )
     .option('--operator-token-file <file>', 'break-glass token for top, explain and brake')
     .option('--access-log <file>', 'a JSON line for each request; - for standard output')
     .addOption(SERVER_OPTIONS.shutdownDelay)
