@@ -167,30 +167,29 @@ describe('the policy that routes pods', () => {
 });
 
 describe('the plain patches', () => {
-  it('route a Deployment, and give it another CA', async () => {
-    await createNamespace(sandbox, 'patched');
-    const deployments = '/apis/apps/v1/namespaces/patched/deployments';
-    const labels = { app: 'a' };
-    const container = { name: 'manager', image: 'a', env: [{ name: 'KEPT', value: '1' }] };
-    await create(sandbox, deployments, {
-      metadata: { name: 'a' },
-      spec: {
-        selector: { matchLabels: labels },
-        template: { metadata: { labels }, spec: { containers: [container] } },
-      },
+  const CA_BY_PATCH = { 'route-pods': 'kube-root-ca.crt', 'route-pods-own-ca': 'evenkeel-ca' };
+
+  for (const [name, ca] of Object.entries(CA_BY_PATCH)) {
+    it(`${name} routes a Deployment's pods, which trust ${ca}`, async () => {
+      await createNamespace(sandbox, name);
+      const deployments = `/apis/apps/v1/namespaces/${name}/deployments`;
+      const labels = { app: 'a' };
+      const containers = [{ name: 'manager', image: 'a', env: [{ name: 'KEPT', value: '1' }] }];
+      const template = { metadata: { labels }, spec: { containers } };
+      await create(sandbox, deployments, {
+        metadata: { name: 'a' },
+        spec: { selector: { matchLabels: labels }, template },
+      });
+      const patch = deployPath(`patches/${name}.yaml`);
+      await kubectl('-n', name, 'patch', 'deployment', 'a', '--patch-file', patch);
+
+      const { spec } = await read(sandbox, `${deployments}/a`);
+      const pod = await admitPod(sandbox, name, spec.template);
+      assert.deepEqual(pod.spec.containers.map(environmentOf), [{ ...THROUGH_PROXY, KEPT: '1' }]);
+      assert.equal(pod.metadata.labels[ROUTE], 'proxy');
+      assert.equal(caConfigMapOf(pod), ca);
     });
-    for (const patch of ['patches/route-pods.yaml', 'patches/trust-own-ca.yaml']) {
-      await kubectl('-n', 'patched', 'patch', 'deployment', 'a', '--patch-file', deployPath(patch));
-    }
-    const pod = await admitPod(
-      sandbox,
-      'patched',
-      (await read(sandbox, `${deployments}/a`)).spec.template,
-    );
-    assert.deepEqual(pod.spec.containers.map(environmentOf), [{ ...THROUGH_PROXY, KEPT: '1' }]);
-    assert.equal(pod.metadata.labels[ROUTE], 'proxy');
-    assert.equal(caConfigMapOf(pod), 'evenkeel-ca');
-  });
+  }
 });
 
 describe('the policy that guards labels', () => {

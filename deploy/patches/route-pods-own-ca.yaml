@@ -1,10 +1,15 @@
-# Goes with route-pods.yaml if the cluster's CA did not sign the proxy's certificate: the usual
-# service account files, with ca.crt from the ConfigMap evenkeel-ca in the workload's namespace.
+# In place of route-pods.yaml, if the cluster's CA did not sign the proxy's certificate. It also mounts
+# the usual service account files, with ca.crt from the ConfigMap evenkeel-ca beside the workload.
 spec:
   template:
+    metadata:
+      labels: { evenkeel.io/route: proxy }
     spec:
       containers:
         - name: manager
+          env:
+            - { name: KUBERNETES_SERVICE_HOST, value: evenkeel.evenkeel.svc }
+            - { name: KUBERNETES_SERVICE_PORT, value: '443' }
           volumeMounts:
             - name: evenkeel-api-access
               mountPath: /var/run/secrets/kubernetes.io/serviceaccount
