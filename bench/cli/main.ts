@@ -5,6 +5,7 @@ import { printable } from '../../src/policy/fault.ts';
 import { addSimulateCommand } from '../simulator/command.ts';
 import { addGroupCommand } from '../simulator/group-command.ts';
 import { addSchedulerCommand } from '../simulator/scheduler-speed.ts';
+import { addTenancyCommand } from '../tenancy/command.ts';
 import { addDemoCommand } from './demo.ts';
 import { addRunCommand } from './run.ts';
 
@@ -16,6 +17,7 @@ addRunCommand(program);
 addSimulateCommand(program);
 addSchedulerCommand(program);
 addGroupCommand(program);
+addTenancyCommand(program);
 
 try {
   await program.parseAsync();
