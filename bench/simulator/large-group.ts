@@ -43,7 +43,7 @@ export function simulateLargeGroup(options: LargeGroupOptions): LargeGroupResult
   const { replicas, tenants, warmUpMs, durationMs } = options;
   const group = new GroupSimulation(replicas, { seed: 1, seats: BUILT_IN_POLICY.seats });
   group.measure(0, durationMs);
-  const idleTraffic = group.traffic;
+  const idleTraffic = structuredClone(group.traffic);
 
   const request = modelRequest('get', 'default', SMALL_GET);
   const flood = (member: Member, tenant: Tenant, inFlight: number): Experience => {

@@ -92,23 +92,19 @@ export class Governor implements GaugeHost {
   }
 
   get hasQueue(): boolean {
-    return this.group.isVoter && this.isQueuingAnywhere;
+    return this.scheduler.queued > 0 || this.group.weightElsewhere > 0;
   }
 
-  get isFollowingUnderLoad(): boolean {
-    return !this.group.isVoter && this.isQueuingAnywhere;
+  get isVoter(): boolean {
+    return this.group.isVoter;
   }
 
   get isShortOfSeats(): boolean {
-    return this.group.isVoter && (this.scheduler.isShortOfSeats || this.group.weightElsewhere > 0);
+    return this.scheduler.isShortOfSeats || this.group.weightElsewhere > 0;
   }
 
   get unpausedDelayMs(): number {
     return this.group.isCutOff ? UNPAUSED_DELAY_MS : 0;
-  }
-
-  private get isQueuingAnywhere(): boolean {
-    return this.scheduler.queued > 0 || this.group.weightElsewhere > 0;
   }
 
   private get seatsElsewhere(): number {

@@ -28,10 +28,10 @@ export interface GovernedServer {
 export interface GaugeHost {
   /** The seats in use at that server, by every replica. */
   seatsAt(server: GovernedServer): number;
-  /** Whether requests wait, so that the limit is worth frequent probes. */
+  /** Whether requests wait, at any replica. */
   readonly hasQueue: boolean;
-  /** Whether they wait under a limit that other replicas find. */
-  readonly isFollowingUnderLoad: boolean;
+  /** False if other replicas find the limit, so that frequent probes and tests would be wasted. */
+  readonly isVoter: boolean;
   /** The delay that other replicas may cause, when they cannot be asked to pause for a test. */
   readonly unpausedDelayMs: number;
   /** Whether a higher limit would start something. */
@@ -98,8 +98,8 @@ export class ServerGauge {
 
   private get activity(): Activity {
     const { host } = this;
-    if (host.hasQueue) return 'queuing';
-    return host.isFollowingUnderLoad || host.seatsAt(this.server) > HEAVY_WIDTH ? 'loaded' : 'idle';
+    if (host.hasQueue) return host.isVoter ? 'queuing' : 'loaded';
+    return host.seatsAt(this.server) <= HEAVY_WIDTH ? 'idle' : 'loaded';
   }
 
   /** Called after each submission, and every few milliseconds while anything runs or waits. */
@@ -168,7 +168,7 @@ export class ServerGauge {
     };
     host.windowClosed(probeDelayMs, nowMs);
     seats.update(reading, nowMs);
-    if (seats.isStuck) this.outsideLoadTest.start(reading.delayMs, nowMs);
+    if (seats.isStuck && host.isVoter) this.outsideLoadTest.start(reading.delayMs, nowMs);
     this.window = new Window(nowMs);
     this.fade(nowMs);
     host.limitChanged(nowMs);

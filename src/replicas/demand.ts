@@ -27,7 +27,8 @@ export class DemandMeter {
     const demands = new Map<string, Demand>();
     for (const { tenant, usedSeatMs, waitingSeats } of loads) {
       const seats = usedSeatMs / spanMs + waitingSeats;
-      if (seats > 0) demands.set(tenant.name, { tenant, seats: Math.max(seats, LEAST_SEATS) });
+      if (seats > 0 && !tenant.exempt)
+        demands.set(tenant.name, { tenant, seats: Math.max(seats, LEAST_SEATS) });
     }
     for (const [name, before] of this.demands) {
       const { tenant, seats } = demands.get(name) ?? { tenant: before.tenant, seats: 0 };
@@ -84,8 +85,9 @@ function byTopTenant(demands: Iterable<Demand>): Want[] {
   });
 }
 
-function wantOf({ name, shares, limits }: Tenant, seats: number): Want {
-  return { name, shares, seats, ceiling: limits.seats < Infinity ? limits.seats : undefined };
+function wantOf({ name, shares, limits, limitsPerFlow }: Tenant, seats: number): Want {
+  const hasCeiling = limits.seats < Infinity && !limitsPerFlow;
+  return { name, shares, seats, ceiling: hasCeiling ? limits.seats : undefined };
 }
 
 /** Names the `named` largest, and adds up the others within each band. */

@@ -7,6 +7,7 @@ import { REPORT_VERSION, type OperatorNotes, type Report } from './report.ts';
 import { splitSeats, type Split } from './split.ts';
 import { countVotes, type Ballot, type Vote } from './vote.ts';
 
+const MAX_HEADROOM_JOBS = 64;
 const BUSY_RENEWAL_MS = 1000;
 /** Every renewal reaches every replica, so a large group renews less often. */
 const RENEWAL_MS_PER_REPLICA = 60;
@@ -18,6 +19,10 @@ const NEWS_ESTIMATE_RATIO = 1.25;
 const VOTE_LAPSES_MS = IDLE_RENEWAL_MS + 1000;
 /** As long as a test of outside load may take. */
 const MAX_PAUSE_MS = 1000;
+/** For a quiet tenant that shares its replica with a flood of few shares. */
+const LEAST_OF_EVEN_HEADROOM = 0.25;
+/** Its multiples spread evenly between whole numbers. */
+const GOLDEN_RATIO = (1 + Math.sqrt(5)) / 2;
 
 /** Where replicas leave their reports for each other. */
 export interface Board {
@@ -46,6 +51,7 @@ export class Replica {
   private partAtLastEcho: number | undefined;
   private readonly pauseEndsMsByTester = new Map<string, number>();
   private posted: { report: Report; part: number; atMs: number } | undefined;
+  private rounding = 0;
   private isPosting = false;
   private isRenewalUrgent = false;
   private hasNewcomer = false;
@@ -130,13 +136,11 @@ export class Replica {
     const ballots: Ballot[] = posted ? [{ name, report: posted.report }, ...heard] : heard;
     this.vote = countVotes(name, ballots);
     const evenPart = 1 / (peers.length + 1);
-    // One that was idle when it lost the others may still take an even part, if it is owed that.
-    const keptPart = Math.max(this.partAtLastEcho ?? split.part, Math.min(split.part, evenPart));
-    const part = isCutOff ? keptPart : split.part;
+    const part = this.partFor(isCutOff, evenPart);
     admission.governor.setGroupPart({
       ...this.vote,
       part,
-      headroomPart: Math.max(part, evenPart),
+      headroomPart: this.headroomPart(part, evenPart),
       partHeldElsewhere: split.partHeldElsewhere,
       weightElsewhere: split.weightElsewhere,
       fairLimit: isCutOff ? Infinity : split.fairLimit,
@@ -144,6 +148,27 @@ export class Replica {
       isPaused: [...this.pauseEndsMsByTester.values()].some((endsMs) => endsMs > nowMs),
       isCutOff: isCutOff && peers.length > 0,
     });
+  }
+
+  private partFor(isCutOff: boolean, evenPart: number): number {
+    const { part, isShortOfSeats } = this.split;
+    const knownPart = this.partAtLastEcho ?? part;
+    // One that was idle when it lost the others may still take an even part, if it is owed that.
+    if (isCutOff) return Math.max(knownPart, Math.min(part, evenPart));
+    // Seats that it has ceased to want are of no use to the others until they have heard of it.
+    return isShortOfSeats ? part : Math.max(knownPart, part);
+  }
+
+  /**
+   * Among thousands of busy tenants each is sparse, and much of the work runs on headroom. A busy
+   * replica therefore gets its part of that too, rounded up and down by turns as jobs are whole.
+   */
+  private headroomPart(part: number, evenPart: number): number {
+    if (!this.split.isShortOfSeats) return Math.max(part, evenPart);
+    this.rounding = (this.rounding + GOLDEN_RATIO) % 1;
+    const jobs = Math.floor(part * MAX_HEADROOM_JOBS + this.rounding);
+    const leastJobs = Math.floor(LEAST_OF_EVEN_HEADROOM * evenPart * MAX_HEADROOM_JOBS);
+    return Math.max(jobs, leastJobs) / MAX_HEADROOM_JOBS;
   }
 
   private renewIfDue(nowMs: number): void {

@@ -20,6 +20,7 @@ export interface Split {
   readonly partHeldElsewhere: number;
   /** The shares of the tenants that wait at other replicas. */
   readonly weightElsewhere: number;
+  readonly isShortOfSeats: boolean;
   /** Its tenants use little, while others fill the server. */
   readonly isSparse: boolean;
   /** Above this limit a tenant with few clients could not fill its share. */
@@ -66,6 +67,7 @@ export function splitSeats(limit: number, here: readonly Want[], peers: readonly
     }
   }
 
+  const wantedSeats = sumOf(here, ({ seats }) => seats);
   const replicas = peers.length + 1;
   const part = (group.seatsHere + (limit - group.seats) / replicas) / limit;
   const owedSeats = (Math.max(limit, HEAVY_WIDTH) * weightHere) / (weightHere + weightElsewhere);
@@ -74,7 +76,8 @@ export function splitSeats(limit: number, here: readonly Want[], peers: readonly
     heldSeats: group.seatsHere,
     partHeldElsewhere: Math.max(0, group.seats - group.seatsHere) / limit,
     weightElsewhere,
-    isSparse: weightElsewhere > 0 && sumOf(here, ({ seats }) => seats) < owedSeats / 2,
+    isShortOfSeats: wantedSeats > group.seatsHere + HEAVY_WIDTH,
+    isSparse: weightElsewhere > 0 && wantedSeats < owedSeats / 2,
     // Where one replica has all the load, its scheduler sees to this.
     fairLimit: isDivided(here, peers) ? fairLimitOf(group.branches) : Infinity,
     terms,

@@ -1,0 +1,142 @@
+import assert from 'node:assert/strict';
+import { it } from 'node:test';
+import { GroupSimulation } from '../../bench/simulator/group-simulation.ts';
+import { simulateLargeGroup } from '../../bench/simulator/large-group.ts';
+import {
+  assertShares,
+  atLeast,
+  atMost,
+  AUTO,
+  fixed,
+  flood,
+  request,
+  steady,
+  tenant,
+} from '../admission/model.ts';
+
+/** Fewer of these fill the server, which keeps the simulations short. */
+const SLOW_GET = request('get', { cpuMs: 3 });
+
+const groupOf = (replicas, seats = AUTO) => new GroupSimulation(replicas, { seed: 1, seats });
+const served = ({ latenciesMs }) => latenciesMs.length;
+const seatsOf = (group) => group.members.map(({ proxy }) => Math.round(proxy.admission.seatLimit));
+const seesOutsideLoad = ({ proxy }) => proxy.admission.seesOutsideLoad;
+
+/** Tenants with shares of 10 and 30, each on a replica of its own. */
+function floodApart(group, what, secondClients = 200) {
+  return [
+    group.add(group.members[0], flood(tenant('a', 10), what, 200)),
+    group.add(group.members[1], flood(tenant('b', 30), what, secondClients)),
+  ];
+}
+
+for (const [title, seats, what, clients, spanMs] of [
+  ['GETs', AUTO, SLOW_GET, 200, 4000],
+  ['GETs from few clients', AUTO, SLOW_GET, 20, 4000],
+  ['LISTs', AUTO, 'list', 40, 20_000],
+  ['LISTs wider than either part', fixed(8), 'list', 40, 20_000],
+]) {
+  it(`holds shares across replicas for ${title}`, () => {
+    const group = groupOf(2, seats);
+    const floods = floodApart(group, what, clients);
+    group.measure(4000, spanMs);
+    assertShares(floods.map(served), [0.25, 0.75], 3);
+  });
+}
+
+it('gives a lone tenant on one of three replicas what a single proxy would', () => {
+  const [single, ofThree] = [1, 3].map((replicas) => {
+    const group = groupOf(replicas, fixed(4));
+    const alone = group.add(group.members[0], flood(tenant('a'), SLOW_GET));
+    group.measure(1000, 3000);
+    return served(alone);
+  });
+  atLeast(ofThree / single, 0.98);
+});
+
+it('shields a quiet tenant from floods at other replicas', () => {
+  const group = groupOf(3);
+  floodApart(group, 'list');
+  const quiet = group.add(group.members[2], steady(tenant('quiet')));
+  group.measure(5000, 20_000);
+  atMost(quiet.percentileMs(0.99), 40);
+});
+
+it('holds a tenant to its ceiling over the whole group', () => {
+  const group = groupOf(3, fixed(100));
+  const capped = tenant('a', 10, { limits: { ...tenant('a').limits, seats: 6 } });
+  for (const member of group.members) group.add(member, flood(capped, SLOW_GET, 50));
+  group.advance(2000);
+  group.server.peakInFlight = 0;
+  group.advance(2000);
+  assert.equal(group.server.peakInFlight, 6);
+});
+
+it("does not take other replicas' load for outside load, with their Leases or without", () => {
+  const group = new GroupSimulation(3, { seed: 1, seats: AUTO, server: { cores: 1 } });
+  floodApart(group, 'list');
+  group.add(group.members[2], steady(tenant('quiet'), 'get', 10));
+  for (let second = 0; second < 80; second++) {
+    for (const member of group.members) member.reachesLeases = second < 40;
+    group.advance(1000);
+    assert.ok(!group.members.some(seesOutsideLoad), `in second ${second}`);
+  }
+});
+
+it('opens up together under load that bypasses all replicas', () => {
+  const group = groupOf(2);
+  const proxied = group.members.map((member) => group.add(member, flood(tenant('a'), 'list', 50)));
+  const direct = group.add(group.members[0], flood(undefined, 'list', 100));
+  group.measure(20_000, 10_000);
+  assert.ok(group.members.every(seesOutsideLoad));
+  atLeast((served(proxied[0]) + served(proxied[1])) / served(direct), 0.8);
+});
+
+it("takes a killed replica's seats back within 15 s, and removes its Lease", () => {
+  const group = groupOf(3, fixed(40));
+  floodApart(group, 'list');
+  group.advance(3000);
+  assert.deepEqual(seatsOf(group), [10, 30, 0]);
+  group.kill(group.members[1]);
+  group.advance(7000);
+  assert.equal(seatsOf(group)[0], 10);
+  group.advance(6000);
+  assert.equal(seatsOf(group)[0], 40);
+  assert.deepEqual([...group.leases.keys()], [group.members[0].name, group.members[2].name]);
+});
+
+it('keeps the parts and the members while Leases are out of reach, and goes on afterwards', () => {
+  const group = groupOf(2, fixed(40));
+  const floods = floodApart(group, 'list');
+  group.advance(3000);
+  for (const member of group.members) member.reachesLeases = false;
+  for (const each of floods) each.isStopped = true;
+  group.advance(60_000);
+  assert.deepEqual(seatsOf(group), [10, 30]);
+  for (const member of group.members) {
+    member.reachesLeases = true;
+    group.advance(4000);
+    assert.equal(group.leases.size, 2);
+  }
+  assert.deepEqual(seatsOf(group), [20, 20]);
+});
+
+it('lets a replica that was idle work when it loses the Leases', () => {
+  const group = groupOf(2, fixed(40));
+  group.add(group.members[0], flood(tenant('a'), 'list'));
+  group.advance(3000);
+  group.members[1].reachesLeases = false;
+  group.advance(4000);
+  group.add(group.members[1], flood(tenant('b'), 'list'));
+  group.advance(1000);
+  assert.equal(seatsOf(group)[1], 20);
+});
+
+it('divides the server among 10,000 tenants on 50 replicas, at a bounded cost', () => {
+  const options = { replicas: 50, tenants: 10_000, warmUpMs: 8000, durationMs: 4000 };
+  const { misplacedPart, repliesPerSecond, traffic } = simulateLargeGroup(options);
+  atMost(misplacedPart, 0.05);
+  atLeast(repliesPerSecond, 2000);
+  atMost(traffic.writes / 4, 25);
+  atMost(traffic.largestLeaseBytes, 6000);
+});
