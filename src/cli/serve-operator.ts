@@ -92,7 +92,11 @@ export class Controls {
       (row) => row.shareOwed,
     );
     ofTenants('share_used_ratio', 'Part of the seats in use.', (row) => row.shareUsed);
-    ofTenants('over_share', '1 while it uses more seats than it is owed.', (row) => row.overShare);
+    ofTenants(
+      'over_share',
+      '1 while the seats are full and it uses more than it is owed.',
+      (row) => row.overShare,
+    );
     ofTenants('observe_mode', '1 in observe mode.', (row) => row.mode === 'observe');
     addMetric(
       registry,

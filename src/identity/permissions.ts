@@ -7,6 +7,9 @@ const AUTHENTICATION = 'authentication.k8s.io';
 const FOR_TOKENS: readonly Permission[] = [
   { verb: 'create', group: AUTHENTICATION, resource: 'tokenreviews' },
 ];
+const FOR_OPERATORS: readonly Permission[] = [
+  { verb: 'create', group: 'authorization.k8s.io', resource: 'subjectaccessreviews' },
+];
 const FOR_CERTIFICATES: readonly Permission[] = [
   { verb: 'impersonate', group: '', resource: 'users' },
   { verb: 'impersonate', group: '', resource: 'groups' },
@@ -16,7 +19,7 @@ const FOR_CERTIFICATES: readonly Permission[] = [
     resource: 'userextras',
     subresource: CREDENTIAL_ID,
   },
-  { verb: 'create', group: 'authorization.k8s.io', resource: 'subjectaccessreviews' },
+  ...FOR_OPERATORS,
 ];
 
 /** Only warns: a right may be granted later, or on purpose for some names alone. */
@@ -35,6 +38,10 @@ export async function warnOfMissingPermissions(
   await warn(
     FOR_TOKENS,
     "all callers with tokens pay as one; bind the ClusterRole system:auth-delegator to the proxy's user",
+  );
+  await warn(
+    FOR_OPERATORS,
+    "top, explain and brake need the operator token; bind the ClusterRole system:auth-delegator to the proxy's user",
   );
   if (!servesCertificates) return;
   await warn(

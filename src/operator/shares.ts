@@ -11,6 +11,9 @@ import {
 /** Headroom and a moving limit put even a tenant that is held to its share a little above it. */
 const OVER_SHARE_MARGIN = 1.1;
 
+/** With more seats free than this leaves, nobody would wait, however uneven the use. */
+const FULL_AT = 0.9;
+
 /** One row of `top`. */
 export interface TenantRow {
   readonly tenant: string;
@@ -21,7 +24,7 @@ export interface TenantRow {
   readonly shareOwed: number;
   /** Its part of the seats that those tenants use. Both are 0 for an exempt tenant. */
   readonly shareUsed: number;
-  /** It uses more seats than it is owed of the limit. */
+  /** The seats are full, and it uses more of them than it is owed. */
   readonly overShare: boolean;
   readonly usedSeats: number;
   readonly requestsPerSecond: number;
@@ -48,6 +51,7 @@ export function weighTenants(
   const rivals = known.filter(({ tenant, activity }) => !tenant.exempt && isAsking(activity));
   const owed = owedShares(rivals.map(({ tenant }) => tenant));
   const allSeats = rivals.reduce((sum, { activity }) => sum + activity.usedSeats, 0);
+  const isFull = allSeats >= seatLimit * FULL_AT;
   return known
     .sort((a, b) => b.busyness - a.busyness)
     .map(({ tenant, activity }) => {
@@ -56,7 +60,7 @@ export function weighTenants(
       return rowOf(tenant, activity, {
         shareOwed: rounded(shareOwed),
         shareUsed: rounded(usedSeats > 0 ? usedSeats / allSeats : 0),
-        overShare: usedSeats > shareOwed * seatLimit * OVER_SHARE_MARGIN,
+        overShare: isFull && usedSeats > shareOwed * seatLimit * OVER_SHARE_MARGIN,
       });
     });
 }

@@ -3,12 +3,20 @@ import { pino, type Logger } from 'pino';
 export type Log = Logger;
 
 const MAX_UNWRITTEN_BYTES = 4 * 1024 * 1024;
+const RETRY_MS = 100;
 
 /** JSON lines on standard error. JSON keeps callers' text from forging a line. */
 export function createLog(level: string): Log {
-  const destination = pino.destination({ fd: 2, sync: true, maxLength: MAX_UNWRITTEN_BYTES });
-  // A full disk costs lines of the log, and not the proxy.
-  destination.on('error', () => undefined);
+  const destination = pino.destination({
+    // Node makes a pipe non-blocking when `process.stderr` is first used.
+    fd: process.stderr.fd,
+    sync: true,
+    maxLength: MAX_UNWRITTEN_BYTES,
+    retryEAGAIN: () => false,
+  });
+  // A full pipe or disk delays lines, and at worst loses some. It never stops the proxy.
+  const retry = setTimeout(() => destination.write(''), RETRY_MS).unref();
+  destination.on('error', () => retry.refresh());
   return pino(
     {
       level,

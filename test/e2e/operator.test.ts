@@ -40,7 +40,11 @@ before(async () => {
   const start = (log) =>
     startTestProxy(sandbox, {
       policy: POLICY,
-      flags: [`--operator-token-file=${tokenFile}`, `--access-log=${log}`],
+      flags: [
+        `--operator-token-file=${tokenFile}`,
+        `--access-log=${log}`,
+        '--replica-group=default/proxy',
+      ],
     });
   [proxy, second] = await Promise.all([start(accessLog), start('-')]);
   [noisy, quiet, admin, viewer] = ['noisy', 'quiet', 'admin', 'viewer'].map((user) =>
@@ -253,6 +257,8 @@ it('keeps the break-glass token from the API server', async (t) => {
 });
 
 it('while the API server is down fails closed, and the token brakes each replica', async (t) => {
+  const peersOf = async () => (await admin.send(`${V1}/brakes`)).json().peers;
+  await waitUntil('the other replica', async () => (await peersOf())[0]?.address === second.url);
   await sandbox.killServer();
   assert.equal((await admin.send(`${V1}/brakes`)).status, 503);
   const { status, stdout, stderr } = await evenkeel(t, [
@@ -263,13 +269,10 @@ it('while the API server is down fails closed, and the token brakes each replica
       '--for=10m',
       `--operator-token-file=${tokenFile}`,
     ],
-    ...[proxy.url, second.url, sandbox.url].map((url) => `--server=${url}`),
+    ...['--all-replicas', `--server=${proxy.url}`, `--server=${sandbox.url}`],
   ]).ended;
   const hostOf = ({ url }) => new URL(url).host;
-  assert.deepEqual(
-    stdout.split('\n').slice(1, -1),
-    [proxy, second].map((each) => `${hostOf(each)} took it`),
-  );
+  assert.deepEqual(stdout.match(/(?<=\().*(?=\) took it$)/gm), [proxy, second].map(hostOf));
   assert.match(stderr, new RegExp(`^error: ${hostOf(sandbox)}: no answer`));
   assert.equal(status, 1);
   assert.equal(
