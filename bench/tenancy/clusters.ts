@@ -2,8 +2,7 @@ import type { Labels } from '../../src/kube/label-selector.ts';
 import type { UserInfo } from '../../src/kube/user-info.ts';
 
 export const NAMESPACES_PER_TENANT = 5;
-/** The same for few tenants as for many, so that only the size of the policy and the cluster differs. */
-export const CALLERS = 10_000;
+export const MANY_CALLERS = 10_000;
 const LABEL = 'example.com/tenant';
 
 export type Origin = 'listed' | 'discovered';
@@ -35,20 +34,24 @@ export function* namespacesOf(tenants: number): Generator<[name: string, labels:
 }
 
 /**
- * One for each caller and each namespace of its tenant. Of ten callers six are service accounts, two
- * are people in one tenant, one is in two tenants, and one is in none and pays by rule 2.
+ * As many calls whatever the number of callers. Of ten callers six are service accounts, two are people
+ * in one tenant, one is in two tenants, and one is in none and pays by rule 2.
  */
-export function callsOf(tenants: number): Call[] {
-  return Array.from({ length: CALLERS }, (_, n): Call[] => {
+export function callsOf(tenants: number, callerCount: number): Call[] {
+  const callers = Array.from({ length: callerCount }, (_, n) => {
     const tenant = `t${n % tenants}`;
-    const kind = Math.floor((10 * n) / CALLERS);
+    const kind = Math.floor((10 * n) / callerCount);
     const groups = [`g:${tenant}`, `g:t${(n + 1) % tenants}`].slice(0, [1, 1, 2][kind] ?? 0);
     const username = kind < 4 ? `person-${n}` : `system:serviceaccount:${tenant}-0:robot-${n}`;
     const user = { username, uid: '', groups: [...groups, 'system:authenticated'], extra: {} };
-    return Array.from({ length: NAMESPACES_PER_TENANT }, (_, index) => ({
+    return { user, tenant };
+  });
+  const length = (NAMESPACES_PER_TENANT * MANY_CALLERS) / callerCount;
+  return callers.flatMap(({ user, tenant }) =>
+    Array.from({ length }, (_, n) => ({
       user,
       tenant,
-      target: `/api/v1/namespaces/${tenant}-${index}/configmaps/settings`,
-    }));
-  }).flat();
+      target: `/api/v1/namespaces/${tenant}-${n % NAMESPACES_PER_TENANT}/configmaps/settings`,
+    })),
+  );
 }

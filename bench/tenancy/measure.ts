@@ -11,7 +11,7 @@ import { formatNumber } from '../report/format.ts';
 import { spreadOf } from '../report/statistics.ts';
 import { seededRandom } from '../simulator/seeded-random.ts';
 import {
-  CALLERS,
+  MANY_CALLERS,
   NAMESPACES_PER_TENANT,
   callsOf,
   namespacesOf,
@@ -36,6 +36,7 @@ class Subject {
   constructor(
     private readonly origin: Origin,
     private readonly tenants: number,
+    callers: number,
   ) {
     const changed = async (policy: Policy): Promise<void> => {
       await this.#tenancy.setPolicyInSlices(policy);
@@ -48,7 +49,7 @@ class Subject {
     );
     for (const [name, labels] of namespacesOf(tenants)) this.#tenancy.setNamespace(name, labels);
     const random = seededRandom(1);
-    const keyed = callsOf(tenants).map((call) => ({ call, key: random() }));
+    const keyed = callsOf(tenants, callers).map((call) => ({ call, key: random() }));
     this.#calls = keyed.sort((a, b) => a.key - b.key).map(({ call }) => call);
   }
 
@@ -111,37 +112,41 @@ class Subject {
 
 export async function measureTenancy(): Promise<void> {
   const print = (line: string): unknown => process.stdout.write(`${line}\n`);
+  const [tenants, callers] = [formatNumber(MANY_TENANTS), formatNumber(MANY_CALLERS)];
   print(
-    `${FEW_TENANTS} against ${formatNumber(MANY_TENANTS)} tenants, with ${NAMESPACES_PER_TENANT} ` +
-      `namespaces each and ${formatNumber(CALLERS)} callers in all, in random order`,
+    `Each tenant has ${NAMESPACES_PER_TENANT} namespaces. ${tenants} tenants with ${callers} callers ` +
+      `are set against ${FEW_TENANTS} tenants with as many callers, and with ${FEW_TENANTS}.`,
   );
   for (const origin of ['listed', 'discovered'] as const) {
-    const [few, many] = [new Subject(origin, FEW_TENANTS), new Subject(origin, MANY_TENANTS)];
-    for (const subject of [few, many]) {
+    const many = new Subject(origin, MANY_TENANTS, MANY_CALLERS);
+    const subjects = [
+      many,
+      new Subject(origin, FEW_TENANTS, MANY_CALLERS),
+      new Subject(origin, FEW_TENANTS, FEW_TENANTS),
+    ];
+    for (const subject of subjects) {
       await subject.changePolicy();
       subject.warmUp();
     }
     print(`${origin} tenants`);
-    print(`  resolving a request: ${compare(few, many, (subject) => subject.resolveUs())}`);
-    print(`  finding the payer alone: ${compare(few, many, (subject) => subject.payerUs())}`);
+    print(`  resolving a request: ${compare(subjects, (subject) => subject.resolveUs())}`);
+    print(`  of that, finding the payer: ${compare(subjects, (subject) => subject.payerUs())}`);
     for (let change = 0; change < POLICY_CHANGES; change++) {
       const { tookMs, stallMs } = await many.changePolicy();
       print(
         `  a new policy: in force after ${formatNumber(tookMs)} ms, longest stall ${formatNumber(stallMs)} ms`,
       );
     }
-    for (const subject of [few, many]) subject.stop();
+    for (const subject of subjects) subject.stop();
   }
 }
 
-/** Medians of passes taken in turn, so that both meet the same noise. */
-function compare(few: Subject, many: Subject, costUs: (subject: Subject) => number): string {
-  const passes = Array.from({ length: TIMED_PASSES }, () => ({
-    few: costUs(few),
-    many: costUs(many),
-  }));
-  const medianOf = (size: 'few' | 'many'): number =>
-    spreadOf(passes.map((pass) => pass[size]))?.median ?? NaN;
-  const [fewUs, manyUs] = [medianOf('few'), medianOf('many')];
-  return `${formatNumber(fewUs)} against ${formatNumber(manyUs)} µs, ratio ${formatNumber(manyUs / fewUs)}`;
+/** The first against each of the others. Passes are taken in turn, so that all meet the same noise. */
+function compare(subjects: readonly Subject[], costUs: (subject: Subject) => number): string {
+  const passes = Array.from({ length: TIMED_PASSES }, () => subjects.map(costUs));
+  const [manyUs = NaN, ...others] = subjects.map(
+    (_, index) => spreadOf(passes.map((pass) => pass[index] ?? NaN))?.median ?? NaN,
+  );
+  const against = others.map((us) => `${formatNumber(us)} (ratio ${formatNumber(manyUs / us)})`);
+  return `${formatNumber(manyUs)} µs, against ${against.join(' and ')}`;
 }

@@ -5,6 +5,7 @@ const FIRST_RETRY_MS = 200;
 const LONGEST_RETRY_MS = 2000;
 /** A retry lists everything again, so it waits longer for a large collection: 10 s for 50,000. */
 const RETRY_MS_PER_OBJECT = 0.2;
+const RETRY_MS_PER_PEER = 20;
 
 export class ServerRefusal extends Error {
   readonly code: number;
@@ -19,10 +20,12 @@ export class ServerRefusal extends Error {
 export class Retry {
   readonly #description: string;
   readonly #log: Log;
+  readonly #peers: number;
   #failures = 0;
   #lastAdvice: string | undefined;
 
-  constructor(description: string, log: Log) {
+  constructor(description: string, log: Log, peers = 0) {
+    this.#peers = peers;
     this.#description = description;
     this.#log = log;
   }
@@ -37,7 +40,11 @@ export class Retry {
   /** Resolves when it is time to try again, or as soon as `signal` aborts. */
   async after(error: unknown, objectCount: number, signal: AbortSignal): Promise<void> {
     this.#report(error);
-    const longestMs = Math.max(LONGEST_RETRY_MS, objectCount * RETRY_MS_PER_OBJECT);
+    const longestMs = Math.max(
+      LONGEST_RETRY_MS,
+      objectCount * RETRY_MS_PER_OBJECT,
+      this.#peers * RETRY_MS_PER_PEER,
+    );
     const ceilingMs = Math.min(longestMs, FIRST_RETRY_MS * 2 ** this.#failures++);
     const delayMs = (ceilingMs * (1 + Math.random())) / 2;
     await sleep(delayMs, undefined, { signal }).catch(() => undefined);

@@ -30,8 +30,8 @@ export interface Collection<T extends KubeObject> {
   readonly fieldSelector?: string;
   readonly labelSelector?: string;
   readonly metadataOnly?: boolean;
-  /** In place of `WATCH_SECONDS`. */
-  readonly watchSeconds?: number;
+  /** How many like it are followed side by side. The more, the rarer the renewals and retries of each. */
+  readonly peers?: number;
   /** These are all the objects now; forget any others. If it gives a promise, the watch waits for that. */
   listed(objects: readonly T[]): unknown;
   changed(object: T): void;
@@ -40,6 +40,7 @@ export interface Collection<T extends KubeObject> {
 
 /** A watch is renewed after one to one and a half times this, which shows up a dead connection. */
 const WATCH_SECONDS = 10;
+const WATCH_SECONDS_PER_PEER = 0.05;
 /** How long past its end a watch may stay open before it is given up for dead. */
 const GRACE_MS = 5000;
 const PAGE_SIZE = 1000;
@@ -77,7 +78,7 @@ export class ListWatch<T extends KubeObject> {
   constructor(api: Pick<ApiClient, 'request' | 'stream'>, collection: Collection<T>, log: Log) {
     this.#api = api;
     this.#collection = collection;
-    this.#retry = new Retry(collection.description, log);
+    this.#retry = new Retry(collection.description, log, collection.peers);
     void this.#run();
   }
 
@@ -122,7 +123,10 @@ export class ListWatch<T extends KubeObject> {
 
   /** Returns the version to resume from, once the server has ended the watch in good order. */
   async #watch(fromVersion: string): Promise<string> {
-    const { watchSeconds = WATCH_SECONDS } = this.#collection;
+    const watchSeconds = Math.max(
+      WATCH_SECONDS,
+      (this.#collection.peers ?? 0) * WATCH_SECONDS_PER_PEER,
+    );
     const seconds = Math.round(watchSeconds * (1 + Math.random() / 2));
     const startedMs = performance.now();
     const interrupt = (this.#interrupt = new AbortController());

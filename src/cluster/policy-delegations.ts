@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { formatFault } from '../policy/fault.ts';
 import { delegationOf, type Delegation, type Policy } from '../policy/policy.ts';
 import type { Reading } from '../policy/read-document.ts';
-import { delegatedKeyAmong } from '../policy/read-policy.ts';
+import { MAX_DELEGATED_BYTES, delegatedKeyAmong } from '../policy/read-policy.ts';
 import type { DelegatedEntries } from '../policy/schema.ts';
 import type { SubTenantEntry } from '../policy/tenant-schema.ts';
 import type { Log } from '../telemetry/log.ts';
@@ -12,17 +12,24 @@ import { ListWatch } from './list-watch.ts';
 import { configMapNameOf, contentOf, oneConfigMap, type ConfigMap } from './policy-configmap.ts';
 import { PolicyEvents } from './policy-events.ts';
 import { PolicyReader } from './policy-reader.ts';
+import type { PolicyContent } from './policy-updates.ts';
 
 /** However fast a tenant edits its ConfigMap, it causes no more readings, log lines or Events than this. */
 const READING_INTERVAL_MS = 500;
 /** Each watch begins with a TLS handshake, and a thousand at once would hold up requests. */
 const START_INTERVAL_MS = 10;
-/** Longer than for the policy, as there may be a thousand to renew. */
-const WATCH_SECONDS = 60;
 const MAX_LOGGED_FAULTS = 3;
 
 export interface DelegationListener {
   setDelegated(tenant: string, source: string, entries: readonly SubTenantEntry[]): void;
+}
+
+/** What matters of one version of a ConfigMap. */
+interface Version {
+  readonly uid: string | undefined;
+  readonly key: string;
+  /** Undefined if there is no such ConfigMap. */
+  readonly content: PolicyContent | undefined;
 }
 
 interface Parts {
@@ -48,6 +55,7 @@ export class Delegations {
   follow({ tenants }: Policy): void {
     const earlier = this.#byTenant;
     this.#byTenant = new Map();
+    const peers = tenants.filter(({ tenantsFrom }) => tenantsFrom !== undefined).length;
     let started = 0;
     for (const tenant of tenants) {
       const { name, tenantsFrom: source } = tenant;
@@ -58,7 +66,10 @@ export class Delegations {
         configMap.keepWithin(delegationOf(tenant));
       } else {
         const delayMs = START_INTERVAL_MS * started++;
-        configMap = new DelegatedConfigMap(this.#parts, source, delegationOf(tenant), delayMs);
+        configMap = new DelegatedConfigMap(this.#parts, source, delegationOf(tenant), {
+          delayMs,
+          peers,
+        });
       }
       this.#byTenant.set(name, configMap);
     }
@@ -74,15 +85,15 @@ class DelegatedConfigMap {
   readonly #stopping = new AbortController();
   readonly #start: NodeJS.Timeout;
   #watch: ListWatch<ConfigMap> | undefined;
-  #newest: { readonly configMap: ConfigMap | undefined } | undefined;
-  #isStale = false;
+  #newest: Version | undefined;
+  #unread: Version | undefined;
   #isReading = false;
 
   constructor(
     private readonly parts: Parts,
     readonly source: string,
     private delegation: Delegation,
-    delayMs: number,
+    { delayMs, peers }: { delayMs: number; peers: number },
   ) {
     const { api, log } = parts;
     const name = configMapNameOf(source);
@@ -94,15 +105,14 @@ class DelegatedConfigMap {
     );
     const collection = oneConfigMap(name, (configMap) => this.#see(configMap));
     this.#start = setTimeout(() => {
-      this.#watch = new ListWatch(api, { ...collection, watchSeconds: WATCH_SECONDS }, log);
+      this.#watch = new ListWatch(api, { ...collection, peers }, log);
     }, delayMs);
   }
 
   keepWithin(delegation: Delegation): void {
     if (isDeepStrictEqual(delegation, this.delegation)) return;
     this.delegation = delegation;
-    // Not now, as a policy may change this for a thousand tenants at once.
-    if (this.#newest) void this.#readUntilCurrent(Math.random() * READING_INTERVAL_MS);
+    void this.#readSoon();
   }
 
   stop(): void {
@@ -113,43 +123,31 @@ class DelegatedConfigMap {
   }
 
   #see(configMap: ConfigMap | undefined): void {
-    const essence = (version: ConfigMap | undefined): unknown[] => [
-      version?.metadata.uid,
-      version?.data,
-      version?.binaryData,
-    ];
-    if (this.#newest && isDeepStrictEqual(essence(configMap), essence(this.#newest.configMap)))
-      return;
-    this.#newest = { configMap };
-    void this.#readUntilCurrent(0);
+    const version = versionOf(configMap);
+    if (isDeepStrictEqual(version, this.#newest)) return;
+    this.#newest = version;
+    void this.#readSoon();
   }
 
-  async #readUntilCurrent(delayMs: number): Promise<void> {
-    this.#isStale = true;
+  async #readSoon(): Promise<void> {
+    this.#unread = this.#newest;
     if (this.#isReading) return;
     this.#isReading = true;
-    await sleep(delayMs);
-    while (this.#takeStaleness()) {
-      await this.#apply(this.#newest?.configMap);
+    for (let version = this.#unread; version !== undefined; version = this.#unread) {
+      this.#unread = undefined;
+      await this.#apply(version);
       await sleep(READING_INTERVAL_MS);
     }
     this.#isReading = false;
   }
 
-  #takeStaleness(): boolean {
-    const wasStale = this.#isStale;
-    this.#isStale = false;
-    return wasStale;
-  }
-
-  async #apply(configMap: ConfigMap | undefined): Promise<void> {
+  async #apply({ uid, key, content }: Version): Promise<void> {
     const { listener, log } = this.parts;
-    const { source, delegation } = this;
-    const key = delegatedKeyAmong(Object.keys({ ...configMap?.data, ...configMap?.binaryData }));
-    const reading = configMap ? await this.#read(configMap, key) : { value: { tenants: [] } };
+    const { source } = this;
+    const tenant = this.delegation.parent;
+    const reading = await this.#read(content);
     if (reading === undefined || this.#stopping.signal.aborted) return;
 
-    const tenant = delegation.parent;
     const faults =
       'faults' in reading ? reading.faults.map((fault) => formatFault(key, fault)) : [];
     if ('value' in reading) {
@@ -162,13 +160,21 @@ class DelegatedConfigMap {
       );
     }
     this.isGood = faults.length === 0;
-    this.#events.report(configMap?.metadata.uid, faults);
+    this.#events.report(uid, faults);
   }
 
-  async #read(configMap: ConfigMap, key: string): Promise<Reading<DelegatedEntries> | undefined> {
-    const content = contentOf(configMap, key);
+  async #read(content: Version['content']): Promise<Reading<DelegatedEntries> | undefined> {
+    if (content === undefined) return { value: { tenants: [] } };
     if (!Buffer.isBuffer(content))
       return { faults: [{ line: undefined, message: content.problem }] };
     return this.parts.reader.readDelegated(content, this.delegation, this.#stopping.signal);
   }
+}
+
+function versionOf(configMap: ConfigMap | undefined): Version {
+  const key = delegatedKeyAmong(Object.keys({ ...configMap?.data, ...configMap?.binaryData }));
+  let content = configMap && contentOf(configMap, key);
+  // One byte too many is enough to refuse it, and a thousand megabytes are not kept.
+  if (Buffer.isBuffer(content)) content = Buffer.from(content.subarray(0, MAX_DELEGATED_BYTES + 1));
+  return { uid: configMap?.metadata.uid, key, content };
 }

@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Worker } from 'node:worker_threads';
 import type { Delegation } from '../policy/policy.ts';
 import { MAX_DOCUMENT_BYTES, type Reading } from '../policy/read-document.ts';
@@ -7,6 +8,7 @@ import type { DelegatedEntries, PolicyEntries } from '../policy/schema.ts';
 
 /** Reading this much takes milliseconds; starting a thread takes hundreds. */
 const MAX_INLINE_BYTES = 4 * 1024;
+const THREAD_IDLE_MS = 2000;
 const THREAD_HEAP_MIB = 384;
 /** So that parsing, which keeps most of what it allocates, is not mostly garbage collection. */
 const THREAD_YOUNG_HEAP_MIB = 64;
@@ -23,11 +25,15 @@ export function read({ bytes, delegation }: Job): Reading<PolicyEntries | Delega
 
 /**
  * Reads large documents one at a time on a thread, as that takes seconds that requests cannot wait.
- * The thread lasts only while there is something to read.
+ * Small ones are read here, one in each turn of the event loop.
  */
 export class PolicyReader {
   #thread: Worker | undefined;
-  #lastInLine: Promise<unknown> = Promise.resolve();
+  #idleTimer: NodeJS.Timeout | undefined;
+  readonly #lastInLine: Record<'here' | 'aside', Promise<unknown>> = {
+    here: Promise.resolve(),
+    aside: Promise.resolve(),
+  };
 
   /** Gives undefined if `signal` aborts before the document's turn. */
   readPolicy(bytes: Buffer, signal: AbortSignal): Promise<Reading<PolicyEntries> | undefined> {
@@ -42,19 +48,21 @@ export class PolicyReader {
     return this.#read({ bytes, delegation }, signal);
   }
 
-  async #read<T>(job: Job, signal: AbortSignal): Promise<Reading<T> | undefined> {
+  #read<T>(job: Job, signal: AbortSignal): Promise<Reading<T> | undefined> {
     const { length } = job.bytes;
-    if (length <= MAX_INLINE_BYTES || length > MAX_DOCUMENT_BYTES) return read(job) as Reading<T>;
-    const turn = this.#lastInLine.then(() =>
-      signal.aborted ? undefined : this.#readAside<T>(job),
-    );
-    this.#lastInLine = turn;
-    const reading = await turn;
-    if (this.#lastInLine === turn) this.#endThread();
-    return reading;
+    // One that is too large is refused unread.
+    const line = length <= MAX_INLINE_BYTES || length > MAX_DOCUMENT_BYTES ? 'here' : 'aside';
+    const turn = this.#lastInLine[line].then(async () => {
+      await nextTurn();
+      if (signal.aborted) return undefined;
+      return line === 'here' ? (read(job) as Reading<T>) : this.#readAside<T>(job);
+    });
+    this.#lastInLine[line] = turn;
+    return turn;
   }
 
   async #readAside<T>(job: Job): Promise<Reading<T>> {
+    clearTimeout(this.#idleTimer);
     try {
       this.#thread ??= new Worker(new URL('policy-reader-thread.js', import.meta.url), {
         resourceLimits: {
@@ -64,6 +72,7 @@ export class PolicyReader {
       });
       this.#thread.postMessage(job);
       const [json] = (await once(this.#thread, 'message')) as [string];
+      this.#idleTimer = setTimeout(() => this.#endThread(), THREAD_IDLE_MS);
       return JSON.parse(json) as Reading<T>;
     } catch (error) {
       this.#endThread();

@@ -22,11 +22,16 @@ import { isMapping, type Value, type YamlTree } from './yaml-tree.ts';
 /** The key of a ConfigMap that holds the policy. */
 export const POLICY_KEY = 'policy.yaml';
 
-const MAX_DELEGATED_BYTES = 64 * 1024;
+export const MAX_DELEGATED_BYTES = 64 * 1024;
 
 export type PolicyReading =
   | { readonly kind: 'policy'; readonly policy: Policy }
   | { readonly kind: 'faults'; readonly faults: readonly Fault[] };
+
+type BareReader<T> = (trees: readonly YamlTree[]) => Draft<T>;
+
+/** Picks the key to read among those of a ConfigMap. */
+type KeyChooser = (keys: readonly string[]) => string;
 
 interface ConfigMapData {
   readonly tree: YamlTree;
@@ -42,7 +47,7 @@ export function readPolicy(input: string | Uint8Array): PolicyReading {
 }
 
 export function readPolicyEntries(input: string | Uint8Array): Reading<PolicyEntries> {
-  return readBareOrInManifest(input, policySchema);
+  return readBareOrInManifest(input, (trees) => applySchema(trees, policySchema, 'policy'));
 }
 
 /** Gives each remark on a good policy its line, by reading it again as if they were its faults. */
@@ -54,7 +59,7 @@ export function locateRemarks(input: Uint8Array, remarks: Iterable<Remark>): rea
     for (const { path, message } of shown)
       context.addIssue({ code: 'custom', path: [...path], message });
   });
-  const reading = readBareOrInManifest(input, schema);
+  const reading = readBareOrInManifest(input, (trees) => applySchema(trees, schema, 'policy'));
   return 'faults' in reading ? reading.faults : [];
 }
 
@@ -67,7 +72,12 @@ export function readDelegatedEntries(
     const message = 'the list of sub-tenants is larger than 64 KiB; shorten it';
     return { faults: [{ line: undefined, message }] };
   }
-  return readBareOrInManifest(input, delegatedSchema(delegation));
+  const readBare: BareReader<DelegatedEntries> = (trees) => {
+    const bloated = trees.find(({ aliasWeight }) => aliasWeight > MAX_DELEGATED_BYTES);
+    if (bloated === undefined) return applySchema(trees, delegatedSchema(delegation), 'policy');
+    return { flaws: [bloated.flawAt([], 'the aliases expand to more than 64 KiB; use fewer')] };
+  };
+  return readBareOrInManifest(input, readBare, delegatedKeyAmong);
 }
 
 /** `kubectl create configmap --from-file` names the key after the file, so a lone key may have any name. */
@@ -75,11 +85,14 @@ export function delegatedKeyAmong([key, another]: readonly string[]): string {
   return key !== undefined && another === undefined ? key : POLICY_KEY;
 }
 
-function readBareOrInManifest<T>(input: string | Uint8Array, schema: z.ZodType<T>): Reading<T> {
-  const readBare = (trees: readonly YamlTree[]): Draft<T> => applySchema(trees, schema, 'policy');
+function readBareOrInManifest<T>(
+  input: string | Uint8Array,
+  readBare: BareReader<T>,
+  keyAmong: KeyChooser = () => POLICY_KEY,
+): Reading<T> {
   return readDocuments(input, 'policy', (trees, text) =>
     trees.length > 0 && trees.every(isManifest)
-      ? readManifests(trees, text, readBare)
+      ? readManifests(trees, text, readBare, keyAmong)
       : readBare(trees),
   );
 }
@@ -91,7 +104,8 @@ function isManifest({ root }: YamlTree): boolean {
 function readManifests<T>(
   trees: readonly YamlTree[],
   text: string,
-  readBare: (trees: readonly YamlTree[]) => Draft<T>,
+  readBare: BareReader<T>,
+  keyAmong: KeyChooser,
 ): Draft<T> {
   const refuse = ({ tree, path }: ConfigMapData, message: string): Draft<never> => ({
     flaws: [tree.flawAt(path, message)],
@@ -102,11 +116,14 @@ function readManifests<T>(
     const message = 'kind is not ConfigMap; give a ConfigMap, or a bare policy with "version: 1"';
     return { flaws: trees.slice(0, 1).map((tree) => tree.flawAt(['kind'], message)) };
   }
-  const [holder, second] = configMaps.filter(({ data }) => isMapping(data) && POLICY_KEY in data);
+  const key = keyAmong(
+    configMaps.flatMap(({ data }) => (isMapping(data) ? Object.keys(data) : [])),
+  );
+  const [holder, second] = configMaps.filter(({ data }) => isMapping(data) && key in data);
   if (holder === undefined) return refuse(first, `the ConfigMap's data has no key "${POLICY_KEY}"`);
   if (second !== undefined) return refuse(second, 'a second ConfigMap holds a policy; keep one');
 
-  const { node, offset } = holder.tree.placeOf([...holder.path, POLICY_KEY]);
+  const { node, offset } = holder.tree.placeOf([...holder.path, key]);
   if (!isScalar(node)) {
     const message = `a ConfigMap holds text; write "${POLICY_KEY}: |" above the policy`;
     return { flaws: [{ offset, message }] };

@@ -20,7 +20,6 @@ interface Place {
   readonly node: ParsedNode | null;
 }
 
-/** What the aliases of a document may stand for, roughly in bytes were they written out. */
 const MAX_ALIAS_WEIGHT = 4 * 1024 * 1024;
 const WEIGHT_PER_VALUE = 16;
 const NULL = /^(?:|~|null|Null|NULL)$/;
@@ -43,6 +42,11 @@ export class YamlTree {
   constructor(contents: ParsedNode | null) {
     this.#rootPlace = { offset: contents?.range[0] ?? 0, node: contents };
     this.root = this.#convert(contents);
+  }
+
+  /** What its aliases stand for, roughly in bytes were they written out. */
+  get aliasWeight(): number {
+    return this.#aliasWeight;
   }
 
   /** Where `path` was written or, if it was not, the nearest thing that encloses it. */

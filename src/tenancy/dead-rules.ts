@@ -111,7 +111,7 @@ function* inSystem({ subjects }: PolicyTenant, earlier: TenantIndex): Generator<
   for (const [winner, subject] of taken) {
     yield {
       path: ['tenants', earlier.tenants.indexOf(winner)],
-      message: `comes before system and takes its ${formatSubject(subject)}; write "- name: system" first`,
+      message: `comes before system and takes its ${formatSubject(subject)}; narrow it, or write "- name: system" first`,
     };
   }
 }

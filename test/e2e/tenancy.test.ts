@@ -1,6 +1,9 @@
 import assert from 'node:assert/strict';
+import { execFile } from 'node:child_process';
 import { rmSync, writeFileSync } from 'node:fs';
 import { after, before, describe, test } from 'node:test';
+import { promisify } from 'node:util';
+import { EVENKEEL_PATH } from '../../bench/sandbox/proxy-process.ts';
 import { startSandbox } from '../../bench/sandbox/sandbox.ts';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
 import { startTestProxy } from '../support/proxy.ts';
@@ -32,6 +35,8 @@ const USERS = [
   { name: 'front-end' },
   { name: 'guest' },
   { name: 'stranger' },
+  { name: 'owner', groups: ['tenant:Oil & Gas'] },
+  { name: 'argo' },
 ];
 const RBAC = '/apis/rbac.authorization.k8s.io/v1';
 
@@ -195,6 +200,133 @@ describe('who pays', () => {
       async () => (await answer(proxy, 'guest', podsIn('unowned'))) === '200 default',
     );
     assert.equal((await watch({ token: sandbox.tokenOf('guest') })).status, 200);
+  });
+});
+
+describe('tenants that the policy does not list', () => {
+  const policy = `
+    version: 1
+    tenants:
+      - name: team-a
+        subjects: [{kind: Group, name: team-a}]
+        limits: {watches: 50}
+        tenantsFrom: team-a/evenkeel
+      - {name: team-b, subjects: [{kind: User, name: guest}], tenantsFrom: team-b/evenkeel}
+      - {name: gitops, shared: true, subjects: [{kind: User, name: argo}], limits: {watches: 0}}
+    impersonators: [{kind: User, name: admin}]
+    discover:
+      - namespaceLabel: example.com/tenant
+      - namespacePattern: "ci-{tenant}-*"
+      - groupPrefix: "tenant:"
+      - userExtra: example.com/tenant`;
+  let proxy;
+  before(async () => (proxy = await startTestProxy(sandbox, { policy })));
+  after(() => proxy?.stop());
+
+  test('come and go with the labels of namespaces', async () => {
+    const relabel = (tenant) =>
+      sandbox.request('PATCH', '/api/v1/namespaces/oil-prod', {
+        metadata: { labels: { 'example.com/tenant': tenant } },
+      });
+    await create('/api/v1/namespaces', 'oil-prod');
+    const request = [proxy, await newServiceAccount('oil-prod', 'app'), '/version'];
+    const count = await proxy.metric('tenants');
+    await relabel('oil');
+    await untilTenant('oil', ...request);
+    assert.equal(await proxy.metric('tenants'), count + 1);
+    assert.ok((await proxy.metric('dispatched_requests_total', { tenant: 'oil' })) > 0);
+    await relabel('system');
+    await untilTenant('default', ...request);
+    assert.equal(await proxy.metric('tenants'), count);
+    await waitUntil('its series to go', async () => !(await proxy.metricsText()).includes('"oil"'));
+  });
+
+  test('are found in the names of namespaces, in groups and in extras', async () => {
+    assert.equal(await tenantOf(proxy, await newServiceAccount('ci-a-1', 'job'), '/version'), 'a');
+    assert.match(await tenantOf(proxy, 'owner', '/version'), /^Oil-Gas-[0-9a-f]{12}$/);
+    const asCustomer = {
+      'impersonate-user': 'x',
+      'impersonate-extra-example.com%2Ftenant': 'acme',
+    };
+    assert.equal(await tenantOf(proxy, 'admin', '/version', asCustomer), 'acme');
+  });
+
+  test("a shared tenant spends the namespace's share under its own limits, as explain says", async () => {
+    await bind('User', 'argo', 'ci-a-1');
+    const ask = (query = '') => answer(proxy, 'argo', podsIn('ci-a-1') + query);
+    const first = await waitUntil('the role', async () => (await ask()).match(/^200.*/)?.[0]);
+    assert.deepEqual(
+      [first, await ask(), await ask('?watch=1')],
+      ['200 gitops', '200 a', '429 gitops'],
+    );
+
+    const kubeconfig = `--kubeconfig=${sandbox.kubeconfigFor('admin', proxy.url)}`;
+    const args = [
+      EVENKEEL_PATH,
+      'explain',
+      kubeconfig,
+      '--user=argo',
+      '-n',
+      'ci-a-1',
+      '-o',
+      'json',
+    ];
+    const { tenant, onceAllowed } = JSON.parse(
+      (await promisify(execFile)(process.execPath, args)).stdout,
+    );
+    assert.deepEqual(
+      [
+        tenant,
+        onceAllowed.tenant,
+        onceAllowed.rule,
+        onceAllowed.limitedBy,
+        onceAllowed.limits.watches,
+      ],
+      ['gitops', 'a', 2, 'gitops', 0],
+    );
+  });
+
+  test("a tenant's own ConfigMap divides that tenant, and a bad one affects no other", async () => {
+    const pathIn = (tenant) => `/api/v1/namespaces/${tenant}/configmaps`;
+    const everyone = (name, more = '') => ({
+      'policy.yaml': `tenants:\n- {name: ${name}, subjects: [{kind: User, name: "*"}], namespaces: ["*"]${more}}\n`,
+    });
+    const save = (tenant, data) => sandbox.request('PATCH', `${pathIn(tenant)}/evenkeel`, { data });
+    const isGood = (tenant) => proxy.metric('tenant_policy_last_reload_successful', { tenant });
+    const untilEvent = (pattern) =>
+      waitUntil(`the Event ${pattern}`, async () => {
+        const { text } = await sandbox.request('GET', '/api/v1/namespaces/team-a/events');
+        return JSON.parse(text).items.some(({ reason, message }) =>
+          pattern.test(`${reason} ${message}`),
+        );
+      });
+
+    await create(pathIn('team-a'), 'evenkeel', { data: everyone('all') });
+    await untilTenant('team-a/all', proxy, 'ann', '/version');
+    assert.equal(await tenantOf(proxy, 'guest', podsIn('team-a')), 'team-b');
+    assert.equal(await tenantOf(proxy, 'stranger', podsIn('team-a')), 'default');
+
+    await save('team-a', everyone('greedy', ', limits: {watches: 51}'));
+    await untilEvent(/^PolicyRejected .*policy.yaml:2: .*not be more than the 50 of team-a/);
+    assert.equal(await tenantOf(proxy, 'ann', '/version'), 'team-a/all');
+    // Large enough to be read on a thread, and under a key of another name.
+    const padded = `${everyone('web')['policy.yaml']}#${'x'.repeat(10_000)}`;
+    await create(pathIn('team-b'), 'evenkeel', { data: { 'teams.yaml': padded } });
+    await untilTenant('team-b/web', proxy, 'guest', '/version');
+    assert.deepEqual(
+      [
+        await isGood('team-a'),
+        await isGood('team-b'),
+        await proxy.metric('policy_last_reload_successful'),
+      ],
+      [0, 1, 1],
+    );
+
+    writeFileSync(proxy.policyPath, policy.replace('watches: 50', 'watches: 60'));
+    await untilTenant('team-a/greedy', proxy, 'ann', '/version');
+    await untilEvent(/^PolicyApplied/);
+    await sandbox.request('DELETE', `${pathIn('team-a')}/evenkeel`);
+    await untilTenant('team-a', proxy, 'ann', '/version');
   });
 });
 

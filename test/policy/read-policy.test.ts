@@ -5,9 +5,30 @@ import fc from 'fast-check';
 import { parse, stringify } from 'yaml';
 import { formatPolicy } from '../../src/policy/format-policy.ts';
 import { BUILT_IN_POLICY } from '../../src/policy/policy.ts';
-import { readPolicy } from '../../src/policy/read-policy.ts';
+import { readDelegatedEntries, readPolicy } from '../../src/policy/read-policy.ts';
 
 const EXAMPLE = readFileSync('config/example.yaml', 'utf8');
+
+const EVERY_KEY = `
+  version: 1
+  mode: observe
+  defaults: {shares: 3, rateLimits: [{qps: 5}]}
+  tenants:
+    - name: a
+      mode: enforce
+      limits: {seats: 8}
+      rateLimits: []
+      tenants: [{name: ci, limits: {watches: 3}, rateLimits: [{per: user, qps: 1, burst: 9}]}]
+    - {name: b, shared: true, tenantsFrom: b/evenkeel}
+    - {name: on-call, exempt: true}
+  discover:
+    - namespaceLabel: capsule.clastix.io/tenant
+    - namespacePattern: "ci-{tenant}-*"
+    - groupPrefix: "tenant:"
+    - userExtra: example.com/tenant
+  rateLimits:
+    - {verbs: [LIST], apiGroups: [""], resources: [pods, "*"], userAgents: [helm/*], per: server, qps: .5}
+`;
 
 function policyOf(input) {
   const reading = readPolicy(input);
@@ -16,6 +37,11 @@ function policyOf(input) {
 }
 const faultsOf = (input) =>
   readPolicy(input).faults?.map(({ line, message }) => `${line}: ${message}`) ?? [];
+const DELEGATION = { parent: 'b', ceilings: BUILT_IN_POLICY.unlisted.limits, takenNames: ['own'] };
+const delegatedFaultsOf = (input) =>
+  readDelegatedEntries(input, DELEGATION).faults?.map(
+    ({ line, message }) => `${line}: ${message}`,
+  ) ?? [];
 const withTenant = (keys) => `version: 1\ntenants:\n  - {name: a, ${keys}}\n`;
 const tenantOf = (keys) => policyOf(withTenant(keys)).tenants[0];
 const configMap = (text) => ({
@@ -58,6 +84,33 @@ describe('defaults', () => {
     assert.deepEqual([a.shares, system.shares, rest.shares], [3, 100, 3]);
   });
 
+  test('mode and rate limits are inherited, and a sub-tenant starts from its parent', () => {
+    const { tenants, unlisted, rateLimits } = policyOf(EVERY_KEY);
+    const [a, b, onCall] = tenants;
+    assert.deepEqual(
+      [a, b, unlisted].map(({ mode }) => mode),
+      ['enforce', 'observe', 'observe'],
+    );
+    assert.deepEqual(
+      [a, b, onCall, unlisted].map((it) => it.rateLimits.length),
+      [0, 1, 0, 1],
+    );
+    const [ci] = a.subTenants;
+    assert.deepEqual([ci.name, ci.parent, ci.mode, ci.shares], ['a/ci', a, 'enforce', 10]);
+    assert.deepEqual(ci.limits, { seats: 8, queued: 2000, watches: 3, streams: 200 });
+    assert.deepEqual(rateLimits, [
+      {
+        verbs: ['list'],
+        apiGroups: [''],
+        resources: [],
+        userAgents: ['helm/*'],
+        per: 'server',
+        qps: 0.5,
+        burst: 1,
+      },
+    ]);
+  });
+
   test('seats are a range', () => {
     const cases = {
       Auto: [4, 1000],
@@ -73,7 +126,7 @@ describe('defaults', () => {
   test('the policy as understood reads back the same', () => {
     const awkward = withTenant(`queuing: {maxWait: 1.5s}, namespaces: ["007", "null"],
       namespaceSelector: {matchLabels: {a: ""}, matchExpressions: [{key: b, operator: exists}]}`);
-    for (const text of [EXAMPLE, awkward, withTenant('namespaceSelector: {}')]) {
+    for (const text of [EXAMPLE, EVERY_KEY, awkward, withTenant('namespaceSelector: {}')]) {
       assert.deepEqual(policyOf(formatPolicy(policyOf(text))), policyOf(text));
     }
   });
@@ -81,7 +134,10 @@ describe('defaults', () => {
   test('the policies in the manual are valid', () => {
     const blocks = [...readFileSync('docs/policy.md', 'utf8').matchAll(/```yaml\n([^`]+)```/g)];
     assert.ok(blocks.length > 0);
-    for (const [, text] of blocks) policyOf(text);
+    for (const [, text] of blocks) {
+      if (text.includes('kind: ConfigMap')) assert.deepEqual(delegatedFaultsOf(text), []);
+      else policyOf(text);
+    }
   });
 });
 
@@ -212,6 +268,43 @@ describe('faults', () => {
       system('subjects: [{kind: ServiceAccount, namespace: "*", name: a}]'),
       /cannot lead into system/,
     ],
+    [withTenant('mode: audit'), /mode must be enforce or observe/],
+    [withTenant('limits: {seats: 0}'), /seats must be a whole number from 1/],
+    [withTenant('rateLimits: [{burst: 5}]'), /rateLimits\[0\].qps is missing/],
+    [withTenant('rateLimits: [{qps: 0}]'), /qps must be a number of requests a second/],
+    [withTenant('rateLimits: [{qps: 1.000}]'), /qps must be a number/],
+    [withTenant('rateLimits: [{qps: 1, per: server}]'), /move this to the rateLimits at the top/],
+    [withTenant('rateLimits: [{qps: 1, verb: [get]}]'), /did you mean "verbs"/],
+    [withTenant('rateLimits: [{qps: 1, verbs: [read]}]'), /must be get, list, /],
+    [withTenant('rateLimits: [{qps: 1, apiGroups: [apps/v1]}]'), /without its version/],
+    [withTenant('rateLimits: [{qps: 1, apiGroups: [core]}]'), /"" for the core group/],
+    [withTenant('rateLimits: [{qps: 1, resources: [jobs.batch]}]'), /without its API group/],
+    [withTenant(`rateLimits: [${'{qps: 1},'.repeat(65)}]`), /at most 64 entries/],
+    [withTenant('exempt: true, shared: true'), /shared cannot be set for an exempt tenant/],
+    [
+      withTenant('tenantsFrom: a/b').replace('name: a', 'name: default'),
+      /cannot be set for default/,
+    ],
+    [withTenant('tenantsFrom: evenkeel'), /NAMESPACE\/NAME of a ConfigMap/],
+    [withTenant('tenants: [{name: b, tenants: []}]'), /one level deep/],
+    [withTenant('tenants: [{name: b, exempt: true}]'), /follows its parent/],
+    [withTenant('tenants: [{name: b}, {name: b}]'), /tenants\[1\].name repeats/],
+    [withTenant('tenants: [{name: a/b}]'), /must be a name of/],
+    [
+      withTenant('tenants: [{name: b, limits: {streams: 201}}]'),
+      /^3: .*streams must not be more than the 200 of a/,
+    ],
+    ['version: 1\ndiscover: [{groupPrefix: a, userExtra: b}]', /give each its own "-"/],
+    ['version: 1\ndiscover: [{namespaceLabl: a}]', /did you mean "namespaceLabel"/],
+    ['version: 1\ndiscover: [{groupPrefix: "tenant:*"}]', /is not a pattern/],
+    ...['ci-*', '"{tenant}*"', '"{tenant}-{tenant}"', '"{tenant}-*-*"', '{tenant}'].map(
+      (pattern) => [
+        `version: 1\ndiscover:\n- namespacePattern: ${pattern}`,
+        /^3: .*must be a quoted pattern such as/,
+      ],
+    ),
+    [`[${','.repeat(2 ** 20 - 2)}]`, /^1: not valid YAML/],
+    [`tenants: [${'a,'.repeat(500_000)}]`, /more than 750000 words and marks/],
     ['kind: Secret', /^1: kind is not ConfigMap/],
     ['kind: ConfigMap\ndata: {policy.yml: x}', /^2: .*no key "policy.yaml"/],
     ['kind: ConfigMap\ndata:\n  policy.yaml:\n    version: 1', /^3: .*"policy.yaml: \|"/],
@@ -228,6 +321,38 @@ describe('faults', () => {
       assert.match(faults[0], expected);
     });
   }
+
+  test('a long list of faults is cut short', () => {
+    const lines = (line) => Array.from({ length: 500 }, (_, n) => line(n)).join('\n');
+    for (const text of [`tenants:\n${lines(() => '- a')}`, lines((n) => `k${n}: a`)]) {
+      const faults = faultsOf(`${text}\nversion: 1`);
+      assert.equal(faults.length, 101);
+      assert.match(faults[100], /more follow/);
+    }
+  });
+
+  test("a tenant's own ConfigMap holds only sub-tenants that keep within the tenant", () => {
+    const many = (length) =>
+      JSON.stringify({ tenants: Array.from({ length }, (_, n) => ({ name: `t${n}` })) });
+    assert.deepEqual(delegatedFaultsOf(many(64)), []);
+    assert.deepEqual(delegatedFaultsOf('version: 1\ntenants: [{name: a, limits: {seats: 9}}]'), []);
+    for (const [text, expected] of [
+      [
+        `tenants: [{name: a, namespaces: &n [${'a,'.repeat(500)}]}${', {name: b, namespaces: *n}'.repeat(9)}]`,
+        /aliases expand to more than 64 KiB/,
+      ],
+      ['kind: ConfigMap\ndata: {teams.yaml: "tenant: []"}', /did you mean "tenants"/],
+      [many(65), /at most 64 entries/],
+      [`tenants: []\n#${'x'.repeat(64 * 1024)}`, /larger than 64 KiB/],
+      ['tenants: []\nseats: 9', /^2: seats can be set only in the cluster's policy/],
+      ['tenants: [{name: a, exempt: true}]', /follows its parent/],
+      ['tenants: [{name: a, rateLimits: []}]', /only in the cluster's policy/],
+      ['tenants: [{name: a, limits: {queued: 2001}}]', /not be more than the 2000 of b/],
+      ['tenants: [{name: own}]', /gives to another sub-tenant/],
+    ]) {
+      assert.match(delegatedFaultsOf(text).join('\n'), expected);
+    }
+  });
 
   test("inside a ConfigMap the line is the file's, however the text is quoted or folded", () => {
     const bad = `# it's "naïve" \\ \x01 😀\n\n${EXAMPLE}`.replace('exempt:', 'exampt:');
@@ -273,7 +398,12 @@ describe('faults', () => {
       '%',
     ];
     const edit = fc.tuple(fc.nat(2000), fc.nat(12), fc.constantFrom(...scraps));
-    const originals = [EXAMPLE, stringify(configMap(EXAMPLE)), JSON.stringify(configMap(EXAMPLE))];
+    const originals = [
+      EXAMPLE,
+      EVERY_KEY,
+      stringify(configMap(EXAMPLE)),
+      JSON.stringify(configMap(EXAMPLE)),
+    ];
     fc.assert(
       fc.property(
         fc.constantFrom(...originals),

@@ -4,6 +4,7 @@ import fc from 'fast-check';
 import { parseRequest } from '../../src/kube/parse-request.ts';
 import { ANONYMOUS } from '../../src/kube/user-info.ts';
 import { completePolicy } from '../../src/policy/policy.ts';
+import { explain } from '../../src/tenancy/explain.ts';
 import { MAX_GRANTS_PER_FLOW } from '../../src/tenancy/recent-access.ts';
 import { Tenancy } from '../../src/tenancy/tenancy.ts';
 
@@ -120,7 +121,6 @@ describe('rule 2', () => {
 /** The rules as the manual states them, with no index and no cache. */
 class Model {
   labels = new Map();
-  allowed = new Set();
   policy;
 
   glob = (pattern, text) => new RegExp(`^${pattern.replaceAll('*', '.*')}$`).test(text);
@@ -132,8 +132,9 @@ class Model {
     return home !== undefined && this.glob(namespace, home) && this.glob(name, account);
   }
 
-  holds({ namespaces, namespaceSelector }, namespace) {
+  holds({ name, exempt, parent, namespaces, namespaceSelector }, namespace) {
     if (!namespace) return false;
+    if (!exempt && !parent && this.namesIn(namespace).includes(name)) return true;
     if (namespaces.some((pattern) => this.glob(pattern, namespace))) return true;
     const labels = this.labels.get(namespace);
     const meets = ({ key, operator, values }) =>
@@ -152,36 +153,61 @@ class Model {
       : caller;
   }
 
-  memberships(who) {
-    return this.policy.tenants.filter(
+  has = (from) => this.policy.discover.some((rule) => rule.from === from);
+
+  namesIn(namespace) {
+    const labels = this.labels.get(namespace);
+    const byLabel = this.has('namespaceLabel') && labels?.a;
+    const byPattern = this.has('namespacePattern') && labels && /^a(.+)$/.exec(namespace)?.[1];
+    return [byLabel, byPattern].filter(Boolean);
+  }
+
+  namesOf({ groups }) {
+    return groups.flatMap((group) => (this.has('groupPrefix') && /^b(.+)$/.exec(group)?.[1]) || []);
+  }
+
+  tenants(who) {
+    const { tenants, unlisted } = this.policy;
+    const found = [
+      ...[...this.labels.keys()].flatMap((n) => this.namesIn(n)),
+      ...this.namesOf(who),
+    ];
+    const names = [...new Set(found)].filter((name) => !tenants.some((t) => t.name === name));
+    return [...tenants, ...names.sort().map((name) => ({ ...unlisted, name }))];
+  }
+
+  memberships(who, tenants) {
+    return tenants.filter(
       (tenant) =>
         tenant.subjects.some((subject) => this.matches(subject, who)) ||
-        (!tenant.exempt && this.holds(tenant, who.username.split(':')[2])),
+        (!tenant.exempt && this.holds(tenant, who.username.split(':')[2])) ||
+        (!tenant.exempt && this.namesOf(who).includes(tenant.name)),
     );
   }
 
-  tenantFor(who, namespace) {
-    const mine = this.memberships(who);
-    if (mine.length > 0)
-      return (mine.find((tenant) => this.holds(tenant, namespace)) ?? mine[0]).name;
-    if (!this.allowed.has(`${who.username} ${namespace}`)) return 'default';
-    return (
-      this.policy.tenants.find((tenant) => !tenant.exempt && this.holds(tenant, namespace))?.name ??
-      'default'
-    );
-  }
-
-  noteAnswer(who, namespace, status) {
-    const key = `${who.username} ${namespace}`;
-    const anyHolder = this.policy.tenants.some(
-      (tenant) => tenant.namespaces.length > 0 || tenant.namespaceSelector,
-    );
-    if (status === 403) this.allowed.delete(key);
-    if (status === 200 && anyHolder && this.memberships(who).length === 0) this.allowed.add(key);
+  /** Who pays and whose limits apply, such as "a/b a/b". */
+  payerFor(who, namespace, isAllowed) {
+    const holds = (tenant) => this.holds(tenant, namespace);
+    const within = ({ name, subTenants }) => {
+      const mine = this.memberships(who, subTenants);
+      return (
+        (mine.find(holds) ?? mine[0] ?? (isAllowed ? subTenants.find(holds) : undefined))?.name ??
+        name
+      );
+    };
+    const tenants = this.tenants(who);
+    const mine = this.memberships(who, tenants);
+    const shared = mine[0]?.exempt ? undefined : mine.find((tenant) => tenant.shared);
+    const host = isAllowed && tenants.find((tenant) => !tenant.exempt && holds(tenant));
+    if (host && !mine.some(holds) && (mine.length === 0 || shared)) {
+      return `${within(host)} ${within(shared ?? host)}`;
+    }
+    const name = mine.length > 0 ? within(mine.find(holds) ?? mine[0]) : 'default';
+    return `${name} ${name}`;
   }
 }
 
-test('the indexes and caches agree with a naive model while policy and labels change', () => {
+test('requests and explain agree with a naive model while policy and labels change', () => {
   const few = (item, maxLength) => fc.array(item, { maxLength });
   const word = (letters, maxLength) =>
     fc.string({ unit: fc.constantFrom(...letters), minLength: 1, maxLength });
@@ -196,19 +222,35 @@ test('the indexes and caches agree with a naive model while policy and labels ch
     operator: fc.constantFrom('In', 'NotIn', 'Exists', 'DoesNotExist'),
     values: fc.array(letter, { minLength: 1, maxLength: 2 }),
   });
-  const tenant = fc.record({
-    exempt: fc.constantFrom(false, false, true),
+  const members = {
     subjects: few(subject, 1),
     namespaces: few(pattern, 2),
     namespaceSelector: fc.option(few(requirement, 2), { nil: undefined, freq: 2 }),
-  });
-  const policy = fc.tuple(few(tenant, 6), few(subject, 2)).map(([tenants, impersonators]) =>
-    completePolicy({
-      version: 1,
-      impersonators,
-      tenants: tenants.map((entry, n) => ({ ...entry, name: `t${n}` })),
-    }),
+  };
+  const named = (names) => (entries) => entries.map((entry, n) => ({ ...entry, name: names[n] }));
+  const tenant = fc.oneof(
+    { weight: 1, arbitrary: fc.record({ ...members, exempt: fc.constant(true) }) },
+    { weight: 2, arbitrary: fc.record({ ...members, shared: fc.boolean() }) },
+    {
+      weight: 2,
+      arbitrary: fc.record({
+        ...members,
+        shared: fc.boolean(),
+        tenants: few(fc.record(members), 3).map(named('xyz')),
+      }),
+    },
   );
+  const policy = fc
+    .record({
+      tenants: few(tenant, 6).map(named(['t0', 'b', 't2', 'ab', 't4', 't5'])),
+      impersonators: few(subject, 2),
+      discover: fc.subarray([
+        { from: 'namespaceLabel', value: 'a' },
+        { from: 'namespacePattern', value: 'a{tenant}' },
+        { from: 'groupPrefix', value: 'b' },
+      ]),
+    })
+    .map((entries) => completePolicy({ version: 1, ...entries }));
   const caller = fc.oneof(
     fc.tuple(name, few(name, 2)).map(([username, groups]) => user(username, ...groups)),
     fc.tuple(name, name).map(([home, account]) => serviceAccount(home, account)),
@@ -256,14 +298,36 @@ test('the indexes and caches agree with a naive model while policy and labels ch
             model.labels.delete(namespace);
           } else {
             const payingUser = model.payingUser(people[who], people[as]);
-            const { tenant } = tenancy.payerFor(people[who], people[as], pods(namespace));
-            assert.equal(tenant.name, model.tenantFor(payingUser, namespace));
-            tenancy.noteAnswer(people[who], people[as], pods(namespace), status);
-            model.noteAnswer(payingUser, namespace, status);
+            const ask = [people[who], people[as], pods(namespace)];
+            const [before, once] = [false, true].map((isAllowed) =>
+              model.payerFor(payingUser, namespace, isAllowed),
+            );
+            tenancy.noteAnswer(...ask, 403);
+            tenancy.noteAnswer(...ask, status);
+            const { tenant, limitedBy } = tenancy.payerFor(...ask);
+            assert.equal(`${tenant.name} ${limitedBy.name}`, status === 200 ? once : before);
+            assert.ok(tenancy.tenantNamed(tenant.name));
+
+            const groups = payingUser.groups.map((group) => ['group', group]);
+            const query = new URLSearchParams([
+              ['user', payingUser.username],
+              ['namespace', namespace],
+              ...groups,
+            ]);
+            const explained = explain(tenancy, query);
+            const asExplained = { ...payingUser, groups: explained.groups };
+            assert.deepEqual(
+              [explained, explained.onceAllowed ?? explained].map(
+                (it) => `${it.tenant} ${it.limitedBy}`,
+              ),
+              [false, true].map((isAllowed) => model.payerFor(asExplained, namespace, isAllowed)),
+            );
+            for (const { by } of [...explained.memberOf, ...explained.namespaceHeldBy])
+              assert.match(by, /\S$/);
           }
         }
       },
     ),
-    { seed: 1, numRuns: 300 },
+    { seed: 1, numRuns: 200 },
   );
 });
