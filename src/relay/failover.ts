@@ -4,6 +4,7 @@ import type { ServerSet } from '../cluster/server-set.ts';
 import { isMalformed, isRepeatable, isTimeout } from './failure.ts';
 import type { ReplyHandler } from './reply-handler.ts';
 import type { Upstream, UpstreamRequest } from './upstream.ts';
+import { isExpiry } from './watch-expiry.ts';
 
 type RawHeaders = (Buffer | string)[];
 
@@ -12,11 +13,15 @@ interface Destinations {
   to(server: ApiServer): Upstream;
 }
 
-const TURNED_AWAY = new Error('the API server is shutting down');
+const TURNED_AWAY = new Error('the API server turned the request away');
 
 /**
  * Takes one request to one of several servers, and counts it there. It goes on to the next server
  * if it never left, or if it is a read whose reply has not begun. Its handler hears of neither.
+ *
+ * A server that has restarted remembers no earlier events, and having the fewest watches it draws
+ * them all. So a watch that is told at once that it is too old also goes on, though its reply has
+ * begun: the handler then gets a second head, and the client is spared a list.
  */
 export class Failover implements ReplyHandler {
   private readonly isWatch: boolean;
@@ -25,6 +30,9 @@ export class Failover implements ReplyHandler {
   private phase: 'unsent' | 'sent' | 'turned-away' | 'replying' | 'over' = 'unsent';
   private holdsSeats = false;
   private isAbandoned = false;
+  private awaitsFirstEvent = false;
+  /** The event that is held back while the other servers are asked. */
+  private expiry: Buffer | undefined;
 
   constructor(
     private readonly destinations: Destinations,
@@ -64,18 +72,26 @@ export class Failover implements ReplyHandler {
     server.replies++;
     // The status of a stream may be a pod's, and says nothing of the server.
     if (request.lifetime !== 'stream') server.noteOutcome(isFailure(status));
-    if (isTurnedAway(status, rawHeaders) && isRepeatable(request)) {
-      if (this.destinations.servers.hasInUseBesides([...this.tried, server])) {
-        this.phase = 'turned-away';
-        return true;
-      }
+    const isInVain = this.expiry
+      ? status !== 200
+      : isTurnedAway(status, rawHeaders) && isRepeatable(request) && this.hasAlternative();
+    if (isInVain) {
+      this.phase = 'turned-away';
+      return true;
     }
     this.phase = 'replying';
+    this.expiry = undefined;
+    this.awaitsFirstEvent = this.isWatch && status === 200 && isRepeatable(request);
     if (request.lifetime !== 'short') this.freeSeats();
     return this.handler.onHeaders(status, rawHeaders, resume);
   }
 
   onData(chunk: Buffer): boolean {
+    if (this.awaitsFirstEvent && isExpiry(chunk) && this.hasAlternative()) {
+      this.expiry = Buffer.from(chunk);
+      this.phase = 'turned-away';
+    }
+    this.awaitsFirstEvent = false;
     return this.phase === 'turned-away' || this.handler.onData(chunk);
   }
 
@@ -112,12 +128,22 @@ export class Failover implements ReplyHandler {
         return;
       }
     }
-    this.handler.onError(error);
+    if (this.expiry === undefined) {
+      this.handler.onError(error);
+      return;
+    }
+    this.handler.onData(this.expiry);
+    this.handler.onComplete();
+  }
+
+  private hasAlternative(): boolean {
+    return this.destinations.servers.hasInUseBesides([...this.tried, this.server]);
   }
 
   private mayResend(phase: Failover['phase'], error: Error): boolean {
     // A body that streams is spent with its first attempt.
     if (phase === 'replying' || this.request.body instanceof Readable) return false;
+    if (this.expiry) return this.hasAlternative();
     return phase === 'unsent' || (isRepeatable(this.request) && !isTimeout(error));
   }
 

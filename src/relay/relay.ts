@@ -81,13 +81,16 @@ export class Relay implements ReplyHandler {
 
   onConnect(abort: (error: Error) => void): void {
     // Throwing keeps the connection, which `abort` would close.
-    if (this.exchange.isClosed) throw ABANDONED;
-    this.phase = 'sent';
+    if (this.exchange.isClosed || this.phase === 'finished') throw ABANDONED;
+    if (this.phase === 'unsent') this.phase = 'sent';
     this.abort = abort;
   }
 
   onHeaders(status: number, rawHeaders: (Buffer | string)[], resume: () => void): boolean {
     if (status < 200 || this.phase === 'finished') return true;
+    this.resume = resume;
+    // A watch has moved to another server before its first event, and the client has its head.
+    if (this.phase === 'replying') return true;
     const { lines, isCompressed } = readReplyHead(rawHeaders);
     const isShort = this.order.request.lifetime === 'short';
     if (!this.exchange.isClosed) {
@@ -96,7 +99,6 @@ export class Relay implements ReplyHandler {
     }
     if (!isShort) this.ending = new WindDown(eventBoundaryFor(lines, isCompressed), this.isWatch);
     this.phase = 'replying';
-    this.resume = resume;
     this.listener.replyStarted(status, isCompressed, lines);
     return true;
   }

@@ -20,7 +20,9 @@ import { startTestProxy } from '../support/proxy.ts';
 
 const POLICY_MAPS = '/api/v1/namespaces/default/configmaps';
 const SLICES = '/apis/discovery.k8s.io/v1/namespaces/default/endpointslices';
-const WATCH = `${QUIET_OBJECT}/secrets?watch=1`;
+const SECRETS = `${QUIET_OBJECT}/secrets`;
+const WATCH = `${SECRETS}?watch=1`;
+const ACCEPTS = ['application/json', 'application/vnd.kubernetes.protobuf'];
 const LATE_USERS = times(4, (i) => ({ name: `late-${i}`, groups: ['system:nodes'] }));
 
 let sandbox, first, second;
@@ -175,10 +177,9 @@ it('a drain serves through its delay, loses no request, and ends watches whole a
   ];
   const { proxy, clientsOf } = await startOwnProxy(t, { flags });
   const watchers = clientsOf('noisy');
-  const accepts = ['application/json', 'application/vnd.kubernetes.protobuf'];
   const watches = await Promise.all(
     times(12, async (i) => {
-      const accept = accepts[Math.floor(i / 2) % 2];
+      const accept = ACCEPTS[Math.floor(i / 2) % 2];
       const path = i < 4 ? `${NOISY_MAPS}?watch=1` : '/api/v1/namespaces/noisy/secrets?watch=1';
       const reply = await watchers[i % 2].open(path, { headers: { accept } });
       const end = reply.bytes().then((bytes) => ({ bytes, endedMs: performance.now() }));
@@ -206,7 +207,7 @@ it('a drain serves through its delay, loses no request, and ends watches whole a
     const { bytes, endedMs } = await end;
     endsMs.push(endedMs - signalledMs);
     let at = 0;
-    if (accept === accepts[0]) at = bytes.lastIndexOf('\n') + 1;
+    if (accept === ACCEPTS[0]) at = bytes.lastIndexOf('\n') + 1;
     else while (at < bytes.length) at += 4 + bytes.readUInt32BE(at);
     assert.equal(at, bytes.length);
   }
@@ -219,7 +220,7 @@ it('a drain serves through its delay, loses no request, and ends watches whole a
   assert.deepEqual(besides(outcomes, ['read 200', 'write 201 left 1', ...allowed]), []);
 });
 
-it('killing one of two servers under load fails no read and repeats no write', async (t) => {
+it('killing one of two servers under load fails no read, repeats no write, and expires no watch', async (t) => {
   const policy = { 'policy.yaml': neighboursPolicy(16) };
   await first.request('POST', POLICY_MAPS, { metadata: { name: 'policy' }, data: policy });
   const { proxy, clientsOf } = await startOwnProxy(t, {
@@ -244,6 +245,7 @@ it('killing one of two servers under load fails no read and repeats no write', a
   assert.deepEqual(await both('current_watches'), [5, 5]);
   assert.deepEqual(await both('seat_limit'), [8, 8]);
 
+  const { resourceVersion } = JSON.parse((await second.request('GET', SECRETS)).text).metadata;
   const load = startLoad(t, clientsOf('noisy'), 'kill');
   await load.untilServed();
   await watchesAreResumable;
@@ -264,16 +266,29 @@ it('killing one of two servers under load fails no read and repeats no write', a
   await waitUntil('its watches to end cleanly', () => cleanEnds === 5);
   assert.deepEqual(await both('seat_limit'), [0, 16]);
 
+  await second.request('POST', SECRETS, { metadata: { name: 'missed' } });
   const restarted = first.restart();
   const edited = { 'policy.yaml': neighboursPolicy(20) };
   await second.request('PATCH', `${POLICY_MAPS}/policy`, { data: edited });
   await waitUntil('the policy', async () => (await proxy.metric('seat_limit')) === 20);
   await restarted;
-  const [sentEarlier] = await both('requests_total');
-  await waitUntil('the server to be used again', async () => {
-    assert.equal((await watchers[0].send(QUIET_OBJECT)).status, 200);
-    return (await both('requests_total'))[0] > sentEarlier;
-  });
+
+  const resumed = `${WATCH}&resourceVersion=${resourceVersion}&timeoutSeconds=1`;
+  await waitUntil('the restarted server to find the watch too old', async () =>
+    (await first.request('GET', resumed)).text.includes('"code":410'),
+  );
+  await untilHealth(proxy, first, 1);
+  for (const accept of ACCEPTS) {
+    const [sentEarlier] = await both('requests_total');
+    await waitUntil('a watch to be sent to it', async () => {
+      const replies = await Promise.all(
+        times(24, (i) => watchers[i % 2].send(resumed, { headers: { accept } })),
+      );
+      for (const { text } of replies) assert.doesNotMatch(text, /too old/);
+      const hasEvent = replies.every(({ text }) => text.includes('missed'));
+      return hasEvent && (await both('requests_total'))[0] > sentEarlier;
+    });
+  }
   watchers.forEach((client) => client.close());
   await untilIdle(proxy);
 });

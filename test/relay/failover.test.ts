@@ -82,6 +82,41 @@ it('passes on the last refusal when every server turns a read away', async (t) =
   assert.deepEqual([status, text, a.seen.length, b.seen.length], [429, 'later', 1, 1]);
 });
 
+const TOO_OLD = '{"type":"ERROR","object":{"message":"too old resource version: 1 (9)"}}\n';
+const expire = (_request, response) => response.end(TOO_OLD);
+
+for (const [what, script, expected] of [
+  ['has the events', answer, 'ok'],
+  ['finds it too old as well', expire, TOO_OLD],
+  ['refuses it', (_, response) => response.writeHead(429).end('no'), TOO_OLD],
+  ['hangs up', hangUp, TOO_OLD],
+]) {
+  it(`takes a watch that is too old for one server to another, which ${what}`, async (t) => {
+    const { a, b, client, untilNothingIsCounted } = await startPair(t);
+    [a.script, b.script] = [expire, script];
+    const { status, text } = await client.send(WATCH);
+    assert.deepEqual([status, text, a.seen.length, b.seen.length], [200, expected, 1, 1]);
+    await untilNothingIsCounted();
+  });
+}
+
+it('ends a watch that has moved once its client leaves', async (t) => {
+  const { a, b, client, untilNothingIsCounted } = await startPair(t);
+  [a.script, b.script] = [expire, (_, response) => response.write('{}\n')];
+  await client.open(WATCH);
+  await until('the watch to move', () => b.seen.length === 1);
+  client.close();
+  await untilNothingIsCounted();
+});
+
+it('moves no watch that has brought an event, whatever the event says', async (t) => {
+  const { a, b, client } = await startPair(t);
+  const event = `{"type":"ADDED","object":${TOO_OLD.trim()}}\n`;
+  a.script = (request, response) => response.write(event, () => expire(request, response));
+  assert.equal((await client.send(WATCH)).text, event + TOO_OLD);
+  assert.deepEqual(b.seen, []);
+});
+
 it('sends no write, exec or half-answered read to a second server', async (t) => {
   const { a, b, client, call, untilNothingIsCounted } = await startPair(t);
   a.script = b.script = hangUp;
