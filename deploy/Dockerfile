@@ -8,7 +8,7 @@ RUN npm pkg set --json 'devDependencies={"typescript":"*","@types/node":"*"}'
 RUN npm ci --ignore-scripts --no-audit --no-fund
 COPY src src
 # `npm run typecheck` checks the types; this only emits.
-RUN npx tsc --noCheck --incremental false --tsBuildInfoFile null
+RUN node_modules/.bin/tsc --noCheck --incremental false --tsBuildInfoFile null
 RUN npm prune --omit=dev --ignore-scripts --no-audit --no-fund
 RUN chmod +x dist/src/cli/main.js && mkdir bin && ln -s ../dist/src/cli/main.js bin/evenkeel
 

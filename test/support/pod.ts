@@ -1,0 +1,64 @@
+import assert from 'node:assert/strict';
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { freePort } from '../../bench/sandbox/free-port.ts';
+import type { Sandbox } from '../../bench/sandbox/sandbox.ts';
+import { waitUntil } from '../../bench/sandbox/wait-until.ts';
+import { hasEnded } from '../../bench/sandbox/workspace.ts';
+import { create, read } from './cluster.ts';
+
+/**
+ * Runs a pod's container from `buildImage`, as the kubelet would, until its probes pass. The mounts
+ * lie under the image's folder, the service account's token comes through a kubeconfig, and the
+ * ports are free ones on loopback. All else is the pod's.
+ */
+export async function runPod(sandbox: Sandbox, image, { metadata, spec }) {
+  const namespacePath = `/api/v1/namespaces/${metadata.namespace}`;
+  const [container] = spec.containers;
+  for (const { name, mountPath } of container.volumeMounts) {
+    const { secret, configMap } = spec.volumes.find((volume) => volume.name === name);
+    if (!secret && !configMap) continue;
+    const source = secret ? `secrets/${secret.secretName}` : `configmaps/${configMap.name}`;
+    const { data } = await read(sandbox, `${namespacePath}/${source}`);
+    mkdirSync(image.root + mountPath, { recursive: true });
+    for (const [key, value] of Object.entries<string>(data)) {
+      writeFileSync(join(image.root, mountPath, key), value, secret ? 'base64' : 'utf8');
+    }
+  }
+  const tokenPath = `${namespacePath}/serviceaccounts/${spec.serviceAccountName}/token`;
+  const boundObjectRef = { apiVersion: 'v1', kind: 'Pod', name: metadata.name };
+  const { token } = (await create(sandbox, tokenPath, { spec: { boundObjectRef } })).status;
+
+  const addressByPort = new Map<string, string>();
+  for (const { name, containerPort } of container.ports) {
+    const address = `127.0.0.1:${await freePort()}`;
+    addressByPort.set(name, address).set(String(containerPort), address);
+  }
+  const args = container.args.map((arg) =>
+    arg
+      .replace('=/', `=${image.root}/`)
+      .replace(/=:(\d+)$/, (_, port) => `=${addressByPort.get(port)}`),
+  );
+  const env = { ...image.env, POD_IP: '127.0.0.1', KUBECONFIG: sandbox.kubeconfigFor({ token }) };
+  const child = sandbox.workspace.spawn(image.entrypoint[0], args, { cwd: image.cwd, env });
+  const printed = { stdout: '', stderr: '' };
+  for (const name of ['stdout', 'stderr']) {
+    child[name].on('data', (text) => (printed[name] += text));
+  }
+
+  for (const { httpGet } of [container.livenessProbe, container.readinessProbe]) {
+    const url = `http://${addressByPort.get(httpGet.port)}${httpGet.path}`;
+    await waitUntil(`${httpGet.path} to pass`, async () => {
+      assert.ok(!hasEnded(child), printed.stderr);
+      return (await fetch(url).catch(() => undefined))?.ok;
+    });
+  }
+
+  /** Where a Service of the namespace sends its traffic. */
+  async function addressBehind(service: string) {
+    const { selector, ports } = (await read(sandbox, `${namespacePath}/services/${service}`)).spec;
+    assert.deepEqual({ ...metadata.labels, ...selector }, metadata.labels);
+    return addressByPort.get(ports[0].targetPort);
+  }
+  return { child, printed, addressBehind };
+}
