@@ -95,7 +95,7 @@ export class Uploads {
     upload.heldBytes = bytes;
     upload.deadline = setTimeout(
       () => this.fail(upload, noRoom(payer)),
-      payer.tenant.queuing.maxWaitMs,
+      payer.limitedBy.queuing.maxWaitMs,
     );
     const account = accountOf(payer);
     const waiting = this.waitingByAccount.get(account) ?? new Set();
@@ -220,10 +220,10 @@ export function streamedBody(exchange: Exchange): Readable {
   return standIn;
 }
 
-function noRoom({ tenant }: Payer): Refusal {
+function noRoom({ limitedBy }: Payer): Refusal {
   return {
     code: 429,
-    message: `Tenant "${tenant.name}" has used up the memory that Evenkeel keeps for its waiting requests. Send fewer large requests at once.`,
+    message: `Tenant "${limitedBy.name}" has used up the memory that Evenkeel keeps for its waiting requests. Send fewer large requests at once.`,
     retryAfterSeconds: jitteredRetrySeconds(),
   };
 }

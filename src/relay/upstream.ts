@@ -1,7 +1,7 @@
 import { Readable } from 'node:stream';
 import { createSecureContext, type ConnectionOptions } from 'node:tls';
 import { Pool } from 'undici';
-import type { Cluster, Credential } from '../cluster/credential.ts';
+import type { Cluster } from '../cluster/credential.ts';
 import type { RequestInfo } from '../kube/request-info.ts';
 import type { HeaderLines } from './exchange.ts';
 import type { Limits } from './limits.ts';
@@ -82,32 +82,5 @@ export class Upstream {
     this.watches.destroy();
     this.shortPool.destroy();
     this.longPool.destroy().catch(() => undefined);
-  }
-}
-
-/** A client certificate would beat a caller's token, so the two never share a connection. */
-export class Upstreams {
-  readonly asCaller: Upstream;
-  asProxy: Upstream;
-  readonly credential: Credential;
-
-  constructor(cluster: Cluster, limits: Limits) {
-    const connectAsProxy = (): Upstream =>
-      new Upstream(
-        { ...cluster, tls: { ...cluster.tls, ...cluster.credential.certificate } },
-        limits,
-      );
-    this.credential = cluster.credential;
-    this.asCaller = new Upstream(cluster, limits);
-    this.asProxy = connectAsProxy();
-    cluster.credential.onCertificateChange(() => {
-      this.asProxy.close();
-      this.asProxy = connectAsProxy();
-    });
-  }
-
-  destroy(): void {
-    this.asCaller.destroy();
-    this.asProxy.destroy();
   }
 }

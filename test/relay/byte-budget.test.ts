@@ -2,7 +2,10 @@ import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { ByteBudget } from '../../src/relay/byte-budget.ts';
 
-const payer = (name, flow = '') => ({ tenant: { name, limitsPerFlow: name === 'default' }, flow });
+const payer = (name, flow = '') => ({
+  limitedBy: { name, limitsPerFlow: name === 'default' },
+  flow,
+});
 
 /** Lets the payers take a byte each in turn until none may, and gives what each got. */
 function fill(budget, payers) {
@@ -42,6 +45,23 @@ it('keeps the flows of default apart, and all of them under half', () => {
     Array.from({ length: 1000 }, (_, i) => payer('default', `flow-${i}`)),
   );
   assert.ok(budget.hasRoom(payer('a'), 600));
+});
+
+it("keeps sub-tenants apart, and all of them under their parent's half", () => {
+  const budget = new ByteBudget(1200);
+  const sub = (i) => ({ limitedBy: { name: `a/${i}`, parent: payer('a').limitedBy } });
+  assert.deepEqual(fill(budget, [sub(0)]), [400]);
+  fill(
+    budget,
+    Array.from({ length: 64 }, (_, i) => sub(i)),
+  );
+  assert.ok(budget.hasRoom(payer('b'), 600));
+});
+
+it('counts a shared controller against its own tenant, not the one that it works for', () => {
+  const budget = new ByteBudget(1200);
+  fill(budget, [payer('host')]);
+  assert.ok(budget.hasRoom({ ...payer('gitops'), tenant: payer('host').limitedBy }, 600));
 });
 
 it('is as new once all is given back', () => {

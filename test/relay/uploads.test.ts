@@ -12,7 +12,7 @@ it('lets in any number of waiting requests that each leave at once', () => {
     uploadBudgetBytes: HEAD_BYTES,
     waitingUploadBudgetBytes: Infinity,
   });
-  const payer = { tenant: tenant('a'), flow: 'user' };
+  const payer = { limitedBy: tenant('a'), flow: 'user' };
   const receive = (received) =>
     uploads.receive({}, payer, HEAD_BYTES, 0, { received, refused: assert.fail });
   const releaseFirst = receive(() => {});
