@@ -165,7 +165,7 @@ async function askBoth(credential, protocol, seed) {
   const tls = { ca: sandbox.ca, ...credentials[credential] };
   const [toServer, toProxy] = [sandbox, proxy].map(({ url }) => createClient(url, protocol, tls));
   // The server hangs up on anonymous and rejected HTTP/2 callers, which races their next request.
-  async function askServer(request, retries = 2) {
+  async function askServer(request, retries = 5) {
     const reply = await ask(toServer, request);
     return reply.status === 'reset' && retries > 0 ? askServer(request, retries - 1) : reply;
   }

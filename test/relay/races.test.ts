@@ -13,7 +13,7 @@ it('a write that races the closing of an idle connection runs once, or its clien
   });
   const client = rig.client('h2');
   const outcomes = new Set();
-  for (let i = 0; i < 60; i++) {
+  for (let i = 0; i < 60 || (rig.sockets.size <= 5 && i < 1000); i++) {
     const target = `${PODS}?write=${i}`;
     const reply = await client.send(target, { method: 'POST', body: '{}' });
     const runs = rig.seen.filter(({ url }) => url === target).length;

@@ -53,7 +53,7 @@ it('a large head that follows hard on the end of a reply does not count as pipel
 
 it('a last reply that comes before the end of the body does not reset the connection', async (t) => {
   const rig = await startScriptedProxy(t, echo);
-  const body = 'x'.repeat(8 * 2 ** 20);
+  const body = 'x'.repeat(LIMITS.bodyBytes + 1);
   const near = rig.raw(
     head('PUT', POD, 'Connection: close', `Content-Length: ${body.length}`) + body,
   );

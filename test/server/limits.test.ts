@@ -151,7 +151,9 @@ describe('HTTP/1.1', () => {
     ['a head of ten times the limit', get(`/${'x'.repeat(10 * LIMITS.headBytes)}`), 431],
   ]) {
     it(`refuses ${what} with a Status`, async (t) => {
-      const rig = await startScriptedProxy(t, echo, { limits: { sendMs: 1500 } });
+      const rig = await startScriptedProxy(t, echo, {
+        limits: code === 408 ? { sendMs: 300 } : {},
+      });
       const near = rig.raw(text);
       await until('the refusal', () => near.received.endsWith('}'));
       assert.equal(JSON.parse(near.received.split('\r\n\r\n')[1]).code, code);
