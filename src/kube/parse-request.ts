@@ -115,7 +115,15 @@ function splitPath(path: string): string[] {
   let end = path.length;
   while (start < end && path[start] === '/') start++;
   while (end > start && path[end - 1] === '/') end--;
-  return path.slice(start, end).split('/', 9);
+  // `split` leaves compiled code for V8's runtime, which costs several times this loop.
+  const segments: string[] = [];
+  while (start <= end && segments.length < 9) {
+    const slash = path.indexOf('/', start);
+    const segmentEnd = slash < 0 ? end : slash;
+    segments.push(path.slice(start, segmentEnd));
+    start = segmentEnd + 1;
+  }
+  return segments;
 }
 
 function lifetimeOf(verb: string, subresource: string): RequestInfo['lifetime'] {
