@@ -27,6 +27,7 @@ class SmallRead implements Job {
   readonly deadlineMs = Infinity;
   readonly width = 1;
   readonly expectedMs = 2;
+  readonly isSmall = true;
   readonly tendsToStall = false;
   readonly flow: string;
   readonly claim: Claim;

@@ -14,6 +14,8 @@ export interface LoadResult {
   readonly p50Ms: number;
   readonly p99Ms: number;
   readonly refused: number;
+  /** Let through by observe mode. */
+  readonly wouldRefuse: number;
 }
 
 export interface ScenarioSimulation {
@@ -48,6 +50,8 @@ export function simulateScenario(options: ScenarioSimulation): LoadResult[] {
   });
   const tenancy = new Tenancy(() => simulation.clock.nowMs());
   tenancy.setPolicy(policy);
+  for (const name of scenario.tenants.flatMap(tenantNames)) tenancy.setNamespace(name, {});
+  simulation.admission.configure(policy, tenancy);
 
   const crowdOf = (load: Load, namespace: string, payers: Set<string>): Crowd => {
     const users = Array.from({ length: load.identities }, (_, at) =>
@@ -67,6 +71,8 @@ export function simulateScenario(options: ScenarioSimulation): LoadResult[] {
       const { request } = part;
       if (!isProxied || load.bypass) return { request, payer: undefined };
       const payer = tenancy.payerFor(user, undefined, request.info);
+      // The model server allows everything.
+      tenancy.noteAnswer(user, undefined, request.info, 200);
       payers.add(payer.tenant.name);
       return { request, payer };
     };
@@ -92,6 +98,7 @@ export function simulateScenario(options: ScenarioSimulation): LoadResult[] {
     p50Ms: experience.percentileMs(0.5),
     p99Ms: experience.percentileMs(0.99),
     refused: experience.refused,
+    wouldRefuse: experience.wouldRefuse,
   });
   return started.map(({ load, payers, experience }) => ({
     load: load.name,

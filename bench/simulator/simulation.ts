@@ -34,6 +34,7 @@ export class Experience {
   latenciesMs: number[] = [];
   cpuMs = 0;
   refused = 0;
+  wouldRefuse = 0;
   isStopped = false;
   /** The requests that have had no answer yet. */
   readonly unanswered = new Set<{ readonly sentMs: number }>();
@@ -43,7 +44,7 @@ export class Experience {
   reset(): void {
     this.latenciesMs = [];
     this.vainWaitsMs = [];
-    this.cpuMs = this.refused = 0;
+    this.cpuMs = this.refused = this.wouldRefuse = 0;
   }
 
   percentileMs(fraction: number): number {
@@ -148,6 +149,7 @@ export class Simulation {
         end(pauseMs);
       },
     });
+    if (ticket?.wouldRefuse !== undefined) experience.wouldRefuse++;
     if (crowd.patienceMs === undefined) return;
     this.clock.after(crowd.patienceMs(), () => {
       end(0);
@@ -184,7 +186,7 @@ export class Simulation {
       return undefined;
     }
     return this.admission.admit(
-      { payer, request: request.info, bodyBytes: 0 },
+      { payer, request: request.info, bodyBytes: 0, userAgent: 'evenkeel-bench' },
       { seated: relay, refused: ({ retryAfterSeconds = 1 }) => refused(retryAfterSeconds * 1000) },
     );
   }

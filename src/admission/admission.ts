@@ -1,5 +1,5 @@
 import type { Policy } from '../policy/policy.ts';
-import { REMAINDER_SHARES, type Roster, type SeatRange, type Tenant } from '../policy/tenant.ts';
+import { REMAINDER_SHARES, type Roster, type SeatRange } from '../policy/tenant.ts';
 import type { Clock } from '../scheduler/clock.ts';
 import { Scheduler } from '../scheduler/scheduler.ts';
 import type { Standing } from '../telemetry/standing.ts';
@@ -75,20 +75,7 @@ export class Admission {
    * Call it for each new policy, and when tenants of the roster go or change. It drops nothing: what a
    * departed tenant has waiting or open goes on under its last terms.
    */
-  configure(policy: Pick<Policy, 'seats' | 'rateLimits'>, roster: Roster): void;
-  configure(seats: SeatRange, tenants: readonly Tenant[]): void;
-  configure(
-    policy: Pick<Policy, 'seats' | 'rateLimits'> | SeatRange,
-    roster: Roster | readonly Tenant[],
-  ): void {
-    if ('min' in policy || !('tenantNamed' in roster)) {
-      const byName = new Map((roster as Tenant[]).map((tenant) => [tenant.name, tenant]));
-      this.configure(
-        { seats: policy as SeatRange, rateLimits: [] },
-        { tenantNamed: (name) => byName.get(name) },
-      );
-      return;
-    }
+  configure(policy: Pick<Policy, 'seats' | 'rateLimits'>, roster: Roster): void {
     const { scheduler, governor, rateLimiter, clock } = this.around;
     rateLimiter.overallLimits = policy.rateLimits;
     this.ledgers.follow(roster);

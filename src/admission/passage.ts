@@ -74,6 +74,10 @@ export class Passage implements Job, Ticket {
     return this.demand.payer.mayUseHeadroom && this.kind !== 'heavy' && this.ownWidth === 1;
   }
 
+  get isSmall(): boolean {
+    return !this.requestClass.isCollection && this.ownWidth === 1;
+  }
+
   get tendsToStall(): boolean {
     return this.requestClass.tendsToStall;
   }

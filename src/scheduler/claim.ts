@@ -17,6 +17,8 @@ export interface Job {
   readonly expectedMs: number;
   /** Only a light job may. */
   readonly mayUseHeadroom: boolean;
+  /** It is about one small object, so it cannot do much more work than its like, however long it takes. */
+  readonly isSmall: boolean;
   /** Requests like this one have lately stalled in the server for long. */
   readonly tendsToStall: boolean;
   started(nowMs: number): void;
@@ -52,6 +54,8 @@ export class Claim {
   usedSeatMs = 0;
   usedUntilMs = 0;
   chargedSeatMs = 0;
+  /** What stays charged at most, if it ends with a refund. */
+  maxSeatMs = Infinity;
 
   constructor(
     /** Changes only while it waits, if the account is divided meanwhile. */

@@ -19,35 +19,52 @@ export class Competitor {
  * its weight goes first. Each step costs O(log waiting), however many competitors are idle.
  */
 export class FairOrder<T extends Competitor> {
-  private readonly heap = new Heap<T>();
+  first: T | undefined;
+  waitingWeight = 0;
+  /** Empty while only one waits, as in most orders, where reaching into it would be the main cost. */
+  private heap: Heap<T> | undefined;
+  private waiting = 0;
   /** The largest tag that has been served. */
   private virtualNow = 0;
   private rebasedBy = 0;
-  waitingWeight = 0;
-
-  get first(): T | undefined {
-    return this.heap.first;
-  }
 
   /** Idleness earns at most `creditSeatMs`. Debt survives it, or a pause would erase a huge LIST. */
   catchUp(competitor: T, creditSeatMs: number): void {
     if (competitor.position >= 0) return;
-    this.update(competitor);
-    competitor.tag = Math.max(competitor.tag, this.virtualNow - creditSeatMs / competitor.weight);
+    const earliestTag = this.virtualNow - creditSeatMs / competitor.weight;
+    competitor.tag = Math.max(this.tagOf(competitor), earliestTag);
   }
 
   join(competitor: T, creditSeatMs: number): void {
     if (competitor.position >= 0) return;
     this.catchUp(competitor, creditSeatMs);
     this.waitingWeight += competitor.weight;
-    this.heap.add(competitor, competitor.tag);
+    if (this.first === undefined) {
+      this.first = competitor;
+      competitor.position = 0;
+    } else {
+      const heap = (this.heap ??= new Heap());
+      if (this.waiting === 1) heap.add(this.first, this.tagOf(this.first));
+      heap.add(competitor, competitor.tag);
+      this.first = heap.first;
+    }
+    this.waiting++;
   }
 
   leave(competitor: T): void {
     if (competitor.position < 0) return;
-    this.heap.remove(competitor);
-    // Weights may be fractions, whose rounding errors would add up.
-    this.waitingWeight = this.heap.size === 0 ? 0 : this.waitingWeight - competitor.weight;
+    const { heap } = this;
+    if (--this.waiting === 0 || heap === undefined) {
+      competitor.position = -1;
+      this.first = undefined;
+      // Weights may be fractions, whose rounding errors would add up.
+      this.waitingWeight = 0;
+      return;
+    }
+    heap.remove(competitor);
+    this.first = heap.first;
+    if (this.waiting === 1) heap.clear();
+    this.waitingWeight -= competitor.weight;
   }
 
   /** Takes over a competitor that has left another order, with neither debt nor credit. */
@@ -58,24 +75,23 @@ export class FairOrder<T extends Competitor> {
 
   /** The competitor is served in its turn, which moves virtual time up to it. */
   takeTurn(competitor: T): void {
-    this.update(competitor);
-    this.virtualNow = Math.max(this.virtualNow, competitor.tag);
+    this.virtualNow = Math.max(this.virtualNow, this.tagOf(competitor));
     if (this.virtualNow < REBASE_AT_TAG) return;
     this.rebasedBy += this.virtualNow;
-    this.heap.shiftKeys(this.virtualNow);
+    this.heap?.shiftKeys(this.virtualNow);
     this.virtualNow = 0;
   }
 
   /** A negative amount is a refund. */
   charge(competitor: T, seatMs: number): void {
-    this.update(competitor);
-    competitor.tag += seatMs / competitor.weight;
-    if (competitor.position >= 0) this.heap.rekey(competitor, competitor.tag);
+    competitor.tag = this.tagOf(competitor) + seatMs / competitor.weight;
+    if (competitor.position < 0 || this.waiting === 1) return;
+    this.heap?.rekey(competitor, competitor.tag);
+    this.first = this.heap?.first;
   }
 
   debtSeatMs(competitor: T): number {
-    this.update(competitor);
-    return (competitor.tag - this.virtualNow) * competitor.weight;
+    return (this.tagOf(competitor) - this.virtualNow) * competitor.weight;
   }
 
   /** Keeps the competitor's debt or credit, in seat-milliseconds. */
@@ -88,9 +104,11 @@ export class FairOrder<T extends Competitor> {
     if (wasWaiting) this.join(competitor, Infinity);
   }
 
-  private update(competitor: T): void {
-    if (competitor.rebasedBy === this.rebasedBy) return;
-    competitor.tag -= this.rebasedBy - competitor.rebasedBy;
-    competitor.rebasedBy = this.rebasedBy;
+  private tagOf(competitor: T): number {
+    if (competitor.rebasedBy !== this.rebasedBy) {
+      competitor.tag -= this.rebasedBy - competitor.rebasedBy;
+      competitor.rebasedBy = this.rebasedBy;
+    }
+    return competitor.tag;
   }
 }

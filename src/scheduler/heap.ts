@@ -10,13 +10,13 @@ const ARITY = 4;
  * by side apart from the items, because with thousands of items cache misses are its main cost.
  */
 export class Heap<T extends HeapItem> {
-  size = 0;
+  private size = 0;
   /** Neither array ever shrinks: one that is popped empty gives up its store, and the next push makes another. */
   private readonly items: (T | undefined)[] = [];
   private readonly keys: number[] = [];
 
   get first(): T | undefined {
-    return this.size === 0 ? undefined : this.items[0];
+    return this.items[0];
   }
 
   add(item: T, key: number): void {
@@ -31,6 +31,12 @@ export class Heap<T extends HeapItem> {
     if (last === undefined || last === item) return;
     last.position = position;
     this.rekey(last, this.keyAt(this.size));
+  }
+
+  /** Unlike `remove`, it leaves the items' positions as they are. */
+  clear(): void {
+    this.items.fill(undefined, 0, this.size);
+    this.size = 0;
   }
 
   rekey(item: T, key: number): void {

@@ -37,8 +37,7 @@ export class Queues extends FairOrder<Lane> {
   private areSidingsOpen = true;
   private turn = 0;
   /** Those that have ever been used. */
-  private readonly lanes: Lane[] = [];
-  private readonly laneByIndex: (Lane | undefined)[] = [];
+  private readonly lanes = new Map<number, Lane>();
   private readonly flows = new Map<string, Flow>();
 
   constructor(public sharding: Sharding) {
@@ -95,7 +94,7 @@ export class Queues extends FairOrder<Lane> {
   openSidings(areOpen: boolean): void {
     if (areOpen === this.areSidingsOpen) return;
     this.areSidingsOpen = areOpen;
-    for (const lane of this.lanes) {
+    for (const lane of this.lanes.values()) {
       if (lane.kind !== 'siding' || lane.length === 0) continue;
       if (areOpen) this.join(lane, LANE_CREDIT_SEAT_MS);
       else this.leave(lane);
@@ -104,12 +103,13 @@ export class Queues extends FairOrder<Lane> {
 
   fullestLane(): Lane | undefined {
     let fullest: Lane | undefined;
-    for (const lane of this.lanes) if (lane.length > (fullest?.length ?? 0)) fullest = lane;
+    for (const lane of this.lanes.values())
+      if (lane.length > (fullest?.length ?? 0)) fullest = lane;
     return fullest;
   }
 
   collectClaims(claims: Claim[]): void {
-    for (const lane of this.lanes) {
+    for (const lane of this.lanes.values()) {
       for (let claim = lane.head; claim !== undefined; claim = claim.next) claims.push(claim);
     }
   }
@@ -127,12 +127,8 @@ export class Queues extends FairOrder<Lane> {
 
   private laneOf(queue: number, kind: LaneKind): Lane {
     const index = queue * LANES_PER_QUEUE + LANE_OF_KIND[kind];
-    return this.laneByIndex[index] ?? this.addLane(index, kind);
-  }
-
-  private addLane(index: number, kind: LaneKind): Lane {
-    const lane = (this.laneByIndex[index] = new Lane(kind));
-    this.lanes.push(lane);
+    let lane = this.lanes.get(index);
+    if (lane === undefined) this.lanes.set(index, (lane = new Lane(kind)));
     return lane;
   }
 }

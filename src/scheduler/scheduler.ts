@@ -131,7 +131,7 @@ export class Scheduler {
     if (claim.place === 'waiting') this.waiting.remove(claim);
     else if (claim.place !== 'new') {
       this.shares.chargeOverrun(claim, nowMs);
-      if (mayRefund) this.shares.charge(claim, claim.usedSeatMs - claim.chargedSeatMs, nowMs);
+      if (mayRefund) this.shares.refund(claim, nowMs);
       this.seats.vacate(claim);
       this.waiting.setStallingSeats(claim, 0);
     }
@@ -144,6 +144,7 @@ export class Scheduler {
   widen(claim: Claim, seats: number, nowMs: number): void {
     if (seats <= claim.seats || (claim.place !== 'seated' && claim.place !== 'headroom')) return;
     this.shares.chargeOverrun(claim, nowMs);
+    claim.maxSeatMs = Infinity;
     this.seats.vacate(claim);
     this.seats.occupy(claim, 'seated', seats);
   }
@@ -231,7 +232,7 @@ export class Scheduler {
     claim.startedOnHeadroom = place === 'headroom';
     claim.usedUntilMs = nowMs;
     this.seats.occupy(claim, place, job.width);
-    this.shares.charge(claim, claim.seats * job.expectedMs, nowMs);
+    this.shares.chargeEstimate(claim, nowMs);
     if (job.tendsToStall) this.waiting.setStallingSeats(claim, claim.seats);
     job.started(nowMs);
   }

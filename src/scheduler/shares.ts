@@ -7,6 +7,11 @@ import { FairOrder } from './fair-order.ts';
 const CREDIT_MS = 400;
 /** Charges that hold no seat leave an account behind by at most this long a use of all seats. */
 const MAX_UNSEATED_DEBT_MS = 2000;
+/**
+ * A stall of the whole server is no fault of those who hold seats just then, and among a hundred tenants
+ * half a second of it would take them minutes to pay off. Lasting slowness raises the estimate itself.
+ */
+const MAX_ESTIMATES_FOR_SMALL_JOB = 3;
 
 /**
  * What each account is owed and has been charged. Every level has a fair order of its own, and a job is
@@ -21,12 +26,14 @@ export class Shares {
   readonly exemptOrder = new FairOrder<Account>();
 
   /** The part of all seats that the account would get if it competed with those that wait. */
-  owedPart(account: Account): number {
-    const { weight, position, parent } = account;
-    const competingWeight = this.orderOf(account).waitingWeight + (position < 0 ? weight : 0);
-    return parent === undefined
-      ? weight / (competingWeight + this.weightElsewhere)
-      : (weight / competingWeight) * this.owedPart(parent);
+  owedPart(from: Account): number {
+    let part = 1;
+    for (let account: Ancestor = from; account; account = account.parent) {
+      const { weight, position, parent } = account;
+      const absentWeight = (position < 0 ? weight : 0) + (parent ? 0 : this.weightElsewhere);
+      part *= weight / (this.orderOf(account).waitingWeight + absentWeight);
+    }
+    return part;
   }
 
   /** Whether others of its level wait, while it has more than half of the credit that it can have. */
@@ -77,18 +84,14 @@ export class Shares {
     }
   }
 
-  /** A negative amount is a refund. */
-  charge(claim: Claim, seatMs: number, nowMs: number): void {
-    const { lane, flowUsage, startedOnHeadroom } = claim;
-    if (lane === undefined || seatMs === 0) return;
-    claim.chargedSeatMs += seatMs;
-    claim.account.queues.charge(lane, seatMs);
-    flowUsage?.add(seatMs, nowMs);
-    for (let account: Ancestor = claim.account; account; account = account.parent) {
-      this.orderOf(account).charge(account, seatMs);
-      if (flowUsage !== undefined) account.lightUsage.add(seatMs, nowMs);
-      if (startedOnHeadroom) account.headroomUsage.add(seatMs, nowMs);
-    }
+  chargeEstimate(claim: Claim, nowMs: number): void {
+    const seatMs = claim.seats * claim.job.expectedMs;
+    if (claim.job.isSmall) claim.maxSeatMs = seatMs * MAX_ESTIMATES_FOR_SMALL_JOB;
+    this.charge(claim, seatMs, nowMs);
+  }
+
+  refund(claim: Claim, nowMs: number): void {
+    this.charge(claim, Math.min(claim.usedSeatMs, claim.maxSeatMs) - claim.chargedSeatMs, nowMs);
   }
 
   /** Charges a running job for what it has used beyond its estimate. */
@@ -109,6 +112,20 @@ export class Shares {
     for (let account: Ancestor = from; account; account = account.parent) {
       const order = this.orderOf(account);
       if (order.debtSeatMs(account) < maxDebtSeatMs) order.charge(account, seatMs);
+    }
+  }
+
+  /** A negative amount is a refund. */
+  private charge(claim: Claim, seatMs: number, nowMs: number): void {
+    const { lane, flowUsage, startedOnHeadroom } = claim;
+    if (lane === undefined || seatMs === 0) return;
+    claim.chargedSeatMs += seatMs;
+    claim.account.queues.charge(lane, seatMs);
+    flowUsage?.add(seatMs, nowMs);
+    for (let account: Ancestor = claim.account; account; account = account.parent) {
+      this.orderOf(account).charge(account, seatMs);
+      if (flowUsage !== undefined) account.lightUsage.add(seatMs, nowMs);
+      if (startedOnHeadroom) account.headroomUsage.add(seatMs, nowMs);
     }
   }
 

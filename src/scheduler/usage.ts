@@ -1,4 +1,6 @@
 const MEMORY_MS = 1000;
+/** Fading in steps errs by 1% at most, and spares a busy account most of its cost. */
+const STEP_MS = 10;
 
 /** The mean number of seats used lately: charges, fading with a time constant of one second. */
 export class Usage {
@@ -6,16 +8,19 @@ export class Usage {
   private atMs = 0;
 
   add(seatMs: number, nowMs: number): void {
-    this.seatMs = Math.max(0, this.seatMsAt(nowMs) + seatMs);
-    this.atMs = nowMs;
+    this.fade(nowMs);
+    this.seatMs = Math.max(0, this.seatMs + seatMs);
   }
 
   seats(nowMs: number): number {
-    return this.seatMsAt(nowMs) / MEMORY_MS;
+    this.fade(nowMs);
+    return this.seatMs / MEMORY_MS;
   }
 
-  private seatMsAt(nowMs: number): number {
-    if (nowMs === this.atMs) return this.seatMs;
-    return this.seatMs * Math.exp((this.atMs - nowMs) / MEMORY_MS);
+  private fade(nowMs: number): void {
+    const spanMs = nowMs - this.atMs;
+    if (spanMs < STEP_MS) return;
+    this.seatMs *= Math.exp(-spanMs / MEMORY_MS);
+    this.atMs = nowMs;
   }
 }

@@ -50,8 +50,12 @@ export function bench(seats, probe = (done) => done({ ownBusyMs: 0 })) {
     ticket.settle('completed');
   };
   const seatsOf = (name) => standing({ admission }, name).seats;
-  return { clock, admission, ask, answer, seatsOf };
+  const askMany = (count, ...question) => Array.from({ length: count }, () => ask(...question));
+  return { clock, admission, ask, askMany, answer, seatsOf };
 }
 export const silentProbe = () => {};
 export const withLimits = (name, limits, rest) =>
   tenant(name, 10, { limits: { queued: 100, watches: 100, streams: 100, ...limits }, ...rest });
+
+/** `waiting` for those that have none yet. */
+export const verdictsOf = (all) => all.map(({ verdicts }) => verdicts[0] ?? 'waiting');

@@ -157,7 +157,7 @@ describe('the limit', () => {
           flood(undefined, 'write', outsideClients),
           steady(of('quiet')),
         ],
-        { warmUpMs: 6000 },
+        { warmUpMs: 6000, durationMs: 16_000 },
       );
       atLeast(proxied.cpuMs, 0.9 * direct.cpuMs);
     });

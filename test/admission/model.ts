@@ -101,3 +101,14 @@ export function seatSecondsOver(sim, names, spanMs) {
   sim.measure(0, spanMs);
   return read().map((after, at) => after - before[at]);
 }
+
+export const rateLimit = (rest) => ({
+  verbs: [],
+  apiGroups: [],
+  resources: [],
+  userAgents: [],
+  per: 'tenant',
+  qps: 1,
+  burst: 1,
+  ...rest,
+});

@@ -11,6 +11,7 @@ import {
   request,
   simulation,
   standing,
+  subTenant,
   tenant,
 } from './model.ts';
 
@@ -74,29 +75,46 @@ describe('seats', () => {
     fc.assert(
       fc.property(fc.array(step, { minLength: 50, maxLength: 300 }), (steps) => {
         const { ask, admission, clock } = bench(3);
-        const tenantsWith = (shares) => [
-          withLimits('a', { queued: 5, watches: 3 }, { shares }),
-          withLimits('default', { queued: 3, streams: 1 }, { limitsPerFlow: true }),
-          tenant('c', 1, { exempt: shares % 2 === 0 }),
-        ];
+        const tenantsWith = (draw) => {
+          const seats = [1, 3, 9, Infinity][draw % 4];
+          const mode = draw % 5 === 0 ? 'observe' : 'enforce';
+          const a = withLimits('a', { queued: 5, watches: 3, seats }, { shares: draw, mode });
+          return [
+            a,
+            subTenant(a, 'x', 1, { limits: { seats: 2, queued: 3 } }),
+            subTenant(a, 'y', draw),
+            withLimits('default', { queued: 3, streams: 1, seats }, { limitsPerFlow: true }),
+            tenant('c', 1, { exempt: draw % 2 === 0, limits: { seats } }),
+            withLimits('shared', { queued: 4, seats }),
+          ];
+        };
         const tenants = tenantsWith(1);
         const all = [];
         for (const { action, which, amount } of steps) {
           const asked = all[which % all.length];
           const isRunning = asked?.verdicts[0] === 'seated';
-          const options = { flow: `user-${amount % 3}`, mayUseHeadroom: true };
-          if (action <= 2) all.push(ask(tenants[which % 3], targets[amount % 5], options));
+          const paying = tenants[which % 6];
+          const limitedBy = which % 7 === 0 ? tenants[5] : paying;
+          const options = { flow: `user-${amount % 3}`, mayUseHeadroom: true, limitedBy };
+          if (action <= 2) all.push(ask(paying, targets[amount % 5], options));
           else if (action === 3 && isRunning)
             asked.ticket.replyStarted(amount % 4 ? 200 : 500, false);
           else if (action === 4 && isRunning) asked.ticket.carried(amount);
           else if (action === 5 && isRunning) asked.ticket.readerBlocked(amount % 2 === 0);
-          else if (action === 6)
-            asked?.ticket.settle(['aborted', 'failed', 'completed'][amount % 3]);
-          else if (action === 7) clock.advance(amount % 1500);
+          else if (action === 6 && asked) {
+            asked.hasLeft = true;
+            asked.ticket.settle(['aborted', 'failed', 'completed'][amount % 3]);
+          } else if (action === 7) clock.advance(amount % 1500);
           else if (action === 8)
             configure(admission, fixed(1 + (which % 9)), tenantsWith(1 + amount));
         }
-        for (const { ticket } of all) ticket.settle('aborted');
+        // Nothing is stuck: as the running requests end, all that wait get a verdict.
+        for (let open = all; open.length > 0;) {
+          const waiting = open.filter(({ verdicts, hasLeft }) => verdicts.length === 0 && !hasLeft);
+          assert.ok(waiting.length < open.length, 'requests wait with nothing running');
+          for (const asked of open) if (!waiting.includes(asked)) asked.ticket.settle('aborted');
+          open = waiting;
+        }
         assert.ok(all.every(({ verdicts }) => verdicts.length <= 1));
         for (const { queued, seats, parkedSeats, watches, streams } of admission.standings())
           assert.deepEqual([queued, seats, parkedSeats, watches, streams], [0, 0, 0, 0, 0]);

@@ -33,8 +33,10 @@ describe('shares', () => {
       ]) {
         it(`follow weights ${weights.join(':')} for ${kinds.join(' against ')}, up to ${seats.max} seats`, () => {
           const sim = simulation(seats);
-          sim.add(flood(tenant('a', weights[0]), kinds[0], 60));
-          sim.add(flood(tenant('b', weights[1]), kinds[1], 200));
+          // A slower GET makes a quicker test.
+          const [ofA, ofB] = kinds.map((kind) => request(kind, kind === 'get' ? { cpuMs: 3 } : {}));
+          sim.add(flood(tenant('a', weights[0]), ofA, 60));
+          sim.add(flood(tenant('b', weights[1]), ofB, 200));
           sim.clock.advance(2000);
           const isQuick = kinds[1] === 'get' && weights[0] < 100;
           const spanMs = isQuick ? 4000 : 15_000;
@@ -60,7 +62,7 @@ describe('shares', () => {
     const sim = simulation();
     const many = sim.add(flood(tenant('many'), 'get', 1000, { users: 1000 }));
     const one = sim.add(flood(tenant('one'), 'get', 40, { users: 1 }));
-    sim.measure(2000, 5000);
+    sim.measure(5000, 2000);
     assertShares([many.cpuMs, one.cpuMs], [0.5, 0.5]);
   });
 
@@ -86,6 +88,20 @@ describe('shares', () => {
     // It is owed 2.5 replies a second.
     sim.measure(4000, 10_000);
     atLeast(early.latenciesMs.length, 20);
+  });
+
+  it('are not lost for minutes by whoever holds the seats while the server stalls', () => {
+    const sim = simulation();
+    const get = request('get', { cpuMs: 4 });
+    const greedy = sim.add(flood(tenant('greedy'), get));
+    sim.clock.advance(20);
+    for (let at = 0; at < 99; at++) sim.add(flood(tenant(`modest-${at}`), get, 2, { users: 1 }));
+    sim.server.cpu.setProcessors(0);
+    sim.clock.advance(500);
+    sim.server.cpu.setProcessors(2);
+    // It is owed 5 replies a second.
+    sim.measure(3000, 10_000);
+    atLeast(greedy.latenciesMs.length, 45);
   });
 
   it('keep a debt through a pause', () => {
@@ -161,8 +177,11 @@ describe('shares', () => {
 
   it('hold among 10,000 tenants', () => {
     const sim = simulation(fixed(32), { cores: 12 });
+    const get = request('get');
     const weights = Array.from({ length: 10_000 }, (_, at) => (at % 2 === 0 ? 1 : 3));
-    const tallies = weights.map((weight, at) => sim.add(flood(tenant(`t${at}`, weight), 'get', 1)));
+    const tallies = weights.map((weight, at) =>
+      sim.add(flood(tenant(`t${at}`, weight), get, 1, { users: 1 })),
+    );
     sim.measure(4000, 6000);
     const cpuMsOf = (parity) =>
       tallies.reduce((sum, tally, at) => sum + (at % 2 === parity ? tally.cpuMs : 0), 0);
