@@ -162,7 +162,7 @@ export class Governor implements GaugeHost {
     this.writeLimit.noteInFlight(this.writesInFlight / partHere);
     if (pacer !== undefined) {
       scheduler.setLimits(pacer.limitFor(this.openSeats), this.stallingSeats, nowMs);
-      pacer.note(this.seatLimit, scheduler.seatsInUse, nowMs);
+      pacer.note(this.seatLimit, scheduler.seatsInUse, this.typicalWidth, nowMs);
     }
     for (const gauge of this.gauges) gauge.noteLoad(nowMs);
   }

@@ -1,10 +1,8 @@
-import { HEAVY_WIDTH } from '../scheduler/adaptive-limit.ts';
-
 /** The limit falls by one seat for each this many seat-milliseconds of debt. */
 const REPAY_MS = 250;
-/** Debt is what the part gives in this long at most, or what one slow, heavy request runs up. */
+/** Debt is at most what the part gives in this long, or what one slow request runs up. */
 const MAX_DEBT_MS = 2000;
-const HEAVY_DEBT_SEAT_MS = HEAVY_WIDTH * 500;
+const SLOW_REQUEST_MS = 500;
 
 /**
  * A request starts while any seat is free, so two replicas with parts of 2 and 6 seats would each
@@ -16,9 +14,9 @@ export class Pacer {
   private notedMs = 0;
 
   /** `seatsInUse` is taken to last until the next call. */
-  note(partSeats: number, seatsInUse: number, nowMs: number): void {
+  note(partSeats: number, seatsInUse: number, typicalWidth: number, nowMs: number): void {
     const debtSeatMs = this.debtSeatMs + (this.seatsInUse - partSeats) * (nowMs - this.notedMs);
-    const maxDebtSeatMs = Math.max(partSeats * MAX_DEBT_MS, HEAVY_DEBT_SEAT_MS);
+    const maxDebtSeatMs = Math.max(partSeats * MAX_DEBT_MS, typicalWidth * SLOW_REQUEST_MS);
     this.debtSeatMs = Math.min(maxDebtSeatMs, Math.max(0, debtSeatMs));
     this.seatsInUse = seatsInUse;
     this.notedMs = nowMs;
