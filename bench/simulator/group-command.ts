@@ -5,8 +5,8 @@ import { simulateLargeGroup, type LargeGroupResult } from './large-group.ts';
 
 const GROUP_SIZES = [3, 10, 50];
 const TENANTS = 10_000;
-const WARM_UP_MS = 20_000;
-const DURATION_MS = 30_000;
+const WARM_UP_MS = 12_000;
+const DURATION_MS = 20_000;
 
 const perSecond = (amount: number): number => (1000 * amount) / DURATION_MS;
 
