@@ -19,6 +19,8 @@ export function checkFitsNamedCluster(
   };
   if (targets.includes('apf-40-seats')) refuse('apf-40-seats', 'restarts the API server');
   for (const scenario of scenarios) {
+    if (scenario.fleet) refuse(scenario.name, 'has a fleet, which starts and kills servers');
+    if (sends(scenario, 'create')) refuse(scenario.name, 'creates objects without bound');
     if (scenario.etcdDelayMs > 0) refuse(scenario.name, "delays the API server's way to etcd");
     if (sends(scenario, 'webhook-write')) {
       refuse(scenario.name, 'needs a ValidatingWebhookConfiguration that calls this machine');

@@ -32,7 +32,10 @@ export function addRunCommand(program: Command): void {
   program
     .command('run')
     .description('run scenarios against APF, a plain proxy and Evenkeel, and compare them')
-    .argument('<scenario...>', 'a YAML file, a shipped scenario, or "all" of those but the soak')
+    .argument(
+      '<scenario...>',
+      'a YAML file, a shipped scenario, "all" that compare targets but the soak, or all of a "fleet"',
+    )
     .option('--targets <names>', `some of ${TARGET_NAMES.join(',')}`, targetsFlag)
     .option('--repeats <count>', 'runs of each scenario on each target', repeatsFlag, 3)
     .option('--duration <time>', "measured time of a run, in place of the scenario's", durationFlag)
@@ -64,6 +67,10 @@ async function run(names: string[], flags: RunFlags): Promise<void> {
   const isNamed = kubeconfig !== undefined;
   const targets = flags.targets ?? (isNamed ? NAMED_CLUSTER_TARGETS : TARGET_NAMES);
   if (kubeconfig === '') throw new OperatorError('--kubeconfig is empty; give it a file.');
+  const ofFleet = scenarios.find(({ fleet }) => fleet);
+  if (ofFleet && !targets.includes('evenkeel')) {
+    throw new OperatorError(`${ofFleet.name} tests Evenkeel alone; add evenkeel to --targets.`);
+  }
   if (isNamed) checkFitsNamedCluster(scenarios, targets);
   // A bad policy would otherwise show only when Evenkeel's first turn came.
   if (policy !== undefined) await readPolicyFile(policy);
@@ -86,9 +93,15 @@ async function run(names: string[], flags: RunFlags): Promise<void> {
   });
 }
 
+function expand(name: string): string[] {
+  if (name !== 'all' && name !== 'fleet') return [name];
+  return shippedScenarioNames().filter(
+    (one) => one !== 'soak' && (readScenario(one).fleet ? 'fleet' : 'all') === name,
+  );
+}
+
 function readScenarios(names: readonly string[], flags: RunFlags): Scenario[] {
-  const all = shippedScenarioNames().filter((name) => name !== 'soak');
-  const chosen = new Set(names.flatMap((name) => (name === 'all' ? all : name)));
+  const chosen = new Set(names.flatMap(expand));
   const scenarios = [...chosen].map(readScenario).map((scenario) => ({
     ...scenario,
     durationMs: flags.duration ?? scenario.durationMs,

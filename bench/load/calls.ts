@@ -3,7 +3,7 @@ import type { RequestKind } from '../scenario/scenario.ts';
 import type { Objects } from './plan.ts';
 
 export interface Call {
-  readonly method: 'GET' | 'PUT';
+  readonly method: 'GET' | 'PUT' | 'POST';
   readonly path: string;
   readonly body?: string;
 }
@@ -20,6 +20,8 @@ interface ConfigMap {
 /** Enough that writes in flight seldom meet on one object. */
 export const WRITTEN_OBJECTS = 256;
 export const WEBHOOK_LABEL = 'evenkeel-bench/webhook';
+/** On each object that `create` makes. Its value is the same only where one request made two. */
+export const CREATE_LABEL = 'evenkeel-bench/create';
 /** About what the server adds to a ConfigMap: names, times and managed fields. */
 const METADATA_BYTES = 440;
 
@@ -49,6 +51,7 @@ export function callMaker(objects: Objects): (kind: RequestKind) => Call {
     get: get(`${reads}/read-0`),
     list: get(reads),
     'cached-list': get(`${reads}?resourceVersion=0`),
+    informer: get(`${reads}?limit=500&resourceVersion=0`),
     'watch-replay': get(`${reads}?watch=1&resourceVersion=0`),
     'open-watch': get(
       `${reads}?watch=1&resourceVersion=0&timeoutSeconds=86400&fieldSelector=metadata.name%3Dread-0`,
@@ -56,6 +59,11 @@ export function callMaker(objects: Objects): (kind: RequestKind) => Call {
   };
   let writes = 0;
   return (kind) => {
+    if (kind === 'create') {
+      const metadata = { generateName: 'created-', labels: { [CREATE_LABEL]: randomUUID() } };
+      const body = JSON.stringify({ apiVersion: 'v1', kind: 'ConfigMap', metadata });
+      return { method: 'POST', path: configMapsPath(objects.writeNamespace), body };
+    }
     if (kind !== 'write' && kind !== 'webhook-write') return fixed[kind];
     // The server skips an update that changes nothing.
     const change = randomUUID();

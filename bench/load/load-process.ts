@@ -2,7 +2,7 @@ import type { ChildProcess } from 'node:child_process';
 import { OperatorError } from '../../src/kube/operator-error.ts';
 import { builtPath } from '../sandbox/package-paths.ts';
 import { endProcess, type Workspace } from '../sandbox/workspace.ts';
-import type { Answer, Order } from './worker.ts';
+import type { Answer, News, Order } from './worker.ts';
 
 /** Clients in a process of their own, so that one load's work never delays another's clock. */
 export class LoadProcess {
@@ -25,6 +25,11 @@ export class LoadProcess {
     });
     if (answer.error === undefined) return answer;
     throw new OperatorError(`The clients could not ${order.do}: ${answer.error}`);
+  }
+
+  tell(news: News): void {
+    // Should the process have ended, the next order says so.
+    this.#child.send(news, () => undefined);
   }
 
   end(): Promise<void> {

@@ -1,9 +1,9 @@
 import type { Load, RequestKind } from '../scenario/scenario.ts';
 import { type Call, callMaker } from './calls.ts';
-import { Operation, type OperationOwner } from './operation.ts';
+import { type Failure, Operation, type OperationOwner } from './operation.ts';
 import type { LoadPlan, Plan } from './plan.ts';
-import { type LoadMeasurement, Recorder, REQUEST_TIMEOUT_MS } from './recorder.ts';
-import { ask, type Headers, openTransport, type Transport } from './transport.ts';
+import { type LoadMeasurement, Recorder, REQUEST_TIMEOUT_MS, type Setback } from './recorder.ts';
+import { ask, type Headers, openTransport, type PortPicker, type Transport } from './transport.ts';
 
 const PAUSE_AFTER_FAILURE_MS = 1000;
 const MAX_OPEN_LOOP_BACKLOG = 5000;
@@ -37,10 +37,10 @@ export class LoadRunner implements OperationOwner {
   #originMs = 0;
   #sent = 0;
 
-  constructor(plan: Plan, { load, route, tokens }: LoadPlan) {
+  constructor(plan: Plan, { load, route, tokens }: LoadPlan, pickPort?: PortPicker) {
     this.#plan = plan;
     this.load = load;
-    this.transport = openTransport(route, plan.protocol);
+    this.transport = openTransport(route, plan.protocol, pickPort);
     this.readBytesPerSecond = load.readBytesPerSecond;
     this.#recorder = new Recorder(plan.durationMs, load.pace.loop);
     this.#callFor = callMaker(plan.objects);
@@ -101,8 +101,8 @@ export class LoadRunner implements OperationOwner {
     return this.#recorder.result(this.#openWatches.size);
   }
 
-  onRefused(): void {
-    this.#recorder.noteRefusal(this.#nowMs());
+  onSetback(setback: Setback): void {
+    this.#recorder.noteSetback(setback, this.#nowMs());
   }
 
   onCompleted(operation: Operation): void {
@@ -118,7 +118,7 @@ export class LoadRunner implements OperationOwner {
     if (this.load.pace.loop === 'closed') this.#send(sender);
   }
 
-  onFailed(operation: Operation, reason: string): void {
+  onFailed(operation: Operation, { reason }: Failure): void {
     this.#giveUp(operation, 'failed', reason);
   }
 

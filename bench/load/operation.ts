@@ -1,16 +1,27 @@
 import type { Call } from './calls.ts';
-import type { Exchange, Headers, ReplyListener, Transport } from './transport.ts';
+import type { Setback } from './recorder.ts';
+import type { Breakage, Exchange, Headers, ReplyListener, Transport } from './transport.ts';
 
-/** client-go's limit. */
+// These are client-go's.
 const MAX_RETRIES = 10;
+const RETRY_AFTER_LOST_CONNECTION_MS = 1000;
+/** Go's HTTP/2 transport resends what was not processed: at once, and then after 1 s, 2 s and so on. */
+const MAX_RESENDS = 7;
 const NEWLINE = 10;
+
+export interface Failure {
+  readonly reason: string;
+  /** The status, if a reply came whole. */
+  readonly cause: Breakage | number;
+}
 
 export interface OperationOwner {
   readonly transport: Transport;
   readonly readBytesPerSecond: number | undefined;
-  onRefused(): void;
+  /** A try has gone wrong, whether or not another follows. */
+  onSetback(setback: Setback): void;
   onCompleted(operation: Operation): void;
-  onFailed(operation: Operation, reason: string): void;
+  onFailed(operation: Operation, failure: Failure): void;
 }
 
 export interface Intent {
@@ -20,6 +31,8 @@ export interface Intent {
   readonly sentMs: number;
   /** For a watch: it is complete after this many events. */
   readonly events: number | undefined;
+  /** Hears a good reply as it comes. */
+  readonly reader?: { onStart?(): void; onData(chunk: Buffer): void };
 }
 
 /** One request as its caller sees it: retried as client-go would, and timed over all attempts. */
@@ -29,6 +42,7 @@ export class Operation implements ReplyListener {
   #exchange: Exchange | undefined;
   #timer: NodeJS.Timeout | undefined;
   #retries = 0;
+  #resends = 0;
   #status = 0;
   #retryAfter: unknown;
   #eventsSeen = 0;
@@ -40,6 +54,7 @@ export class Operation implements ReplyListener {
   }
 
   send(): void {
+    this.#status = 0;
     this.#exchange = this.#owner.transport.send(this.intent.call, this.intent.headers, this);
   }
 
@@ -53,10 +68,12 @@ export class Operation implements ReplyListener {
   onHeaders(status: number, headers: Record<string, unknown>): void {
     this.#status = status;
     this.#retryAfter = headers['retry-after'];
+    if (this.#isGood()) this.intent.reader?.onStart?.();
   }
 
   onData(chunk: Buffer): void {
-    if (this.#status !== 200) return;
+    if (!this.#isGood()) return;
+    this.intent.reader?.onData(chunk);
     const { readBytesPerSecond } = this.#owner;
     if (readBytesPerSecond !== undefined && chunk.length > 0) {
       this.#exchange?.pause();
@@ -74,23 +91,45 @@ export class Operation implements ReplyListener {
   onEnd(): void {
     if (this.#isCancelled) return;
     this.#exchange = undefined;
-    if (this.#status === 200) {
+    if (this.#isGood()) {
       if (this.intent.events === undefined) this.#owner.onCompleted(this);
-      else this.#owner.onFailed(this, 'the watch ended early');
+      else this.#fail('the watch ended early', this.#status);
       return;
     }
-    if (this.#status === 429) this.#owner.onRefused();
+    if (this.#status === 429) this.#owner.onSetback('refused');
+    if (this.#status >= 500) this.#owner.onSetback('failedTries');
     const isRetriable = this.#status === 429 || this.#status >= 500;
     const hasDelay = typeof this.#retryAfter === 'string' && /^\d{1,4}$/.test(this.#retryAfter);
     if (isRetriable && hasDelay && this.#retries++ < MAX_RETRIES) {
       this.#timer = setTimeout(() => this.send(), Number(this.#retryAfter) * 1000);
     } else {
-      this.#owner.onFailed(this, `status ${this.#status}`);
+      this.#fail(`status ${this.#status}`, this.#status);
     }
   }
 
-  onError(error: Error): void {
+  onError(error: Error, breakage: Breakage): void {
     this.#exchange = undefined;
-    if (!this.#isCancelled) this.#owner.onFailed(this, error.message);
+    if (this.#isCancelled) return;
+    const hasReply = this.#status !== 0;
+    if (!hasReply && breakage === 'unprocessed' && this.#resends < MAX_RESENDS) {
+      const delayMs = 1000 * Math.floor(2 ** (this.#resends++ - 1));
+      this.#timer = setTimeout(() => this.send(), delayMs);
+      return;
+    }
+    this.#owner.onSetback(this.#isGood() ? 'cutOff' : 'failedTries');
+    const isRead = this.intent.call.method === 'GET';
+    if (!hasReply && isRead && breakage === 'connection-lost' && this.#retries++ < MAX_RETRIES) {
+      this.#timer = setTimeout(() => this.send(), RETRY_AFTER_LOST_CONNECTION_MS);
+    } else {
+      this.#fail(error.message, breakage);
+    }
+  }
+
+  #isGood(): boolean {
+    return this.#status === 200 || this.#status === 201;
+  }
+
+  #fail(reason: string, cause: Failure['cause']): void {
+    this.#owner.onFailed(this, { reason, cause });
   }
 }

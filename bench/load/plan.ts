@@ -11,6 +11,13 @@ export interface Route {
   };
 }
 
+/** A replica that takes new connections. */
+export interface Endpoint {
+  /** From 1. A replacement has the number of the one that it replaces. */
+  readonly replica: number;
+  readonly port: number;
+}
+
 /** The ConfigMaps that a scenario works on. */
 export interface Objects {
   readonly readNamespace: string;
@@ -30,4 +37,6 @@ export interface LoadPlan {
 export interface Plan extends Pick<Scenario, 'warmUpMs' | 'durationMs' | 'protocol' | 'gzip'> {
   readonly objects: Objects;
   readonly loads: readonly LoadPlan[];
+  /** Of a fleet, at the start. Their ports stand in for that of the route. */
+  readonly endpoints?: readonly Endpoint[];
 }

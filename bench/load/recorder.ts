@@ -6,12 +6,25 @@ const MIN_SLICE_MS = 250;
 
 export type Outcome = 'completed' | 'timedOut' | 'failed' | 'unfinished';
 
+export type Setback = 'refused' | 'failedTries' | 'cutOff';
+
+export interface InformerMeasurement {
+  readonly relists: number;
+  readonly firstRelistCause: string | null;
+  /** For each slice of the measured time, the watches that ended in it, cleanly or not. */
+  readonly watchEndings: readonly number[];
+}
+
 export interface LoadMeasurement {
   /** Replies that ended well within the measured time. */
   readonly completed: number;
   readonly perSecond: number;
   /** 429 replies, each retry's included. */
   readonly refused: number;
+  /** Tries that met a 5xx or a broken connection before a good reply began, retried or not. */
+  readonly failedTries: number;
+  /** Good replies that broke off. */
+  readonly cutOff: number;
   readonly timedOut: number;
   readonly failed: number;
   readonly firstFailure: string | null;
@@ -21,6 +34,7 @@ export interface LoadMeasurement {
   readonly latencyMs: { p50: number; p90: number; p99: number; max: number } | null;
   /** For each slice of the measured time: the slowest request sent in it, and the replies in it. */
   readonly timeline: { sliceMs: number; slowestMs: (number | null)[]; completed: number[] };
+  readonly informers?: InformerMeasurement;
 }
 
 /** How finely a run is cut for charts. */
@@ -36,7 +50,8 @@ export class Recorder {
   readonly #durationMs: number;
   readonly #loop: 'open' | 'closed';
   readonly #latenciesUs = createHistogram();
-  readonly #counts = { completed: 0, refused: 0, timedOut: 0, failed: 0, unfinished: 0 };
+  readonly #counts = { completed: 0, timedOut: 0, failed: 0, unfinished: 0 };
+  readonly #setbacks = { refused: 0, failedTries: 0, cutOff: 0 };
   readonly #timeline: LoadMeasurement['timeline'];
   #firstFailure: string | null = null;
 
@@ -57,8 +72,8 @@ export class Recorder {
     return sentMs < this.#durationMs && (this.#loop === 'open' ? sentMs : endedMs) >= 0;
   }
 
-  noteRefusal(atMs: number): void {
-    if (this.#isMeasured(atMs)) this.#counts.refused++;
+  noteSetback(setback: Setback, atMs: number): void {
+    if (this.#isMeasured(atMs)) this.#setbacks[setback]++;
   }
 
   record(outcome: Outcome, sentMs: number, endedMs: number, failure?: string): void {
@@ -85,6 +100,7 @@ export class Recorder {
     const isEmpty = this.#latenciesUs.count === 0;
     return {
       ...this.#counts,
+      ...this.#setbacks,
       perSecond: (this.#counts.completed * 1000) / this.#durationMs,
       firstFailure: this.#firstFailure,
       openWatches,

@@ -1,18 +1,27 @@
 import { type ClientHttp2Session, connect, constants } from 'node:http2';
 import { type ConnectionOptions, createSecureContext } from 'node:tls';
-import { type Dispatcher, Pool } from 'undici';
+import { buildConnector, type Dispatcher, Pool } from 'undici';
 import type { Protocol } from '../scenario/scenario.ts';
 import type { Call } from './calls.ts';
 import type { Route } from './plan.ts';
 
 export type Headers = Readonly<Record<string, string>>;
 
+/**
+ * The ways for a request to break off that client-go tells apart. `unprocessed` is HTTP/2's promise
+ * that the server has not acted on it.
+ */
+export type Breakage = 'connection-refused' | 'connection-lost' | 'unprocessed' | 'other';
+
+/** Gives the port for each new connection, as a Service would. */
+export type PortPicker = () => number;
+
 /** Hears of one reply. It ends in one `onEnd` or `onError`, unless it is aborted. */
 export interface ReplyListener {
   onHeaders(status: number, headers: Record<string, string | string[] | undefined>): void;
   onData(chunk: Buffer): void;
   onEnd(): void;
-  onError(error: Error): void;
+  onError(error: Error, breakage: Breakage): void;
 }
 
 export interface Exchange {
@@ -26,10 +35,16 @@ export interface Transport {
   close(): void;
 }
 
-export function openTransport(route: Route, protocol: Protocol): Transport {
+export function openTransport(route: Route, protocol: Protocol, pickPort?: PortPicker): Transport {
   // Parsing the CA again for each connection would cost more than the handshake.
   const tls = { ...route.tls, secureContext: createSecureContext({ ca: route.tls.ca }) };
-  return protocol === 'http2' ? http2Transport(route, tls) : http1Transport(route, tls);
+  return (protocol === 'http2' ? http2Transport : http1Transport)(route, tls, pickPort);
+}
+
+function breakageOf(error: Error): Breakage {
+  const { code = '' } = (error.cause ?? error) as NodeJS.ErrnoException;
+  if (code === 'ECONNREFUSED') return 'connection-refused';
+  return code === 'ECONNRESET' || code === 'UND_ERR_SOCKET' ? 'connection-lost' : 'other';
 }
 
 /** Sends one request, and gives the reply with the start of its body. */
@@ -59,9 +74,10 @@ export function ask(
   });
 }
 
-function http1Transport(route: Route, tls: ConnectionOptions): Transport {
+function http1Transport(route: Route, tls: ConnectionOptions, pickPort?: PortPicker): Transport {
+  const connector = buildConnector({ ...tls, timeout: 60_000 });
   const pool = new Pool(route.origin, {
-    connect: { ...tls, timeout: 60_000 },
+    connect: (to, done) => connector({ ...to, port: String(pickPort?.() ?? to.port) }, done),
     keepAliveTimeout: 60_000,
     headersTimeout: 0,
     bodyTimeout: 0,
@@ -117,7 +133,7 @@ class Http1Exchange implements Exchange, Dispatcher.DispatchHandler {
     if (!this.#aborted) setImmediate(() => this.#listener.onEnd());
   }
   onResponseError(_: unknown, error: Error): void {
-    if (!this.#aborted) this.#listener.onError(error);
+    if (!this.#aborted) this.#listener.onError(error, breakageOf(error));
   }
 }
 
@@ -126,19 +142,28 @@ const STREAMS_PER_CONNECTION = 100;
 const STREAM_WINDOW_BYTES = 4 * 2 ** 20;
 const CONNECTION_WINDOW_BYTES = 2 ** 30;
 
-function http2Transport(route: Route, tls: ConnectionOptions): Transport {
-  const connections = new Set<{ session: ClientHttp2Session; streams: number }>();
+interface Connection {
+  readonly session: ClientHttp2Session;
+  readonly owner: string | undefined;
+  streams: number;
+}
 
-  function connectionWithRoom(): { session: ClientHttp2Session; streams: number } {
+function http2Transport(route: Route, tls: ConnectionOptions, pickPort?: PortPicker): Transport {
+  const connections = new Set<Connection>();
+
+  function connectionWithRoom(owner: string | undefined): Connection {
     for (const connection of connections) {
+      if (connection.owner !== owner) continue;
       const { session, streams } = connection;
       if (streams < STREAMS_PER_CONNECTION && !session.closed && !session.destroyed) {
         return connection;
       }
     }
     const settings = { initialWindowSize: STREAM_WINDOW_BYTES };
-    const session = connect(route.origin, { ...tls, settings, maxSessionMemory: 1000 });
-    const connection = { session, streams: 0 };
+    const url = new URL(route.origin);
+    if (pickPort) url.port = String(pickPort());
+    const session = connect(url, { ...tls, settings, maxSessionMemory: 1000 });
+    const connection = { session, owner, streams: 0 };
     session.once('connect', () => {
       if (!session.destroyed) session.setLocalWindowSize(CONNECTION_WINDOW_BYTES);
     });
@@ -150,7 +175,8 @@ function http2Transport(route: Route, tls: ConnectionOptions): Transport {
 
   return {
     send({ method, path, body }, headers, listener) {
-      const connection = connectionWithRoom();
+      // Each identity is a client with connections of its own, or a load would meet only one replica.
+      const connection = connectionWithRoom(pickPort && headers.authorization);
       const stream = connection.session.request({
         ':method': method,
         ':path': route.pathPrefix + path,
@@ -168,7 +194,9 @@ function http2Transport(route: Route, tls: ConnectionOptions): Transport {
       stream.on('close', () => {
         connection.streams--;
         if (aborted) return;
-        if (failure || stream.rstCode) listener.onError(failure ?? new Error('stream reset'));
+        const { rstCode } = stream;
+        const error = failure ?? (rstCode ? new Error('the stream was cut') : undefined);
+        if (error) listener.onError(error, streamBreakageOf(error, rstCode, connection.session));
         else listener.onEnd();
       });
       if (body !== undefined) stream.end(body);
@@ -185,4 +213,12 @@ function http2Transport(route: Route, tls: ConnectionOptions): Transport {
       for (const { session } of connections) session.destroy();
     },
   };
+}
+
+function streamBreakageOf(error: Error, resetCode: number, session: ClientHttp2Session): Breakage {
+  if (resetCode === constants.NGHTTP2_REFUSED_STREAM) return 'unprocessed';
+  // Node cancels the streams of a connection that has closed under them.
+  const isOrphan = resetCode === constants.NGHTTP2_CANCEL && session.destroyed;
+  const breakage = breakageOf(error);
+  return breakage === 'other' && isOrphan ? 'connection-lost' : breakage;
 }

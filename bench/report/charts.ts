@@ -1,9 +1,10 @@
-import { type EChartsOption, init } from 'echarts';
+import type { EChartsOption } from 'echarts';
 import { sliceMsOf } from '../load/recorder.ts';
 import type { Run, ScenarioRuns } from '../run/results.ts';
 import { loadsOf } from '../scenario/scenario.ts';
 import { RUN_TITLES, type RunName } from '../testbed/target-names.ts';
-import { formatNumber } from './format.ts';
+import { type Line, overTime, render } from './drawing.ts';
+import { fleetCharts } from './fleet-charts.ts';
 import { contendersOf } from './shares.ts';
 import { spreadOf } from './statistics.ts';
 import { targetsIn } from './summary.ts';
@@ -22,6 +23,8 @@ const COLOURS: Record<RunName, string> = {
   'apf-40-seats': '#cc79a7',
   'http-proxy': '#56b4e9',
   evenkeel: '#009e73',
+  'one-proxy': '#0072b2',
+  fleet: '#009e73',
 };
 const OWED_COLOUR = '#333333';
 const MIN_MEMORY_CHART_MS = 30_000;
@@ -33,6 +36,7 @@ export function chartsOf(results: ScenarioRuns): Chart[] {
     id: `latency-${name}`,
     svg: render(latencyChart(results, name)),
   }));
+  for (const [id, option] of fleetCharts(results)) charts.push({ id, svg: render(option) });
   if (contendersOf(scenario).length > 0) {
     charts.push({ id: 'shares', svg: render(sharesChart(results)) });
   }
@@ -43,11 +47,12 @@ export function chartsOf(results: ScenarioRuns): Chart[] {
 }
 
 function latencyChart({ runs }: ScenarioRuns, load: string): EChartsOption {
-  const lines = medianRuns(runs, (run) => run.loads[load]?.latencyMs?.p99).map((run) => {
+  const shown = medianRuns(runs, (run) => run.loads[load]?.latencyMs?.p99);
+  const lines = shown.map((run) => {
     const { sliceMs = 0, slowestMs = [] } = run.loads[load]?.timeline ?? {};
-    return { run, sliceMs, values: slowestMs };
+    return lineOf(run, sliceMs, slowestMs);
   });
-  const isCutShort = lines.some(({ run }) => run.loads[load]?.unfinished);
+  const isCutShort = shown.some((run) => run.loads[load]?.unfinished);
   const subtitle =
     'The slowest request sent in each moment, in the repeat with the median p99' +
     (isCutShort ? '.\nRequests never answered show their wait so far, so a line may sink.' : '');
@@ -56,37 +61,18 @@ function latencyChart({ runs }: ScenarioRuns, load: string): EChartsOption {
 
 function memoryChart({ scenario, runs }: ScenarioRuns): EChartsOption {
   const sliceMs = sliceMsOf(scenario.durationMs);
-  const lines = medianRuns(runs, (run) => run.proxy?.peakMiB).map((run) => ({
-    run,
-    sliceMs,
-    values: run.proxy?.timelineMiB ?? [],
-  }));
+  const lines = medianRuns(runs, (run) => run.proxy?.peakMiB).map((run) =>
+    lineOf(run, sliceMs, run.proxy?.timelineMiB ?? []),
+  );
   return overTime("The proxy's memory, MiB", 'In the repeat with the median peak', 'value', lines);
 }
 
-function overTime(
-  text: string,
-  subtext: string,
-  scale: 'log' | 'value',
-  lines: { run: Run; sliceMs: number; values: readonly (number | null)[] }[],
-): EChartsOption {
+function lineOf({ target }: Run, sliceMs: number, values: readonly (number | null)[]): Line {
   return {
-    title: { text, subtext },
-    xAxis: {
-      type: 'value',
-      max: 'dataMax',
-      axisLabel: { formatter: (s) => `${formatNumber(s)} s` },
-    },
-    yAxis: { type: scale },
-    series: lines.map(({ run: { target }, sliceMs, values }) => ({
-      type: 'line',
-      name: RUN_TITLES[target],
-      color: COLOURS[target],
-      symbol: 'none',
-      connectNulls: true,
-      lineStyle: { width: target === 'evenkeel' ? 3 : 1.5 },
-      data: values.map((value, at) => [(at * sliceMs) / 1000, value]),
-    })),
+    name: RUN_TITLES[target],
+    color: COLOURS[target],
+    isBold: target === 'evenkeel',
+    points: values.map((value, at) => [at * sliceMs, value]),
   };
 }
 
@@ -123,19 +109,4 @@ function medianRuns(runs: readonly Run[], figureOf: (run: Run) => number | undef
       .sort((a, b) => (figureOf(a) ?? 0) - (figureOf(b) ?? 0));
     return repeats[Math.floor(repeats.length / 2)] ?? [];
   });
-}
-
-function render({ title, ...option }: EChartsOption): string {
-  const chart = init(null, null, { renderer: 'svg', ssr: true, width: 860, height: 380 });
-  chart.setOption({
-    animation: false,
-    backgroundColor: '#ffffff',
-    title: Object.assign({ left: 8, top: 8 }, title),
-    legend: { bottom: 8 },
-    grid: { left: 64, right: 28, top: 84, bottom: 68 },
-    ...option,
-  });
-  const svg = chart.renderToSVGString();
-  chart.dispose();
-  return svg;
 }

@@ -1,5 +1,5 @@
 import type { Results, ScenarioRuns } from '../run/results.ts';
-import type { Load, Scenario } from '../scenario/scenario.ts';
+import type { Fleet, Load, Scenario } from '../scenario/scenario.ts';
 import { RUN_TITLES } from '../testbed/target-names.ts';
 import type { Chart } from './charts.ts';
 import { formatCell, formatNumber } from './format.ts';
@@ -13,7 +13,7 @@ nav a { margin-right: 1em; white-space: nowrap }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
 th, td { text-align: right; vertical-align: top; padding: .3em .6em; border-bottom: 1px solid #e4e4e4 }
 th:first-child { text-align: left; font-weight: normal }
-td.evenkeel { background: #e9f7f2 }
+td.evenkeel, td.fleet { background: #e9f7f2 }
 small { display: block; color: #666 }
 .note { color: #555 }
 .warning { background: #fff3cd; padding: .5em 1em }
@@ -45,8 +45,8 @@ export function renderHtml(results: Results, sections: readonly Section[]): stri
 ${results.complete ? '' : '<p class="warning">This test ended early, so some runs are missing.</p>'}
 <p>${escape(facts)}</p>
 <p class="note">Figures are medians of the repeats, with their range below. Latency runs from when a
-request was due, over all its retries. ≥ marks a lower bound: some requests were still waiting when
-the run ended.</p>
+request was due, over all its retries. ≥ marks a lower bound: the run ended while requests were still
+waiting, or before the thing measured had happened.</p>
 ${sections.length > 1 ? `<nav>${links.join(' ')}</nav>` : ''}
 ${sections.map(renderSection).join('\n')}
 </html>
@@ -85,14 +85,20 @@ function describe(scenario: Scenario, repeats: number): string {
   return [
     `${repeats} × ${seconds(scenario.durationMs)}, each after ${seconds(scenario.warmUpMs)} of warm-up,`,
     `over ${scenario.protocol === 'http2' ? 'HTTP/2' : 'HTTP/1.1'} ${scenario.gzip ? 'with' : 'without'} gzip.`,
+    ...(scenario.fleet ? [describeFleet(scenario.fleet)] : []),
     ...loads,
   ].join(' ');
 }
 
-function habitOf({ mix, pace, identities }: Load): string {
+function describeFleet({ replicas, servers, fault }: Fleet): string {
+  return `Replicas: ${replicas}. API servers: ${servers}.${fault ? ` Fault: ${fault}.` : ''}`;
+}
+
+function habitOf({ mix, pace, identities, replica }: Load): string {
   const kinds = mix.map(({ kind }) => kind).join(' + ');
   const rate = pace.loop === 'open' ? `${pace.perSecond} a second` : `${pace.inFlight} in flight`;
-  return `${kinds}, ${rate}, ${identities} ${identities === 1 ? 'identity' : 'identities'}`;
+  const who = `${identities} ${identities === 1 ? 'identity' : 'identities'}`;
+  return `${kinds}, ${rate}, ${who}${replica ? `, to replica ${replica}` : ''}`;
 }
 
 function escape(text: string): string {

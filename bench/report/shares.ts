@@ -1,15 +1,23 @@
 import type { Run } from '../run/results.ts';
-import type { Load, Scenario, ScenarioTenant } from '../scenario/scenario.ts';
+import {
+  holdsWatches,
+  type Load,
+  type Scenario,
+  type ScenarioTenant,
+} from '../scenario/scenario.ts';
 import { sum } from './statistics.ts';
 
 export interface Contender {
   readonly name: string;
   readonly owedPercent: number;
-  wonPercent(run: Run): number | undefined;
+  /** Over the whole run, or in the slices of its timeline from `from` up to `to`. */
+  wonPercent(run: Run, from?: number, to?: number): number | undefined;
 }
 
 function floodsOf(tenant: ScenarioTenant): Load[] {
-  return tenant.loads.filter((load) => load.pace.loop === 'closed' && !load.quiet && !load.bypass);
+  return tenant.loads.filter(
+    (load) => load.pace.loop === 'closed' && !load.quiet && !load.bypass && !holdsWatches(load),
+  );
 }
 
 /**
@@ -23,14 +31,14 @@ export function contendersOf(scenario: Scenario): Contender[] {
   if (tenants.length < 2 || habits.size > 1) return [];
 
   const weightOf = ({ shares, copies }: ScenarioTenant): number => shares * copies;
-  const completed = (loads: Load[], run: Run): number =>
-    sum(loads.map((load) => run.loads[load.name]?.completed ?? 0));
   return tenants.map((tenant) => ({
     name: tenant.name,
     owedPercent: (100 * weightOf(tenant)) / sum(tenants.map(weightOf)),
-    wonPercent(run) {
-      const total = completed(floods, run);
-      return total > 0 ? (100 * completed(floodsOf(tenant), run)) / total : undefined;
+    wonPercent(run, from, to) {
+      const completed = (loads: Load[]): number =>
+        sum(loads.flatMap(({ name }) => run.loads[name]?.timeline.completed.slice(from, to) ?? []));
+      const total = completed(floods);
+      return total > 0 ? (100 * completed(floodsOf(tenant))) / total : undefined;
     },
   }));
 }

@@ -1,6 +1,8 @@
 import type { Run, ScenarioRuns } from '../run/results.ts';
-import { type Load, loadsOf, type Scenario } from '../scenario/scenario.ts';
-import { type RunName, TARGET_NAMES } from '../testbed/target-names.ts';
+import { holdsWatches, type Load, loadsOf, type Scenario } from '../scenario/scenario.ts';
+import { FLEET_NAMES, type RunName, TARGET_NAMES } from '../testbed/target-names.ts';
+import { type Figure, percentOf, ratio } from './figure.ts';
+import { fleetFigures, informerFigures, lossFigures } from './fleet-figures.ts';
 import { type Cell, formatNumber } from './format.ts';
 import { contendersOf } from './shares.ts';
 import { spreadOf, sum } from './statistics.ts';
@@ -12,32 +14,22 @@ export interface Row {
   readonly targets: Partial<Record<RunName, Cell>>;
 }
 
-interface Figure {
-  readonly id: string;
-  readonly label: string;
-  /** `direct` is the run of that target in the same repeat. */
-  readonly of: (run: Run, direct: Run | undefined) => number | undefined;
-  readonly isLowerBound?: (run: Run) => boolean;
-  readonly hiddenIfZero?: boolean;
-}
-
 export function targetsIn(runs: readonly Run[]): RunName[] {
-  const order: RunName[] = ['idle', ...TARGET_NAMES];
+  const order: RunName[] = ['idle', ...TARGET_NAMES, ...FLEET_NAMES];
   return order.filter((target) => runs.some((run) => run.target === target));
 }
 
 export function summarize({ scenario, runs }: ScenarioRuns): Row[] {
-  const directOf = ({ repeat }: Run): Run | undefined =>
-    runs.find((run) => run.target === 'direct' && run.repeat === repeat);
+  const peersOf = ({ repeat }: Run): Run[] => runs.filter((run) => run.repeat === repeat);
 
   return figuresOf(scenario).flatMap(({ id, label, of, isLowerBound, hiddenIfZero }) => {
     const targets: Row['targets'] = {};
     for (const target of targetsIn(runs)) {
       const repeats = runs.filter((run) => run.target === target);
-      const spread = spreadOf(repeats.flatMap((run) => of(run, directOf(run)) ?? []));
+      const spread = spreadOf(repeats.flatMap((run) => of(run, peersOf(run)) ?? []));
       if (!spread) continue;
       // The median is in doubt unless every repeat at or below it is exact.
-      const inDoubt = repeats.filter((run) => (of(run, directOf(run)) ?? 0) <= spread.median);
+      const inDoubt = repeats.filter((run) => (of(run, peersOf(run)) ?? 0) <= spread.median);
       targets[target] = { ...spread, isLowerBound: inDoubt.some(isLowerBound ?? (() => false)) };
     }
     const isWorthShowing = Object.values(targets).some(({ max }) => max > 0 || !hiddenIfZero);
@@ -48,30 +40,50 @@ export function summarize({ scenario, runs }: ScenarioRuns): Row[] {
 function figuresOf(scenario: Scenario): Figure[] {
   const loads = loadsOf(scenario);
   const floods = loads.filter((load) => !load.quiet && !holdsWatches(load));
-  const proxied = loads.filter((load) => !load.bypass);
   return [
-    ...loads.filter((load) => load.quiet).flatMap(latencyFigures),
-    ...floods.flatMap((load) => throughputFigures(load.name, load.name, [load])),
-    ...(floods.length > 1 ? throughputFigures('*', 'all floods', floods) : []),
+    ...fleetFigures(scenario),
+    ...loads.filter((load) => load.quiet).flatMap((load) => latencyFigures(scenario, load)),
+    ...floods.flatMap((load) => throughputFigures(scenario, load.name, [load])),
+    ...(floods.length > 1 ? throughputFigures(scenario, '*', floods) : []),
     ...loads.filter(holdsWatches).map(({ name }) => ({
       id: `${name}.openWatches`,
       label: `${name}: open`,
       of: (run: Run) => run.loads[name]?.openWatches,
     })),
+    ...loads.filter(({ mix }) => mix[0]?.kind === 'informer').flatMap(informerFigures),
     ...contendersOf(scenario).map((contender) => ({
       id: `${contender.name}.sharePercent`,
       label: `${contender.name}: share won, % (owed ${formatNumber(contender.owedPercent)})`,
       of: (run: Run) => contender.wonPercent(run),
     })),
-    ...loads.flatMap(troubleFigures),
-    {
-      id: 'proxy.cpuMicrosPerRequest',
-      label: 'Proxy: CPU µs per request',
-      of: (run) => {
-        const completed = sum(proxied.map(({ name }) => run.loads[name]?.completed ?? 0));
-        return ratio(run.proxy?.cpuMs, completed, 1000);
-      },
+    ...loads.flatMap((load) =>
+      scenario.fleet?.fault && !holdsWatches(load)
+        ? lossFigures(scenario, load)
+        : troubleFigures(load),
+    ),
+    { id: 'creates.stored', label: 'Creates: stored', of: (run) => run.creates?.stored },
+    { id: 'creates.repeated', label: 'Creates: repeated', of: (run) => run.creates?.repeated },
+    ...processFigures(loads.filter((load) => !load.bypass)),
+  ];
+}
+
+function processFigures(proxied: readonly Load[]): Figure[] {
+  const cpu: Figure = {
+    id: 'proxy.cpuMicrosPerRequest',
+    label: 'Proxy: CPU µs per request',
+    of: (run) => {
+      const completed = sum(proxied.map(({ name }) => run.loads[name]?.completed ?? 0));
+      return ratio(run.proxy?.cpuMs, completed, 1000);
     },
+  };
+  const serverPeak: Figure = {
+    id: 'server.peakMiB',
+    label: 'API server: peak MiB',
+    of: (run) => run.server?.peakMiB,
+  };
+  return [
+    cpu,
+    percentOf('http-proxy', cpu, 'proxy.cpuPercentOfHttpProxy', 'Proxy: CPU, '),
     {
       id: 'proxy.seatLimit',
       label: 'Proxy: median seat limit',
@@ -79,31 +91,40 @@ function figuresOf(scenario: Scenario): Figure[] {
         spreadOf(run.seatLimits.filter(({ atMs }) => atMs >= 0).map(({ seats }) => seats))?.median,
     },
     { id: 'proxy.peakMiB', label: 'Proxy: peak MiB', of: (run) => run.proxy?.peakMiB },
-    { id: 'server.peakMiB', label: 'API server: peak MiB', of: (run) => run.server?.peakMiB },
+    serverPeak,
+    percentOf('direct', serverPeak, 'server.peakPercentOfDirect', 'API server: peak, '),
   ];
 }
 
-function latencyFigures({ name }: Load): Figure[] {
-  return (['p50', 'p99'] as const).map((percentile) => ({
+function latencyFigures(scenario: Scenario, { name }: Load): Figure[] {
+  const at = (percentile: 'p50' | 'p99'): Figure => ({
     id: `${name}.${percentile}Ms`,
     label: `${name}: ${percentile}, ms`,
     of: (run) => run.loads[name]?.latencyMs?.[percentile],
     isLowerBound: (run) => (run.loads[name]?.unfinished ?? 0) > 0,
-  }));
+  });
+  // With no flood, what counts is the latency that a target adds; under one, how well it isolates.
+  const compared = loadsOf(scenario).every((load) => load.quiet)
+    ? percentOf('direct', at('p50'), `${name}.p50PercentOfDirect`, `${name}: p50, `)
+    : percentOf('apf-per-tenant', at('p99'), `${name}.p99PercentOfApfPerTenant`, `${name}: p99, `);
+  return [at('p50'), at('p99'), compared];
 }
 
-function throughputFigures(id: string, title: string, loads: readonly Load[]): Figure[] {
-  const perSecond = (run: Run | undefined): number | undefined => {
-    const rates = loads.flatMap(({ name }) => run?.loads[name]?.perSecond ?? []);
-    return rates.length > 0 ? sum(rates) : undefined;
+function throughputFigures({ fleet }: Scenario, id: string, loads: readonly Load[]): Figure[] {
+  const subject = `${id === '*' ? 'all floods' : id}: `;
+  const rate: Figure = {
+    id: `${id}.perSecond`,
+    label: `${subject}replies a second`,
+    of(run) {
+      const rates = loads.flatMap(({ name }) => run.loads[name]?.perSecond ?? []);
+      return rates.length > 0 ? sum(rates) : undefined;
+    },
   };
   return [
-    { id: `${id}.perSecond`, label: `${title}: replies a second`, of: perSecond },
-    {
-      id: `${id}.percentOfDirect`,
-      label: `${title}: % of APF as shipped`,
-      of: (run, direct) => ratio(perSecond(run), perSecond(direct), 100),
-    },
+    rate,
+    fleet
+      ? percentOf('one-proxy', rate, `${id}.percentOfOneProxy`, subject)
+      : percentOf('direct', rate, `${id}.percentOfDirect`, subject),
   ];
 }
 
@@ -121,16 +142,4 @@ function troubleFigures({ name, quiet }: Load): Figure[] {
   const of = (run: Run): number | undefined => run.loads[name]?.unfinished;
   const label = `${name}: never answered`;
   return [...figures, { id: `${name}.unfinished`, label, of, hiddenIfZero: true }];
-}
-
-function holdsWatches(load: Load): boolean {
-  return load.mix[0]?.kind === 'open-watch';
-}
-
-function ratio(
-  part: number | undefined,
-  whole: number | undefined,
-  scale: number,
-): number | undefined {
-  return part === undefined || !whole ? undefined : (scale * part) / whole;
 }

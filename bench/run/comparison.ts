@@ -3,9 +3,16 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { LoadProcess } from '../load/load-process.ts';
 import type { LoadPlan } from '../load/plan.ts';
 import { loadsOf, type Scenario, sends } from '../scenario/scenario.ts';
-import { type Fixture, Fixtures } from '../testbed/fixtures.ts';
+import { collectCreates } from '../testbed/creates.ts';
+import { changeRecently, type Fixture, Fixtures } from '../testbed/fixtures.ts';
 import { ServerKeeper } from '../testbed/server-keeper.ts';
-import { isProxy, RUN_TITLES, serverFlagsFor, type TargetName } from '../testbed/target-names.ts';
+import {
+  isProxy,
+  RUN_TITLES,
+  type RunName,
+  serverFlagsFor,
+  type TargetName,
+} from '../testbed/target-names.ts';
 import { type Target, Targets } from '../testbed/targets.ts';
 import type { Testbed } from '../testbed/testbed.ts';
 import { startWebhook } from '../testbed/webhook.ts';
@@ -44,12 +51,13 @@ export class Comparison {
   readonly #progress = new Progress();
   /** Scenarios with the same quiet clients share one baseline in each repeat. */
   readonly #baselines = new Map<string, Run>();
+  #hasSentLoad = false;
 
   constructor(testbed: Testbed, options: ComparisonOptions) {
     const { sandbox, workspace } = testbed;
     this.#testbed = testbed;
     this.#options = options;
-    this.#keeper = sandbox && new ServerKeeper(sandbox, options.reuseServer ?? false);
+    this.#keeper = sandbox && new ServerKeeper(sandbox);
     this.#targets = new Targets(testbed, options.policyFlags, options.signal);
     this.#clients = { quiet: new LoadProcess(workspace), flood: new LoadProcess(workspace) };
   }
@@ -109,16 +117,16 @@ export class Comparison {
     if (!isProxy(name) || this.#primed.has(name + protocol)) return;
     this.#primed.add(name + protocol);
     this.#progress.begin(`Priming ${RUN_TITLES[name]}`);
-    const scenario = { ...priming, protocol };
-    await this.#keeper?.prepare([], 0);
+    const scenario = { ...priming, protocol, etcdDelayMs: 0 };
+    await this.#keeper?.prepare({});
     await this.#send(scenario, fixture, await this.#targets.open(name, scenario, fixture));
     this.#progress.stop();
   }
 
   async #runOnce({ scenario, target: name, repeat }: Step, fixture: Fixture): Promise<Run> {
-    await (this.#keeper?.prepare(serverFlagsFor(name), scenario.etcdDelayMs) ?? sleep(REST_MS));
-    this.#options.signal.throwIfAborted();
-    const serverPid = this.#keeper?.hasLargeHeap() ? undefined : this.#testbed.sandbox?.serverPid();
+    await this.#readyServer(scenario, name);
+    const isMetered = !scenario.fleet && !this.#keeper?.hasLargeHeap();
+    const serverPid = isMetered ? this.#testbed.sandbox?.serverPid() : undefined;
     if (name === 'idle') {
       const direct = await this.#targets.open('direct', scenario, fixture);
       return {
@@ -132,14 +140,30 @@ export class Comparison {
     const stopWebhook = sends(scenario, 'webhook-write')
       ? await startWebhook(this.#testbed, fixture, target.route, scenario.webhookDelayMs)
       : undefined;
+    if (sends(scenario, 'informer')) await changeRecently(this.#testbed.admin, fixture.objects);
     const measured = await this.#send(scenario, fixture, target, serverPid);
     // After an error or an interruption, closing the testbed removes these.
     await stopWebhook?.();
     await target.release?.();
-    return { target: name, repeat, ...measured };
+    const creates = sends(scenario, 'create')
+      ? await collectCreates(this.#testbed.admin, fixture.objects)
+      : undefined;
+    return { target: name, repeat, ...measured, creates };
   }
 
-  #send(
+  async #readyServer(scenario: Scenario, name: RunName): Promise<void> {
+    const { signal, reuseServer } = this.#options;
+    await this.#keeper?.prepare({
+      flags: serverFlagsFor(name),
+      etcdDelayMs: scenario.etcdDelayMs,
+      hasCountedObjects: sends(scenario, 'list', 'cached-list', 'watch-replay'),
+      hasSmallHeap: !reuseServer && !scenario.fleet,
+    });
+    if (!this.#keeper && this.#hasSentLoad) await sleep(REST_MS);
+    signal.throwIfAborted();
+  }
+
+  async #send(
     scenario: Scenario,
     fixture: Fixture,
     target: Target,
@@ -151,14 +175,20 @@ export class Comparison {
       route: load.bypass ? this.#testbed.server : target.route,
       tokens: fixture.tokens.get(load.name) ?? [],
     }));
-    return measure({
-      plan: { warmUpMs, durationMs, protocol, gzip, objects: fixture.objects, loads },
+    const endpoints = target.fleet?.endpoints;
+    this.#hasSentLoad = true;
+    this.#keeper?.delayEtcd(scenario.etcdDelayMs);
+    const measured = await measure({
+      plan: { warmUpMs, durationMs, protocol, gzip, objects: fixture.objects, loads, endpoints },
+      graceMs: scenario.graceMs,
       clients: this.#clients,
       target,
       serverPid,
       signal: this.#options.signal,
       onProgress: (fraction) => this.#progress.update(fraction),
     });
+    this.#keeper?.delayEtcd(0);
+    return measured;
   }
 }
 

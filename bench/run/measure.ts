@@ -4,10 +4,12 @@ import type { Plan } from '../load/plan.ts';
 import { type LoadMeasurement, sliceMsOf } from '../load/recorder.ts';
 import { type Usage, usageOf } from '../testbed/process-usage.ts';
 import type { Target } from '../testbed/targets.ts';
+import { FleetObserver } from './fleet-observer.ts';
 import type { ProcessMeasurement, Run } from './results.ts';
 
 const SAMPLE_MS = 125;
 const SCRAPE_MS = 1000;
+const MAX_GRACE_MS = 5000;
 
 export interface Clients {
   readonly quiet: LoadProcess;
@@ -16,6 +18,7 @@ export interface Clients {
 
 export interface Measuring {
   readonly plan: Plan;
+  readonly graceMs: number | undefined;
   readonly clients: Clients;
   readonly target: Target;
   readonly serverPid: number | undefined;
@@ -36,6 +39,11 @@ export async function measure(job: Measuring): Promise<Omit<Run, 'target' | 'rep
 
   await Promise.all([quiet.order({ do: 'start' }), flood.order({ do: 'start' })]);
   const startedMs = performance.now();
+  const fleet =
+    job.target.fleet &&
+    new FleetObserver(job.target.fleet, plan, signal, (endpoints) => {
+      for (const clients of [quiet, flood]) clients.tell({ endpoints });
+    });
   const totalMs = plan.warmUpMs + plan.durationMs;
   const proxy = new Meter(job.target.proxyPid, plan.durationMs);
   const server = new Meter(job.serverPid, plan.durationMs);
@@ -60,13 +68,17 @@ export async function measure(job: Measuring): Promise<Omit<Run, 'target' | 'rep
   }
   clearInterval(scrapes);
 
+  const ofFleet = await fleet?.finish();
+
   // The flood goes on while the quiet clients' last requests wait, or these would have it easy.
-  await quiet.order({ do: 'settle', graceMs: Math.min(plan.durationMs / 4, 5000) });
+  const graceMs = job.graceMs ?? Math.min(plan.durationMs / 4, MAX_GRACE_MS);
+  const awaited = job.graceMs === undefined ? [quiet] : [quiet, flood];
+  await Promise.all(awaited.map((clients) => clients.order({ do: 'settle', graceMs })));
   const loads: Record<string, LoadMeasurement> = {};
   for (const clients of [quiet, flood]) {
     Object.assign(loads, (await clients.order({ do: 'stop' })).measurements);
   }
-  return { loads, proxy: proxy.result(), server: server.result(), seatLimits };
+  return { loads, proxy: proxy.result(), server: server.result(), seatLimits, fleet: ofFleet };
 }
 
 class Meter {

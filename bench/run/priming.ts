@@ -29,7 +29,7 @@ export function primingScenario(test: {
   readonly targets: readonly TargetName[];
   readonly primingMs: number;
 }): Scenario | undefined {
-  const [first] = test.scenarios;
+  const first = test.scenarios.find(({ fleet }) => !fleet);
   if (!first || test.primingMs === 0 || !test.targets.some(isProxy)) return undefined;
   return {
     ...first,

@@ -1,5 +1,6 @@
 import { Presets, SingleBar } from 'cli-progress';
 import { printable } from '../../src/policy/fault.ts';
+import { outlastsRun } from '../report/fleet-figures.ts';
 import { formatNumber } from '../report/format.ts';
 import { loadsOf, type Scenario } from '../scenario/scenario.ts';
 import type { Run } from './results.ts';
@@ -31,12 +32,17 @@ export class Progress {
       const load = run.loads[name];
       if (!load) return [];
       const failures = load.firstFailure ? ` (${load.failed} failed: ${load.firstFailure})` : '';
+      if (load.informers) {
+        const { relists, firstRelistCause: cause } = load.informers;
+        return `${name} ${load.openWatches} open, ${relists} relists${cause ? ` (${cause})` : ''}`;
+      }
       if (load.openWatches > 0) return `${name} ${load.openWatches} open${failures}`;
       if (!quiet || !load.latencyMs) return `${name} ${formatNumber(load.perSecond)}/s${failures}`;
       const bound = load.unfinished > 0 ? '≥' : '';
       return `${name} p99 ${bound}${formatNumber(load.latencyMs.p99)} ms${failures}`;
     });
     this.say(`${this.#label}: ${parts.join(', ')}`);
+    if (outlastsRun(scenario, run)) this.say('The fault outlasted the run; raise the duration.');
   }
 
   stop(): void {

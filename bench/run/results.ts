@@ -1,5 +1,6 @@
 import type { LoadMeasurement } from '../load/recorder.ts';
 import type { Scenario } from '../scenario/scenario.ts';
+import type { Creates } from '../testbed/creates.ts';
 import type { RunName } from '../testbed/target-names.ts';
 
 export const RESULTS_VERSION = 1;
@@ -12,6 +13,17 @@ export interface ProcessMeasurement {
   readonly timelineMiB: readonly number[];
 }
 
+/** Times are from the end of the warm-up. */
+export interface FleetMeasurement {
+  /** Over means: the last old replica has gone, or the servers are ready again. A kill is over at once. */
+  readonly fault: { readonly beganMs: number; readonly overMs: number } | null;
+  /** Twice a second. `parts` has, for each replica that answered, its fraction of the group's seats. */
+  readonly samples: readonly {
+    readonly atMs: number;
+    readonly parts: Readonly<Record<string, number>>;
+  }[];
+}
+
 /** One scenario against one target, once. */
 export interface Run {
   readonly target: RunName;
@@ -22,6 +34,9 @@ export interface Run {
   readonly server: ProcessMeasurement | null;
   /** Evenkeel's limit, about once a second. Times in the warm-up are negative. */
   readonly seatLimits: readonly { readonly atMs: number; readonly seats: number }[];
+  readonly fleet?: FleetMeasurement;
+  /** What the loads' `create` requests left in the cluster, those of the warm-up included. */
+  readonly creates?: Creates;
 }
 
 export interface ScenarioRuns {

@@ -21,13 +21,19 @@ export function schedule(
     const shift = (at * Math.max(1, Math.round(targets.length / repeats))) % targets.length;
     const rotated = [...targets.slice(shift), ...targets.slice(0, shift)];
     const steps = scenarios.flatMap((scenario) => {
-      const names: RunName[] = hasBaseline(scenario) ? [...rotated, 'idle'] : rotated;
+      const names = runsOf(scenario, rotated, at);
       return names.map((target) => ({ scenario, target, repeat: at + 1 }));
     });
     const flagsOf = (step: Step | undefined): string => String(step && serverFlagsFor(step.target));
     const goesFirst = (step: Step): boolean => flagsOf(step) === flagsOf(steps[0]);
     return [...steps.filter(goesFirst), ...steps.filter((step) => !goesFirst(step))];
   }).flat();
+}
+
+function runsOf(scenario: Scenario, targets: readonly TargetName[], turn: number): RunName[] {
+  if (!scenario.fleet) return hasBaseline(scenario) ? [...targets, 'idle'] : [...targets];
+  if (!scenario.fleet.isCompared) return ['fleet'];
+  return turn % 2 === 0 ? ['one-proxy', 'fleet'] : ['fleet', 'one-proxy'];
 }
 
 function hasBaseline(scenario: Scenario): boolean {

@@ -3,14 +3,30 @@ export const REQUEST_KINDS = [
   'list', // The whole collection, from etcd.
   'cached-list', // The whole collection, from the watch cache.
   'write', // An update of one object.
+  'create', // A new small object, by which a write that was carried out twice can be told.
   'webhook-write', // An update that waits for a slow webhook, which calls back.
   'watch-replay', // A watch that is dropped once it has replayed the collection.
   'open-watch', // A silent watch that stays open.
+  'informer', // A LIST and then watch after watch, as client-go's reflector makes them.
 ] as const;
 export type RequestKind = (typeof REQUEST_KINDS)[number];
 
 export const PROTOCOLS = ['http1', 'http2'] as const;
 export type Protocol = (typeof PROTOCOLS)[number];
+
+export const FAULTS = ['kill-replica', 'rolling-restart', 'kill-server', 'outage'] as const;
+export type Fault = (typeof FAULTS)[number];
+
+/** Evenkeel as it is deployed, and what befalls it during a run. */
+export interface Fleet {
+  readonly replicas: number;
+  readonly servers: number;
+  readonly fault: Fault | undefined;
+  /** Whether the loads also run through a single proxy, with no fault. */
+  readonly isCompared: boolean;
+  readonly shutdownDelayMs: number;
+  readonly watchGraceMs: number;
+}
 
 /** A closed loop keeps a number of requests in flight; an open one sends on schedule, come what may. */
 export type Pace =
@@ -30,6 +46,8 @@ export interface Load {
   readonly bypass: boolean;
   /** How fast it reads replies; as fast as it can if absent. */
   readonly readBytesPerSecond: number | undefined;
+  /** The replica that it connects to while that one is ready, from 1; any if absent. */
+  readonly replica?: number;
 }
 
 export interface ScenarioTenant {
@@ -45,6 +63,8 @@ export interface Scenario {
   readonly description: string;
   readonly durationMs: number;
   readonly warmUpMs: number;
+  /** How long a run then waits for all its requests. If absent, briefly, and for the quiet ones only. */
+  readonly graceMs?: number;
   /** The collection of ConfigMaps that is read; `bytes` is the size of each as JSON. */
   readonly objects: { readonly count: number; readonly bytes: number };
   readonly protocol: Protocol;
@@ -54,6 +74,8 @@ export interface Scenario {
   readonly webhookDelayMs: number;
   /** False if Evenkeel is told nothing about the tenants. */
   readonly usesPolicy: boolean;
+  /** If present, the scenario tests this in place of the usual targets. */
+  readonly fleet?: Fleet;
   readonly tenants: readonly ScenarioTenant[];
 }
 
@@ -61,12 +83,16 @@ export function tenantNames({ name, copies }: Pick<ScenarioTenant, 'name' | 'cop
   return copies === 1 ? [name] : Array.from({ length: copies }, (_, at) => `${name}-${at + 1}`);
 }
 
-export function loadsOf(scenario: Scenario): Load[] {
+export function loadsOf(scenario: Pick<Scenario, 'tenants'>): Load[] {
   return scenario.tenants.flatMap((tenant) => tenant.loads);
 }
 
-export function sends(scenario: Scenario, kind: RequestKind): boolean {
-  return loadsOf(scenario).some((load) => load.mix.some((part) => part.kind === kind));
+export function sends(scenario: Pick<Scenario, 'tenants'>, ...kinds: RequestKind[]): boolean {
+  return loadsOf(scenario).some((load) => load.mix.some(({ kind }) => kinds.includes(kind)));
+}
+
+export function holdsWatches({ mix }: Pick<Load, 'mix'>): boolean {
+  return mix.some(({ kind }) => kind === 'open-watch' || kind === 'informer');
 }
 
 /** The policy, as it would be written, that names each tenant's namespace and shares and no more. */

@@ -3,11 +3,15 @@ import { parseDurationMs } from '../../src/kube/duration.ts';
 import { flag, list, mapping, oneOf, scalar, text, wholeNumber } from '../../src/policy/values.ts';
 import { isMapping, type Value } from '../../src/policy/yaml-tree.ts';
 import {
+  FAULTS,
+  type Fleet,
+  holdsWatches,
   type Load,
   PROTOCOLS,
   REQUEST_KINDS,
   type Scenario,
   type ScenarioTenant,
+  sends,
   tenantNames,
 } from './scenario.ts';
 
@@ -17,6 +21,10 @@ const MAX_IN_FLIGHT = 10_000;
 const MAX_PER_SECOND = 10_000;
 const MAX_COLLECTION_BYTES = 100_000_000;
 const MAX_LOADS = 50;
+const MAX_REPLICAS = 10;
+const MAX_SERVERS = 3;
+/** A request that a fault has left hanging must be told from one that is merely in flight. */
+const GRACE_AFTER_FAULT_MS = 5000;
 
 function duration(min: string, max: string): z.ZodType<number> {
   const [minMs = 0, maxMs = 0] = [parseDurationMs(min), parseDurationMs(max)];
@@ -66,6 +74,7 @@ const load = mapping({
   quiet: flag.default(false),
   bypass: flag.default(false),
   readBytesPerSecond: wholeNumber(1000, 1e9).optional(),
+  replica: wholeNumber(1, MAX_REPLICAS).optional(),
 })
   .refine(({ inFlight, perSecond }) => (inFlight === undefined) !== (perSecond === undefined), {
     error: 'needs either inFlight (closed loop) or perSecond (open loop)',
@@ -73,7 +82,7 @@ const load = mapping({
   })
   .refine(
     ({ requests, inFlight, quiet }) =>
-      !requests.some(({ kind }) => kind === 'open-watch') ||
+      !holdsWatches({ mix: requests }) ||
       (requests.length === 1 && inFlight !== undefined && !quiet),
     {
       error: 'holds watches open, so it takes inFlight, no other kind and no quiet',
@@ -131,11 +140,54 @@ function checkTogether(tenants: readonly ScenarioTenant[], context: z.Refinement
   }
 }
 
+const fleet = mapping({
+  replicas: wholeNumber(1, MAX_REPLICAS).default(1),
+  servers: wholeNumber(1, MAX_SERVERS).default(1),
+  fault: oneOf(FAULTS).optional(),
+  compare: flag.default(false),
+  shutdownDelay: duration('0s', '1m').default(5000),
+  watchGrace: duration('0s', '5m').default(10_000),
+})
+  .refine(({ fault, replicas }) => fault !== 'kill-replica' || replicas > 1, {
+    error: 'needs 2 or more replicas for kill-replica',
+    ...whenWellFormed,
+  })
+  .refine(({ fault, servers }) => fault !== 'kill-server' || servers > 1, {
+    error: 'needs 2 or more servers for kill-server; an outage takes all of them away',
+    ...whenWellFormed,
+  })
+  .transform((keys): Fleet => ({
+    replicas: keys.replicas,
+    servers: keys.servers,
+    fault: keys.fault,
+    isCompared: keys.compare,
+    shutdownDelayMs: keys.shutdownDelay,
+    watchGraceMs: keys.watchGrace,
+  }));
+
+function checkFleet(
+  file: Pick<Scenario, 'fleet' | 'tenants'> & { etcdDelay: number },
+  context: z.RefinementCtx,
+): void {
+  const replicas = file.fleet?.replicas ?? 1;
+  file.tenants.forEach(({ loads }, at) => {
+    const index = loads.findIndex(({ replica = 1 }) => replica > replicas);
+    if (index < 0) return;
+    const path = ['tenants', at, 'loads', index, 'replica'];
+    context.addIssue({ code: 'custom', path, message: `is past fleet.replicas (${replicas})` });
+  });
+  if (file.fleet && (file.etcdDelay > 0 || sends(file, 'webhook-write'))) {
+    const message = 'goes with neither etcdDelay nor webhook-write';
+    context.addIssue({ code: 'custom', path: ['fleet'], message });
+  }
+}
+
 export const scenarioSchema = mapping({
   version: text('1', /^1$/),
   description: text('at most 500 characters', /^.{0,500}$/s).default(''),
   duration: runDuration.default(10_000),
   warmUp: warmUpDuration.default(3000),
+  grace: duration('0s', '1m').optional(),
   objects: mapping({
     count: wholeNumber(1, 20_000).default(1000),
     bytes: wholeNumber(600, 1_000_000).default(3000),
@@ -149,16 +201,21 @@ export const scenarioSchema = mapping({
   etcdDelay: duration('0s', '500ms').default(0),
   webhookDelay: duration('0s', '20s').default(1000),
   policy: flag.default(true),
+  fleet: fleet.optional(),
   tenants: someOf(tenant, MAX_TENANTS).superRefine(checkTogether, whenWellFormed),
-}).transform((file): Omit<Scenario, 'name'> => ({
-  description: file.description.replaceAll(/\s+/g, ' ').trim(),
-  durationMs: file.duration,
-  warmUpMs: file.warmUp,
-  objects: file.objects,
-  protocol: file.protocol,
-  gzip: file.gzip,
-  etcdDelayMs: file.etcdDelay,
-  webhookDelayMs: file.webhookDelay,
-  usesPolicy: file.policy,
-  tenants: file.tenants,
-}));
+})
+  .superRefine(checkFleet, whenWellFormed)
+  .transform((file): Omit<Scenario, 'name'> => ({
+    description: file.description.replaceAll(/\s+/g, ' ').trim(),
+    durationMs: file.duration,
+    warmUpMs: file.warmUp,
+    graceMs: file.grace ?? (file.fleet?.fault && GRACE_AFTER_FAULT_MS),
+    objects: file.objects,
+    protocol: file.protocol,
+    gzip: file.gzip,
+    etcdDelayMs: file.etcdDelay,
+    webhookDelayMs: file.webhookDelay,
+    usesPolicy: file.policy,
+    fleet: file.fleet,
+    tenants: file.tenants,
+  }));

@@ -55,6 +55,9 @@ export function addSimulateCommand(program: Command): void {
 async function simulate(name: string, flags: SimulateFlags): Promise<void> {
   if (flags.duration > MAX_DURATION_MS) throw new OperatorError('--duration may be 10m at most.');
   const scenario = { ...readScenario(name), durationMs: flags.duration, warmUpMs: flags.warmUp };
+  if (scenario.fleet) {
+    throw new OperatorError(`${name} has a fleet, and the model is of one proxy. Use "run".`);
+  }
   const policy =
     flags.policy === undefined ? impliedPolicy(scenario) : await readPolicyFile(flags.policy);
   const [unmanaged = [], evenkeel = []] = [false, true].map((isProxied) =>

@@ -44,6 +44,8 @@ export function modelRequest(
   switch (kind) {
     case 'get':
       return small('GET', 'configmaps/one');
+    case 'create':
+      return { ...small('POST', 'configmaps'), ...write };
     case 'write':
       return { ...small('PUT', 'configmaps/one'), ...write };
     case 'webhook-write':
@@ -60,6 +62,7 @@ export function modelRequest(
     case 'watch-replay':
       return collection(kind, '?watch=1');
     case 'open-watch':
+    case 'informer':
       return { ...small('GET', 'configmaps?watch=1&resourceVersion=1'), staysOpen: true };
   }
 }

@@ -7,7 +7,7 @@ import {
 } from '../load/calls.ts';
 import type { Objects } from '../load/plan.ts';
 import { type Scenario, sends, tenantNames } from '../scenario/scenario.ts';
-import { mapConcurrently, RUN_LABEL } from './admin.ts';
+import { type Admin, mapConcurrently, RUN_LABEL } from './admin.ts';
 import type { Testbed } from './testbed.ts';
 
 const TOKEN_LIFETIME_SECONDS = 24 * 3600;
@@ -97,7 +97,7 @@ export class Fixtures {
     }));
     const verbsIn = [
       [objects.readNamespace, ['get', 'list', 'watch']],
-      [objects.writeNamespace, ['update']],
+      [objects.writeNamespace, ['update', 'create']],
     ] as const;
     for (const [namespace, verbs] of verbsIn) {
       const path = `/apis/${RBAC}/v1/namespaces/${namespace}`;
@@ -138,6 +138,15 @@ export class Fixtures {
     if (!this.#made.has(key)) this.#made.set(key, make());
     return this.#made.get(key) as Promise<T>;
   }
+}
+
+/**
+ * Once the watch cache drops the last change before an informer's version, which it may do after 75 s,
+ * the server answers that informer's next watch with 410. A resource in use always has a younger one.
+ */
+export async function changeRecently(admin: Admin, objects: Objects): Promise<void> {
+  const metadata = { generateName: 'recent-' };
+  await admin.call('POST', configMapsPath(objects.writeNamespace), { metadata });
 }
 
 function range(length: number): number[] {

@@ -35,6 +35,10 @@ process.once('message', ({ upstream, cert, key }: PlainProxySettings) => {
   proxy.on('proxyReq', (outgoing, _request, response) => {
     response.once('close', () => outgoing.destroy());
   });
+  // It would also hold back the headers of an informer's watch until the first event.
+  proxy.on('proxyRes', (_reply, request, response) => {
+    if (request.url?.endsWith('watch=true')) process.nextTick(() => response.flushHeaders());
+  });
   const relay = (request: IncomingMessage, response: ServerResponse): void =>
     proxy.web(request, response, {}, () => response.destroy());
 

@@ -9,39 +9,52 @@ const IDLE_CPU_MS = 20;
 const MAX_DRAIN_MS = 3000;
 const MAX_MEMORY_GROWTH = 1.25;
 
-/** Hands each run a sandbox server that is idle, has the right flags, and bears no trace of the last. */
+export interface ServerNeeds {
+  readonly flags?: readonly string[];
+  readonly etcdDelayMs?: number;
+  /**
+   * APF prices a LIST by object counts that it takes at the start and then once a minute, and it
+   * would let a flood through on the count before seeding.
+   */
+  readonly hasCountedObjects?: boolean;
+  readonly hasSmallHeap?: boolean;
+}
+
+/** Hands each run a sandbox server that is idle and as the run needs it, with as few restarts as will do. */
 export class ServerKeeper {
   readonly #sandbox: Sandbox;
-  readonly #reusesLargeHeap: boolean;
   #relay: DelayRelay | undefined;
-  /**
-   * Unset at first, so the first run gets a restart. APF prices a LIST by object counts that it takes
-   * at the start and then once a minute, and it would let a flood through on the count before seeding.
-   */
-  #startedWith: string | undefined;
-  #freshMiB = 0;
+  #startedWith = JSON.stringify({ flags: [] });
+  #hasCountedObjects = false;
+  #freshMiB: number;
 
-  constructor(sandbox: Sandbox, reusesLargeHeap: boolean) {
+  /** The sandbox has just started, with nothing in it. */
+  constructor(sandbox: Sandbox) {
     this.#sandbox = sandbox;
-    this.#reusesLargeHeap = reusesLargeHeap;
+    this.#freshMiB = this.#residentMiB();
   }
 
-  async prepare(flags: readonly string[], etcdDelayMs: number): Promise<void> {
+  async prepare({ flags = [], etcdDelayMs = 0, ...needs }: ServerNeeds): Promise<void> {
     // The relay costs CPU, so it is in the path only when it is wanted.
     if (etcdDelayMs > 0) this.#relay ??= await startDelayRelay(this.#sandbox.etcdPort);
-    if (this.#relay) this.#relay.delayMs = 0;
     const wanted = { flags, etcdPort: etcdDelayMs > 0 ? this.#relay?.port : undefined };
     const isFit =
       JSON.stringify(wanted) === this.#startedWith &&
-      (this.#reusesLargeHeap || !this.hasLargeHeap()) &&
+      (this.#hasCountedObjects || !needs.hasCountedObjects) &&
+      !(needs.hasSmallHeap && this.hasLargeHeap()) &&
       (await this.#becomesIdle());
     if (!isFit) {
       await this.#sandbox.restartServer(wanted);
       await this.#becomesIdle();
       this.#startedWith = JSON.stringify(wanted);
+      this.#hasCountedObjects = true;
       this.#freshMiB = this.#residentMiB();
     }
-    if (this.#relay) this.#relay.delayMs = etcdDelayMs;
+  }
+
+  /** Apart from `prepare`, so that a run's own setting up does not wait for a slow etcd. */
+  delayEtcd(delayMs: number): void {
+    if (this.#relay) this.#relay.delayMs = delayMs;
   }
 
   /** Go takes minutes to give memory back, and what one target left must not count against the next. */

@@ -7,8 +7,12 @@ export const TARGET_NAMES = [
 ] as const;
 export type TargetName = (typeof TARGET_NAMES)[number];
 
+/** What a scenario with a fleet runs against, in place of those. */
+export const FLEET_NAMES = ['one-proxy', 'fleet'] as const;
+export type FleetName = (typeof FLEET_NAMES)[number];
+
 /** `idle` is the quiet clients alone, straight to the server. */
-export type RunName = TargetName | 'idle';
+export type RunName = TargetName | FleetName | 'idle';
 
 export const RUN_TITLES: Record<RunName, string> = {
   idle: 'No flood',
@@ -17,6 +21,8 @@ export const RUN_TITLES: Record<RunName, string> = {
   'apf-40-seats': 'APF per tenant, 40 seats',
   'http-proxy': 'http-proxy',
   evenkeel: 'Evenkeel',
+  'one-proxy': 'Single proxy',
+  fleet: 'Fleet',
 };
 
 export function serverFlagsFor(name: RunName): string[] {

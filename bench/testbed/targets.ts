@@ -9,7 +9,9 @@ import { policyOf, type Scenario } from '../scenario/scenario.ts';
 import { addTenantLevels } from './apf.ts';
 import type { Fixture } from './fixtures.ts';
 import type { PlainProxyPorts, PlainProxySettings } from './plain-proxy.ts';
-import type { TargetName } from './target-names.ts';
+import { readGauges } from './gauges.ts';
+import { RunningFleet } from './running-fleet.ts';
+import type { FleetName, TargetName } from './target-names.ts';
 import type { Testbed } from './testbed.ts';
 
 const POLICY_FILE = 'policy.json';
@@ -19,6 +21,7 @@ export interface Target {
   readonly route: Route;
   readonly proxyPid?: number;
   readonly seatLimit?: () => Promise<number>;
+  readonly fleet?: RunningFleet;
   /** Undoes what would affect other targets. */
   readonly release?: () => Promise<void>;
 }
@@ -39,7 +42,7 @@ export class Targets {
     this.#signal = signal;
   }
 
-  async open(name: TargetName, scenario: Scenario, fixture: Fixture): Promise<Target> {
+  async open(name: TargetName | FleetName, scenario: Scenario, fixture: Fixture): Promise<Target> {
     const route = this.#testbed.server;
     switch (name) {
       case 'direct':
@@ -57,8 +60,15 @@ export class Targets {
       }
       case 'evenkeel': {
         const { url, adminUrl, child } = await this.#evenkeelFor(scenario);
-        const seatLimit = (): Promise<number> => readSeatLimit(adminUrl);
+        const seatLimit = async (): Promise<number> => (await readGauges(adminUrl)).seats;
         return { route: this.#localRoute(url), proxyPid: child.pid, seatLimit };
+      }
+      case 'one-proxy':
+      case 'fleet': {
+        const fleet = await this.#startFleet(scenario, name === 'one-proxy');
+        const seatLimit = (): Promise<number> => fleet.seatLimit();
+        const release = (): Promise<void> => fleet.stop();
+        return { route: this.#localRoute(fleet.origin), fleet, seatLimit, release };
       }
     }
   }
@@ -67,6 +77,14 @@ export class Targets {
     for (const proxy of [this.#plainProxy, this.#evenkeel]) {
       if (proxy) await endProcess(proxy.child);
     }
+  }
+
+  #startFleet(scenario: Scenario, isSingle: boolean): Promise<RunningFleet> {
+    const { sandbox, workspace } = this.#testbed;
+    if (!sandbox || !scenario.fleet) throw new Error(`${scenario.name} cannot run on a fleet.`);
+    const path = workspace.write('fleet-policy.json', JSON.stringify(policyOf(scenario)));
+    const fleet = isSingle ? { ...scenario.fleet, replicas: 1, fault: undefined } : scenario.fleet;
+    return RunningFleet.start(sandbox, fleet, this.#policyFlags ?? [`--policy=${path}`]);
   }
 
   async #evenkeelFor(scenario: Scenario): Promise<ProxyProcess> {
@@ -92,11 +110,6 @@ export class Targets {
   #localRoute(origin: string): Route {
     return { origin, pathPrefix: '', tls: { ca: this.#testbed.ca } };
   }
-}
-
-async function readSeatLimit(adminUrl: string): Promise<number> {
-  const reply = await fetch(`${adminUrl}/metrics`);
-  return Number(/^evenkeel_seat_limit (\S+)/m.exec(await reply.text())?.[1]);
 }
 
 async function startPlainProxy(

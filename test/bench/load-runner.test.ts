@@ -1,7 +1,7 @@
 // Faults that the real server cannot be made to produce on cue.
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
-import { createSecureServer } from 'node:http2';
+import { constants, createSecureServer } from 'node:http2';
 import { after, describe, test } from 'node:test';
 import { LoadRunner } from '../../bench/load/load-runner.ts';
 import { makeServingFiles } from '../../bench/sandbox/serving-files.ts';
@@ -14,9 +14,11 @@ const { authority, serving } = await makeServingFiles(workspace);
 
 async function startLoad(t, protocol, load, handle) {
   const arrivalsMs = [];
+  const sockets = [];
   const server = createSecureServer({ ...serving, allowHTTP1: true }, (_request, response) => {
-    handle(response, arrivalsMs.push(performance.now()));
+    handle(response, arrivalsMs.push(performance.now()), sockets);
   });
+  server.on('secureConnection', (socket) => sockets.push(socket));
   await once(server.listen(0, '127.0.0.1'), 'listening');
   t.after(() => server.close());
   const origin = `https://127.0.0.1:${server.address().port}`;
@@ -38,7 +40,7 @@ async function startLoad(t, protocol, load, handle) {
 }
 
 for (const protocol of ['http1', 'http2']) {
-  describe(protocol, () => {
+  describe(protocol, { concurrency: true }, () => {
     test('a 429 is counted, retried after its delay, and timed from the first try', async (t) => {
       const { stopAfter } = await startLoad(t, protocol, {}, (response, count) => {
         if (count === 1) response.writeHead(429, { 'retry-after': '1' }).end();
@@ -62,8 +64,23 @@ for (const protocol of ['http1', 'http2']) {
       const { stopAfter } = await startLoad(t, protocol, {}, (response, count) => {
         if (count === 1) response.write('{', () => response.destroy(new Error('cut')));
       });
-      const { failed, completed } = await stopAfter(2);
-      assert.deepEqual([failed, completed], [1, 0]);
+      const { failed, completed, cutOff, failedTries } = await stopAfter(2);
+      assert.deepEqual([failed, completed, cutOff + failedTries], [1, 0, 1]);
+    });
+
+    test('a read is retried when its connection is lost, and a write is not', async (t) => {
+      const outcomeOf = async (kind) => {
+        const load = { mix: [{ kind, weight: 1 }] };
+        const { stopAfter } = await startLoad(t, protocol, load, (_response, count, sockets) => {
+          if (count === 1) for (const socket of sockets) socket.destroy();
+        });
+        const { failed, failedTries } = await stopAfter(2);
+        return { failed, failedTries };
+      };
+      assert.deepEqual(await Promise.all(['get', 'write'].map(outcomeOf)), [
+        { failed: 0, failedTries: 1 },
+        { failed: 1, failedTries: 1 },
+      ]);
     });
 
     test('an open loop goes on sending to a server that never answers', async (t) => {
@@ -84,3 +101,12 @@ for (const protocol of ['http1', 'http2']) {
     });
   });
 }
+
+test('a write that HTTP/2 says was not processed is sent again, and is no failure', async (t) => {
+  const load = { mix: [{ kind: 'write', weight: 1 }] };
+  const { stopAfter } = await startLoad(t, 'http2', load, ({ stream }, count) => {
+    if (count === 1) stream.close(constants.NGHTTP2_REFUSED_STREAM);
+  });
+  const { failed, failedTries } = await stopAfter(2);
+  assert.deepEqual([failed, failedTries], [0, 0]);
+});

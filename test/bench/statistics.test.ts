@@ -82,6 +82,18 @@ test('throughput is compared within each repeat', () => {
   assert.deepEqual([median, min, max], [80, 50, 90]);
 });
 
+test('a latency is compared with APF per tenant, unless both are lower bounds', () => {
+  const percent = (ours, theirs) =>
+    figure(
+      'get-flood',
+      [runOf('apf-per-tenant', 1, { quiet: theirs }), runOf('evenkeel', 1, { quiet: ours })],
+      'quiet.p99PercentOfApfPerTenant',
+    )?.targets.evenkeel;
+  assertNear(percent(measured(5, 10), measured(5, 40)).median, 25);
+  assert.ok(percent(measured(5, 10, 'unfinished'), measured(5, 40)).isLowerBound);
+  assert.equal(percent(measured(5, 10, 'unfinished'), measured(5, 40, 'unfinished')), undefined);
+});
+
 test('shares won stand beside shares owed, where replies can measure them', () => {
   const runs = [runOf('direct', 1, { many: measured(80), few: measured(20) })];
   const row = figure('unequal-shares-get', runs, 'few.sharePercent');

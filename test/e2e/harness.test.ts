@@ -9,74 +9,111 @@ import { paste, startBench } from '../support/bench.ts';
 const workspace = new Workspace();
 after(() => workspace.close());
 
+/** With so long a grace, a run waits for its requests however slow the machine is. */
+const BRIEF = 'version: 1\nduration: 1s\nwarmUp: 0s\ngrace: 1m\nobjects: { count: 5 }\n';
+
 const small = workspace.write(
   'small.yaml',
-  `version: 1
-duration: 1s
-warmUp: 0s
-objects: { count: 5 }
-tenants:
+  `${BRIEF}tenants:
   - name: noisy
     loads: [{ name: flood, requests: { get: 1, list: 1 }, identities: 2, inFlight: 2 }]
 `,
 );
 
-test('run sends every kind of request to every target in the sandbox', async () => {
+function assertAllAnswered({ firstFailure, timedOut, unfinished, latencyMs }, message?) {
+  assert.deepEqual([firstFailure, timedOut, unfinished], [null, 0, 0], message);
+  assert.ok(latencyMs, message);
+}
+
+describe('one run in the sandbox', () => {
+  const scenario = (name, rest) => workspace.write(`${name}.yaml`, BRIEF + rest);
+  const withFleet = (name, fleet, ...loads) =>
+    scenario(name, `fleet: { ${fleet} }\ntenants: [{ name: a, loads: [${loads.join(', ')}] }]`);
+  const GETS = '{ name: gets, requests: get, perSecond: 10, replica: 2 }';
   const kinds = ['get', 'list', 'cached-list', 'write', 'webhook-write', 'watch-replay'];
-  const scenario = workspace.write(
-    'everything.yaml',
-    `version: 1
-duration: 1500ms
-warmUp: 0s
-objects: { count: 5 }
-etcdDelay: 20ms
+
+  let bench;
+  let runs;
+  before(async () => {
+    // In this order the server is restarted least.
+    const scenarios = [
+      withFleet('killed', 'replicas: 2, fault: kill-replica, compare: true', GETS),
+      withFleet(
+        'rolled',
+        'fault: rolling-restart, shutdownDelay: 0s, watchGrace: 0s',
+        '{ name: informers, requests: informer, inFlight: 3 }',
+      ),
+      withFleet(
+        'halved',
+        'servers: 2, fault: kill-server',
+        '{ name: creates, requests: create, perSecond: 20 }',
+      ),
+      scenario(
+        'everything',
+        `etcdDelay: 20ms
 webhookDelay: 100ms
 tenants:
   - name: noisy
     loads:
-${kinds.map((kind) => `      - { name: ${kind}, requests: ${kind}, perSecond: 5 }`).join('\n')}
+${kinds.map((kind) => `      - { name: ${kind}, requests: ${kind}, perSecond: 3 }`).join('\n')}
       - { name: held, requests: open-watch, inFlight: 3 }
+      - { name: informers, requests: informer, inFlight: 3 }
   - name: calm
     loads: [{ name: quiet, requests: get, perSecond: 10, quiet: true }]
 `,
-  );
-  const targets = ['direct', 'apf-per-tenant', 'http-proxy', 'evenkeel', 'apf-40-seats'];
-  const bench = startBench(workspace, [
-    'run',
-    scenario,
-    '--repeats=1',
-    '--reuse-server',
-    '--priming=0s',
-  ]);
-  assert.equal(await bench.exitCode, 0, bench.text());
-
-  const { version, complete, scenarios } = bench.results();
-  assert.deepEqual([version, complete], [1, true]);
-  const runs = Object.fromEntries(scenarios[0].runs.map((run) => [run.target, run]));
-  assert.deepEqual(Object.keys(runs.idle.loads), ['quiet']);
-  for (const target of targets) {
-    const { loads, proxy } = runs[target];
-    for (const [name, load] of Object.entries(loads)) {
-      assert.equal(load.firstFailure, null, `${target}: ${name}`);
-    }
-    assert.equal(proxy !== null, target === 'http-proxy' || target === 'evenkeel');
-  }
-  // A busy machine may finish little in one short run, but not in all of them.
-  const all = (name) => targets.map((target) => runs[target].loads[name]);
-  for (const kind of kinds) {
-    assert.ok(
-      all(kind).some(({ completed }) => completed > 0),
-      kind,
+      ),
+    ];
+    const flags = ['--repeats=1', '--reuse-server', '--priming=0s'];
+    bench = startBench(workspace, ['run', ...scenarios, ...flags]);
+    assert.equal(await bench.exitCode, 0, bench.text());
+    const byTarget = (all) => Object.fromEntries(all.map((run) => [run.target, run]));
+    runs = Object.fromEntries(
+      bench.results().scenarios.map((one) => [one.scenario.name, byTarget(one.runs)]),
     );
-  }
-  assert.ok(all('held').some(({ openWatches }) => openWatches === 3));
-  assert.ok(runs.idle.loads.quiet.latencyMs.p50 >= 19, 'etcd is slow');
-  assert.ok(runs.direct.loads['webhook-write'].latencyMs.max >= 100, 'the webhook is slow');
+  });
+  const lastReplicas = ({ fleet }) => Object.keys(fleet.samples.at(-1).parts);
 
-  assert.match(bench.text(), /quiet: p99, ms/);
-  assert.match(bench.file('report.html'), /APF per tenant, 40 seats[^]*<svg/);
-  assert.match(bench.file('everything-latency-quiet.svg'), /^<svg[^]*Evenkeel/);
-  assert.deepEqual(readdirSync(bench.temporary), []);
+  test('sends every kind of request to every target', () => {
+    assert.deepEqual(Object.keys(runs.everything.idle.loads), ['quiet']);
+    for (const target of ['direct', 'apf-per-tenant', 'http-proxy', 'evenkeel', 'apf-40-seats']) {
+      const { loads, proxy } = runs.everything[target];
+      for (const name of [...kinds, 'quiet']) assertAllAnswered(loads[name], `${target}: ${name}`);
+      assert.deepEqual([loads.held.openWatches, loads.informers.openWatches], [3, 3], target);
+      assert.ok(loads.quiet.latencyMs.p50 >= 19, 'etcd is slow');
+      assert.ok(loads['webhook-write'].latencyMs.p50 >= 100, 'the webhook is slow');
+      assert.equal(proxy !== null, target === 'http-proxy' || target === 'evenkeel');
+    }
+  });
+
+  test('kills a replica of a group, and spares the single proxy that it is compared with', () => {
+    const { fleet, 'one-proxy': single } = runs.killed;
+    assert.deepEqual(Object.keys(runs.killed), ['one-proxy', 'fleet']);
+    assert.deepEqual(lastReplicas(fleet), ['replica 1']);
+    assert.equal(single.fleet.fault, null);
+    assertAllAnswered(single.loads.gets);
+    assert.match(bench.text(), /seats return after, s/);
+  });
+
+  test('replaces replicas, and informers follow', () => {
+    assert.deepEqual(lastReplicas(runs.rolled.fleet), ['replica 1, new']);
+    assert.equal(runs.rolled.fleet.loads.informers.openWatches, 3);
+  });
+
+  test('kills one of two servers, and counts what was stored', () => {
+    const { creates, loads } = runs.halved.fleet;
+    assert.ok(creates.stored >= Math.max(1, loads.creates.completed), JSON.stringify(loads));
+    assert.equal(creates.repeated, 0);
+  });
+
+  test('reports, and leaves nothing behind', () => {
+    const { version, complete } = bench.results();
+    assert.deepEqual([version, complete], [1, true]);
+    assert.match(bench.text(), /quiet: p99, ms/);
+    assert.match(bench.file('report.html'), /APF per tenant, 40 seats[^]*<svg/);
+    assert.match(bench.file('everything-latency-quiet.svg'), /^<svg[^]*Evenkeel/);
+    assert.match(bench.file('killed-parts.svg'), /^<svg[^]*replica 2/);
+    assert.deepEqual(readdirSync(bench.temporary), []);
+  });
 });
 
 test('the demo compares, and with --stay prints commands that work', async () => {
@@ -94,6 +131,8 @@ test('the demo compares, and with --stay prints commands that work', async () =>
   assert.match(paste(getAsA, env), /X-Evenkeel-Tenant: team-a/);
   assert.match(paste(getAsB, env), /X-Evenkeel-Tenant: team-b/);
   assert.match(paste(edit, env), /edited/);
+  const [loadShellFile] = bench.text().match(/(?<=^ {2})\. .*demo\.sh.*/m);
+  assert.match(paste(`${loadShellFile}; evenkeel top team-a`, env), /^team-a /m);
 
   bench.child.kill('SIGINT');
   assert.equal(await bench.exitCode, 130);
@@ -131,13 +170,13 @@ describe('on a named cluster', () => {
 
   test('it works in namespaces of its own, and removes them', async () => {
     const bench = run(
-      [small, '--repeats=1', '--targets=evenkeel', '--protocol=http2', '--priming=1s'],
+      [small, '--repeats=1', '--targets=evenkeel', '--protocol=http2', '--priming=200ms'],
       'yes\n',
     );
     assert.equal(await bench.exitCode, 0, bench.text());
     const [{ loads, server }] = bench.results().scenarios[0].runs;
-    assert.ok(loads.flood.completed > 0);
-    assert.deepEqual([loads.flood.failed, server], [0, null]);
+    assertAllAnswered(loads.flood);
+    assert.equal(server, null);
 
     assert.deepEqual(await leftovers(), []);
     const kinds = 'configmaps,serviceaccounts,rolebindings';

@@ -1,0 +1,18 @@
+version: 1
+description: Three replicas are replaced under reads, writes and 600 informers.
+warmUp: 1s
+duration: 24s
+objects: { count: 20 }
+protocol: http2
+fleet: { replicas: 3, fault: rolling-restart }
+tenants:
+  - name: busy
+    loads:
+      - { name: reads, requests: get, identities: 12, inFlight: 36 }
+      - { name: writes, requests: write, identities: 6, inFlight: 6 }
+  - name: controllers
+    loads:
+      - { name: informers, requests: informer, identities: 30, inFlight: 600 }
+  - name: quiet
+    loads:
+      - { name: quiet, requests: get, identities: 3, perSecond: 50, quiet: true }

@@ -1,0 +1,22 @@
+const TIMEOUT_MS = 5000;
+
+export interface Gauges {
+  readonly seats: number;
+  /** A proxy that is in no group counts as a group of one. */
+  readonly groupSeats: number;
+  readonly members: number;
+}
+
+/** Reads from a proxy's metrics what the harness follows. */
+export async function readGauges(adminUrl: string): Promise<Gauges> {
+  const reply = await fetch(`${adminUrl}/metrics`, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+  const text = await reply.text();
+  const gauge = (name: string, fallback: number): number =>
+    Number(new RegExp(`^evenkeel_${name} (\\S+)`, 'm').exec(text)?.[1] ?? fallback);
+  const seats = gauge('seat_limit', NaN);
+  return {
+    seats,
+    groupSeats: gauge('replica_group_seat_limit', seats),
+    members: gauge('replica_group_members', 1),
+  };
+}
