@@ -12,6 +12,8 @@ export interface CheckFlags {
   readonly subTenants?: boolean;
 }
 
+const MAX_ROWS = 1000;
+
 const COLUMNS: readonly Column<ShareChange>[] = [
   { title: 'TENANT', cell: ({ name }) => name },
   { title: 'SHARES', cell: sharesText },
@@ -47,8 +49,16 @@ async function checkSubTenants(file: string): Promise<void> {
 }
 
 function comparison(oldPolicy: Policy, newPolicy: Policy): string {
-  const table = tableText(COLUMNS, shareChanges(oldPolicy, newPolicy));
-  return `${table}\nBEFORE and AFTER are parts of the seats while every listed tenant is busy, and no other.\n`;
+  let changes = shareChanges(oldPolicy, newPolicy);
+  let footer =
+    'BEFORE and AFTER are parts of the seats while every listed tenant is busy, and no other.\n';
+  if (changes.length > MAX_ROWS) {
+    footer += `These are ${MAX_ROWS} of ${changes.length} tenants, with those whose own terms change first.\n`;
+    const isEdited = ({ before, after, otherKeys }: ShareChange): number =>
+      Number(before?.tenant.shares !== after?.tenant.shares || otherKeys.length > 0);
+    changes = changes.sort((a, b) => isEdited(b) - isEdited(a)).slice(0, MAX_ROWS);
+  }
+  return `${tableText(COLUMNS, changes)}\n${footer}`;
 }
 
 function sharesText({ before, after }: ShareChange): string {

@@ -24,7 +24,8 @@ export class PatternIndex<T> {
       append((this.#exact ??= new Map<string, T[]>()), pattern, value);
       return;
     }
-    const shelves = (this.#shelves ??= { start: new Map(), inside: new Map(), end: new Map() });
+    this.#shelves ??= { start: new Map(), inside: new Map(), end: new Map() };
+    const shelves: Record<Position, Shelves<T>> = this.#shelves;
     const pieces = piecesOf(pattern);
     let best = { shelves: shelves.start, piece: '', uses: Infinity };
     pieces.forEach((piece, index) => {

@@ -26,6 +26,7 @@ export class Tenancy implements Roster {
   #callers = new WeakMap<UserInfo, Caller>();
   /** While a policy is being indexed: what has happened to the namespaces since that began. */
   #missedChanges: NamespaceChange[] | undefined;
+  #latestChange = Promise.resolve();
 
   constructor(nowMs: () => number = () => performance.now()) {
     this.#recentAccess = new RecentAccess(nowMs);
@@ -52,9 +53,11 @@ export class Tenancy implements Roster {
     atOnce(this.#changeTo(policy));
   }
 
-  /** Requests pass meanwhile, under the earlier policy. Of two that overlap, the later one wins. */
-  setPolicyInSlices(policy: Policy): Promise<void> {
-    return inSlices(this.#changeTo(policy));
+  /** Requests pass meanwhile, under the earlier policy. Resolves once this or a later one is in force. */
+  async setPolicyInSlices(policy: Policy): Promise<void> {
+    this.#latestChange = inSlices(this.#changeTo(policy));
+    let awaited: Promise<void> | undefined;
+    while (awaited !== this.#latestChange) await (awaited = this.#latestChange);
   }
 
   /** `source` is the tenant's `tenantsFrom`; the entries count for as long as it stays that. */

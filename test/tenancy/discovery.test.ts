@@ -116,11 +116,11 @@ test('while a policy is applied in slices the old one holds, and no change is lo
   const { tenancy, nameFor } = tenancyOf(BY_GROUP);
   for (let n = 0; n < 50_000; n++) tenancy.setNamespace(`n${n}`, { team: `t${n % 10_000}` });
   const overtaken = tenancy.setPolicyInSlices(policyOf(EACH_NAMESPACE));
-  const applied = tenancy.setPolicyInSlices(policyOf('discover: [{namespaceLabel: team}]'));
+  void tenancy.setPolicyInSlices(policyOf('discover: [{namespaceLabel: team}]'));
   assert.equal(nameFor(robotOf('n0')), 'default');
   for (let n = 0; n < 50_000; n += 10_000) tenancy.deleteNamespace(`n${n}`);
   tenancy.setNamespace('n1', { team: 'new' });
-  await Promise.all([overtaken, applied]);
+  await overtaken;
   assert.deepEqual([nameFor(robotOf('n1')), nameFor(robotOf('n2'))], ['new', 't2']);
   assert.deepEqual([tenancy.tenantNamed('t0'), tenancy.tenantCount], [undefined, 10_002]);
 });
