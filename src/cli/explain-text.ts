@@ -28,7 +28,7 @@ export function explanationText(explanation: Explanation): string {
 }
 
 function fieldsOf(outcome: Outcome): Field[] {
-  const { tenant, limitedBy } = outcome;
+  const { tenant, limitedBy, mode, limitsMode } = outcome;
   const limits = pairsText(outcome.limits);
   const whose = limitedBy === tenant ? '' : ` (those of ${limitedBy})`;
   return [
@@ -36,7 +36,7 @@ function fieldsOf(outcome: Outcome): Field[] {
     ['Rule', [`${outcome.rule}: ${outcome.reason}`]],
     ['Flow', [outcome.flow]],
     ['Shares', [outcome.exempt ? 'exempt: never queued' : String(outcome.shares)]],
-    ['Mode', [outcome.mode]],
+    ['Mode', [mode === limitsMode ? mode : `${mode}; for its limits, ${limitsMode}`]],
     ['Queuing', [pairsText(outcome.queuing)]],
     ['Limits', limits ? [limits + (outcome.limitsPerFlow ? ' (for each flow)' : whose)] : []],
     ['Rate limits', outcome.rateLimits.map(rateLimitText)],

@@ -25,8 +25,10 @@ export interface Outcome {
   readonly mode: Tenant['mode'];
   readonly exempt: boolean;
   readonly queuing: ReturnType<typeof writtenQueuing>;
+  /** Whose queuing, limits and rate limits apply: another tenant only for a member of a shared one. */
   readonly limitedBy: string;
   readonly limits: Partial<Tenant['limits']>;
+  readonly limitsMode: Tenant['mode'];
   readonly limitsPerFlow: boolean;
   /** `of` is the tenant that has the limit, and is absent for one over all tenants. */
   readonly rateLimits: readonly (RateLimit & { readonly of?: string })[];
@@ -140,9 +142,10 @@ function termsOf(
     shares: tenant.shares,
     mode: tenant.mode,
     exempt: tenant.exempt,
-    queuing: writtenQueuing(tenant),
+    queuing: writtenQueuing(limitedBy),
     limitedBy: limitedBy.name,
     limits: writtenLimits(limitedBy),
+    limitsMode: limitedBy.mode,
     limitsPerFlow: limitedBy.limitsPerFlow,
     rateLimits: [
       ...owners.flatMap(({ name, rateLimits }) =>
