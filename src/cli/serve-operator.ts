@@ -6,7 +6,7 @@ import { expiryMs } from '../cluster/pem.ts';
 import { BreakGlassToken } from '../identity/break-glass-token.ts';
 import { Identifier, type IdentifierOptions } from '../identity/identifier.ts';
 import { OperatorGate } from '../identity/operator-gate.ts';
-import { Pacer } from '../identity/pacer.ts';
+import { AnswerPacer } from '../identity/answer-pacer.ts';
 import { operatorActions } from '../operator/actions.ts';
 import { Reports, type GroupView } from '../operator/reports.ts';
 import { OperatorRoutes } from '../operator/routes.ts';
@@ -39,7 +39,7 @@ export class Controls {
   readonly activity: Activity;
   readonly accessLog: AccessLog | undefined;
   readonly routes: OperatorRoutes;
-  readonly pacer = new Pacer();
+  readonly pacer = new AnswerPacer();
   readonly #reports: Reports;
   readonly #writer: LineWriter | undefined;
 
@@ -61,7 +61,6 @@ export class Controls {
       actions: operatorActions({
         reports,
         brakes,
-        roster: tenancy,
         explain: (query) => explain(tenancy, query),
       }),
       pacer: this.pacer,

@@ -1,24 +1,5 @@
-import Table from 'cli-table3';
 import { printable } from '../policy/fault.ts';
 import { asciiJson } from '../telemetry/ascii-json.ts';
-
-const BORDERS = [
-  'top',
-  'top-mid',
-  'top-left',
-  'top-right',
-  'bottom',
-  'bottom-mid',
-  'bottom-left',
-  'bottom-right',
-  'left',
-  'left-mid',
-  'mid',
-  'mid-mid',
-  'right',
-  'right-mid',
-];
-const NO_LINES = { ...Object.fromEntries(BORDERS.map((name) => [name, ''])), middle: '  ' };
 
 export interface Column<Row> {
   readonly title: string;
@@ -26,20 +7,20 @@ export interface Column<Row> {
   readonly cell: (row: Row) => string;
 }
 
-/** As kubectl prints one. No cell can drive the terminal. */
+/**
+ * As kubectl prints one. No cell can drive the terminal. cli-table3 is not used, as its time grows
+ * with the square of the rows.
+ */
 export function tableText<Row>(columns: readonly Column<Row>[], rows: readonly Row[]): string {
-  const table = new Table({
-    chars: NO_LINES,
-    colAligns: columns.map(({ isNumber }) => (isNumber ? 'right' : 'left')),
-    style: { head: [], border: [], 'padding-left': 0, 'padding-right': 0 },
+  const padded = columns.map(({ title, isNumber, cell }) => {
+    const cells = [title, ...rows.map((row) => printable(cell(row)))];
+    const width = cells.reduce((most, text) => Math.max(most, text.length), 0);
+    return cells.map((text) => (isNumber ? text.padStart(width) : text.padEnd(width)));
   });
-  table.push(columns.map(({ title }) => title));
-  for (const row of rows) table.push(columns.map(({ cell }) => printable(cell(row))));
-  return table
-    .toString()
-    .split('\n')
-    .map((line) => `${line.trimEnd()}\n`)
-    .join('');
+  return Array.from({ length: rows.length + 1 }, (_, at) => {
+    const line = padded.map((cells) => cells[at]).join('  ');
+    return `${line.trimEnd()}\n`;
+  }).join('');
 }
 
 export function jsonText(value: object, indent = 2): string {

@@ -4,7 +4,7 @@ import { connect, type ProxyClient } from '../operator/client.ts';
 import type { ConnectionFlags } from '../operator/connection.ts';
 import { askReplicas, type Answer } from '../operator/each-replica.ts';
 import type { TopReport } from '../operator/reports.ts';
-import { mapBoards, rankSpenders } from '../telemetry/activity.ts';
+import { mapBoards, rankSpenders } from '../telemetry/spenders.ts';
 import { renderTop } from './top-table.ts';
 import { jsonText } from './terminal.ts';
 

@@ -1,7 +1,7 @@
 import { STALE_PEER_SECONDS, type TopReport } from '../operator/reports.ts';
 import type { TenantRow } from '../operator/shares.ts';
 import { printable } from '../policy/fault.ts';
-import { BOARDS, type BoardName, type Spender } from '../telemetry/activity.ts';
+import { BOARDS, type BoardName, type Spender } from '../telemetry/spenders.ts';
 import type { RatesByReason } from '../telemetry/tenant-activity.ts';
 import { tableText, type Column } from './terminal.ts';
 

@@ -4,6 +4,7 @@ import { isUtf8 } from 'node:buffer';
 
 /** Go's white space, which differs from JavaScript's. */
 const SPACE = /[\t-\r \u0085\u00a0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]/;
+const BEYOND_ASCII = /[\x80-\xff]/;
 const TOKEN_PROTOCOL = 'base64url.bearer.authorization.k8s.io.';
 
 export function headerText(value: string): string | undefined {
@@ -28,6 +29,12 @@ export function firstHeader(rawHeaders: readonly string[], name: string): string
 
 export function userAgentOf(rawHeaders: readonly string[]): string {
   return firstHeader(rawHeaders, 'user-agent') ?? '';
+}
+
+/** As people read and type it. One that is not UTF-8 stays a character for each byte. */
+export function userAgentText(rawHeaders: readonly string[]): string {
+  const value = userAgentOf(rawHeaders);
+  return BEYOND_ASCII.test(value) ? (headerText(value) ?? value) : value;
 }
 
 export function* headerLines(rawHeaders: readonly string[]): Generator<[string, string]> {

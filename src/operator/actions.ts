@@ -3,7 +3,6 @@ import { brakeOrderSchema, type Brake } from '../admission/brake.ts';
 import type { Brakes } from '../admission/brakes.ts';
 import type { Refusal } from '../kube/status.ts';
 import { quote } from '../policy/fault.ts';
-import type { Roster } from '../policy/tenant.ts';
 import type { Exchange } from '../relay/exchange.ts';
 import { readJson } from './read-json.ts';
 import { noSuchTenant, type Reports, type Whereabouts } from './reports.ts';
@@ -34,12 +33,11 @@ export type Actions = ReadonlyMap<string, ReadonlyMap<string, Action>>;
 export interface ActionParts {
   readonly reports: Reports;
   readonly brakes: Brakes;
-  readonly roster: Roster;
   readonly explain: (query: URLSearchParams) => object;
 }
 
 /** What an operator may ask for, once let in. */
-export function operatorActions({ reports, brakes, roster, explain }: ActionParts): Actions {
+export function operatorActions({ reports, brakes, explain }: ActionParts): Actions {
   const listBrakes = (): BrakesReport => ({ ...reports.whereabouts, brakes: brakes.list() });
 
   function top({ query }: Command): object {
@@ -63,7 +61,9 @@ export function operatorActions({ reports, brakes, roster, explain }: ActionPart
     }
     // A misspelt name would look like success, and stop nobody.
     const { tenant } = order;
-    if (tenant !== undefined && !roster.tenantNamed(tenant)) return noSuchTenant(tenant);
+    if (tenant !== undefined && !reports.groupRoster().tenantNamed(tenant)) {
+      return noSuchTenant(tenant);
+    }
     const brake = brakes.set(order, operatorName);
     return 'code' in brake ? brake : { ...listBrakes(), brake };
   }

@@ -2,15 +2,17 @@ import type { Brake, Sender } from '../admission/brake.ts';
 import type { Brakes } from '../admission/brakes.ts';
 import type { Refusal } from '../kube/status.ts';
 import { quote } from '../policy/fault.ts';
-import type { Tenant } from '../policy/tenant.ts';
-import type { Activity, Spenders } from '../telemetry/activity.ts';
-import type { FullRoster } from '../telemetry/tally.ts';
+import type { Roster, Tenant } from '../policy/tenant.ts';
+import type { Activity } from '../telemetry/activity.ts';
+import type { Spenders } from '../telemetry/spenders.ts';
 import {
   addActivity,
   noActivity,
   rounded,
   type TenantActivity,
 } from '../telemetry/tenant-activity.ts';
+import { isOfNamespaces } from '../tenancy/discovered-names.ts';
+import type { Tenancy } from '../tenancy/tenancy.ts';
 import { rowOf, weighTenants, type TenantRow } from './shares.ts';
 
 /** A replica that has been silent for longer is named, but its figures are left out. */
@@ -61,7 +63,7 @@ export interface ReportSources {
   readonly activity: Activity;
   readonly brakes: Brakes;
   readonly admission: { readonly seatLimit: number };
-  readonly tenancy: FullRoster;
+  readonly tenancy: Tenancy;
 }
 
 /** What the proxy tells of its tenants: for the whole group, if it is in one. */
@@ -80,12 +82,25 @@ export class Reports {
     return { replica: this.group?.name, peers };
   }
 
+  /** A tenant that `discover` finds in its callers is in force only at the replicas that they call. */
+  groupRoster(): Roster {
+    const { tenancy } = this.sources;
+    const { discover, unlisted } = tenancy.index.policy;
+    if (!this.group || discover.every(isOfNamespaces)) return tenancy;
+    const elsewhere = new Set(
+      this.group.peers().flatMap(({ activity }) => activity.map(({ tenant }) => tenant)),
+    );
+    return {
+      tenantNamed: (name) =>
+        tenancy.tenantNamed(name) ?? (elsewhere.has(name) ? { ...unlisted, name } : undefined),
+    };
+  }
+
   /** Busiest first. */
   activeRows(): ReadonlyMap<string, TenantRow> {
     const startMs = performance.now();
     if (this.#table && startMs < this.#table.untilMs) return this.#table.rows;
-    const { activity, tenancy } = this.sources;
-    const sums = activity.byTenant();
+    const sums = this.sources.activity.byTenant();
     for (const peer of this.group?.peers() ?? []) {
       if (peer.ageMs > STALE_PEER_SECONDS * 1000) continue;
       for (const more of peer.activity) {
@@ -94,7 +109,7 @@ export class Reports {
         addActivity(sum, more);
       }
     }
-    const weighed = weighTenants(sums.values(), tenancy, this.#seatLimit);
+    const weighed = weighTenants(sums.values(), this.groupRoster(), this.#seatLimit);
     const rows = new Map(weighed.map((row) => [row.tenant, row]));
     const endMs = performance.now();
     this.#table = { rows, untilMs: endMs + Math.min(1000, (endMs - startMs) * REUSE_FACTOR) };
@@ -110,13 +125,13 @@ export class Reports {
       if (tenants.length >= limit) break;
       if (!active.has(tenant.name)) tenants.push(this.#rowOf(tenant, active));
     }
-    return this.#report(tenants, Math.max(0, tenancy.tenantCount - tenants.length));
+    const onlyElsewhere = [...active.keys()].filter((name) => !tenancy.tenantNamed(name)).length;
+    return this.#report(tenants, tenancy.tenantCount + onlyElsewhere - tenants.length);
   }
 
   /** A tenant with its active sub-tenants, and what costs most within them. */
   topOf(name: string, limit: number): TopReport | Refusal {
-    const { tenancy, activity } = this.sources;
-    const tenant = tenancy.tenantNamed(name);
+    const tenant = this.groupRoster().tenantNamed(name);
     if (!tenant) return noSuchTenant(name);
     const active = this.activeRows();
     const subTenants = [...active.values()].filter((row) => row.tenant.startsWith(`${name}/`));
@@ -124,7 +139,7 @@ export class Reports {
     const tenants = family.slice(0, limit);
     return {
       ...this.#report(tenants, family.length - tenants.length),
-      costliest: activity.spendersOf(family.map((row) => row.tenant)),
+      costliest: this.sources.activity.spendersOf(family.map((row) => row.tenant)),
     };
   }
 
@@ -133,6 +148,8 @@ export class Reports {
     const { limitedBy: tenant, user, flow } = sender.payer;
     const brakes = this.sources.brakes
       .list(sender)
+      // Anyone can match a user agent or a pattern, and the namespaces may be a neighbour's.
+      .filter((brake) => brake.namespaces.length === 0 || isAimedAt(brake, sender))
       .map(({ id, userAgent, verbs, resources, namespaces, qps, reason, expiresAt }) => {
         return { id, userAgent, verbs, resources, namespaces, qps, reason, expiresAt };
       });
@@ -161,6 +178,10 @@ export class Reports {
       omittedTenants,
     };
   }
+}
+
+function isAimedAt({ tenant, user }: Brake, { payer, caller }: Sender): boolean {
+  return tenant !== undefined || user === payer.user || user === caller;
 }
 
 export function noSuchTenant(name: string): Refusal {

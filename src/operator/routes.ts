@@ -1,7 +1,7 @@
-import { userAgentOf } from '../identity/credential-headers.ts';
+import { userAgentText } from '../identity/credential-headers.ts';
 import type { Identifier, Identity, Question } from '../identity/identifier.ts';
 import type { OperatorGate } from '../identity/operator-gate.ts';
-import type { Pacer } from '../identity/pacer.ts';
+import type { AnswerPacer } from '../identity/answer-pacer.ts';
 import { parseRequest } from '../kube/parse-request.ts';
 import type { RequestInfo } from '../kube/request-info.ts';
 import type { Refusal } from '../kube/status.ts';
@@ -20,7 +20,7 @@ export interface RouteParts {
   readonly tenancy: Tenancy;
   readonly reports: Reports;
   readonly actions: Actions;
-  readonly pacer: Pacer;
+  readonly pacer: AnswerPacer;
   readonly accessLog: AccessLog | undefined;
   readonly log: Log;
 }
@@ -55,7 +55,7 @@ export class OperatorRoutes {
     const { target, method, rawHeaders } = exchange;
     const [path = ''] = target.split('?', 1);
     const query = new URLSearchParams(target.slice(path.length));
-    const userAgent = userAgentOf(rawHeaders);
+    const userAgent = userAgentText(rawHeaders);
     const errand: Errand = { exchange, question, path, query, userAgent };
     const [, name = '', id] = ROUTE.exec(path.slice(ROUTE_PREFIX.length)) ?? [];
     const route = id === undefined ? name : `${name}/ID`;
@@ -85,10 +85,8 @@ export class OperatorRoutes {
           this.parts.log.error({ err: error, path }, 'an operator route failed');
           return BROKEN;
         })
-        .then(
-          (reply) => this.answer(errand, reply),
-          () => exchange.cut(),
-        );
+        .then((reply) => this.answer(errand, reply))
+        .catch(() => exchange.cut());
     });
   }
 

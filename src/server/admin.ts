@@ -1,5 +1,6 @@
 import { createServer, type Server, type ServerResponse } from 'node:http';
 import type { Registry } from 'prom-client';
+import { scrape } from '../telemetry/scrape.ts';
 
 const MAX_CONNECTIONS = 256;
 const TIMEOUT_MS = 10_000;
@@ -22,8 +23,11 @@ export function createAdminServer(metrics: Registry, whyUnready: () => string | 
       answer(response, 404, 'Try /metrics, /healthz or /readyz.');
       return;
     }
-    metrics.metrics().then(
-      (text) => response.writeHead(200, { 'Content-Type': metrics.contentType }).end(text),
+    scrape(metrics).then(
+      (parts) => {
+        response.writeHead(200, { 'Content-Type': metrics.contentType });
+        response.end(Buffer.concat(parts));
+      },
       (error: unknown) => answer(response, 500, String(error)),
     );
   });

@@ -1,6 +1,6 @@
 import type { Admission } from '../admission/admission.ts';
 import type { Brakes } from '../admission/brakes.ts';
-import { userAgentOf } from '../identity/credential-headers.ts';
+import { userAgentText } from '../identity/credential-headers.ts';
 import type { Identifier, Identity, Question } from '../identity/identifier.ts';
 import { parseRequest } from '../kube/parse-request.ts';
 import type { RequestInfo } from '../kube/request-info.ts';
@@ -176,7 +176,7 @@ export class Proxy {
       payer: caller ? tenancy.payerFor(caller, impersonated, request) : tenancy.unidentifiedPayer,
       caller: caller?.username ?? '',
       impersonated: impersonated?.username,
-      userAgent: userAgentOf(exchange.rawHeaders),
+      userAgent: userAgentText(exchange.rawHeaders),
     };
   }
 
@@ -188,7 +188,7 @@ export class Proxy {
       method: exchange.method,
       target: exchange.target,
       sourceIP: client.peer.address,
-      userAgent: userAgentOf(exchange.rawHeaders),
+      userAgent: userAgentText(exchange.rawHeaders),
       outcome: 'refused',
       code: refusal.code,
       reason,

@@ -3,7 +3,7 @@ import type { Sender } from '../admission/brake.ts';
 import type { Outcome, Ticket } from '../admission/ticket.ts';
 import { firstHeader } from '../identity/credential-headers.ts';
 import type { Question } from '../identity/identifier.ts';
-import type { Pacer } from '../identity/pacer.ts';
+import type { AnswerPacer } from '../identity/answer-pacer.ts';
 import type { RequestInfo } from '../kube/request-info.ts';
 import type { Refusal } from '../kube/status.ts';
 import { refuse, type Exchange, type HeaderLines } from '../relay/exchange.ts';
@@ -43,7 +43,7 @@ export interface Call extends Sender {
 export interface VisitParts {
   readonly activity: Activity;
   readonly accessLog: AccessLog | undefined;
-  readonly pacer: Pacer;
+  readonly pacer: AnswerPacer;
 }
 
 /** What a request with a known payer holds on its way through. `settle` is the one exit. */

@@ -1,12 +1,12 @@
-import type { RequestInfo } from '../kube/request-info.ts';
 import { Leaderboard } from './leaderboard.ts';
+import { Sheet, type Origin } from './sheet.ts';
+import { mapBoards, rankSpenders, type Spenders } from './spenders.ts';
 import {
-  addRates,
-  busyness,
+  busynessOfOpen,
   noActivity,
   rounded,
   roundedRates,
-  SEAT_MS_PER_REQUEST,
+  type OpenNow,
   type TenantActivity,
 } from './tenant-activity.ts';
 
@@ -14,51 +14,6 @@ const PERIOD_MS = 5000;
 const PERIODS_KEPT = 3;
 /** The tenants of a period that get leaderboards. The busy ones are among the first to come. */
 const MAX_TENANTS_WITH_BOARDS = 1000;
-
-export const BOARDS = ['users', 'userAgents', 'requestKinds'] as const;
-export type BoardName = (typeof BOARDS)[number];
-
-/** Who asks for what. */
-export interface Origin {
-  readonly payer: { readonly tenant: { readonly name: string }; readonly user: string };
-  readonly userAgent: string;
-  readonly request: RequestInfo;
-}
-
-export interface Spender {
-  readonly name: string;
-  usedSeats: number;
-  requestsPerSecond: number;
-  refusedPerSecond: number;
-}
-
-export type Spenders = Record<BoardName, Spender[]>;
-
-interface OpenNow {
-  readonly tenant: string;
-  readonly queued: number;
-  readonly watches: number;
-  readonly streams: number;
-}
-
-/** One tenant in one period. */
-class Sheet {
-  requests = 0;
-  waitMs = 0;
-  seatMs = 0;
-  refused: Map<string, number> | undefined;
-  wouldRefuse: Map<string, number> | undefined;
-
-  constructor(readonly boards: Readonly<Record<BoardName, Leaderboard>> | undefined) {}
-
-  rank({ payer, userAgent, request }: Origin, requests: number, refused: number, ms: number): void {
-    const { boards } = this;
-    if (!boards) return;
-    boards.users.add(payer.user, requests, refused, ms);
-    boards.userAgents.add(userAgent, requests, refused, ms);
-    boards.requestKinds.add(kindOf(request), requests, refused, ms);
-  }
-}
 
 /** What each tenant has done in the last 10 to 15 seconds. Idle tenants cost nothing. */
 export class Activity {
@@ -103,40 +58,55 @@ export class Activity {
 
   /** Each tenant that has lately sent a request, or has one waiting or open. */
   byTenant(): Map<string, TenantActivity> {
-    const perSecond = 1 / this.windowSeconds;
     const rows = new Map<string, TenantActivity>();
-    for (const { tenant, queued, watches, streams } of this.admission.standings()) {
-      if (queued + watches + streams === 0) continue;
-      rows.set(tenant, { ...noActivity(tenant), queued, watches, streams });
+    for (const open of this.admission.standings()) {
+      if (open.queued + open.watches + open.streams > 0) rows.set(open.tenant, rowOf(open));
     }
     for (const sheets of this.recentSheets()) {
-      for (const [tenant, sheet] of sheets) {
-        const row = rows.get(tenant) ?? noActivity(tenant);
-        rows.set(tenant, row);
-        row.usedSeats += (sheet.seatMs / 1000) * perSecond;
-        row.requestsPerSecond += sheet.requests * perSecond;
-        row.waitMsPerSecond += sheet.waitMs * perSecond;
-        if (sheet.refused) addRates(row.refusedPerSecond, sheet.refused, perSecond);
-        if (sheet.wouldRefuse) addRates(row.wouldRefusePerSecond, sheet.wouldRefuse, perSecond);
-      }
+      for (const tenant of sheets.keys())
+        if (!rows.has(tenant)) rows.set(tenant, noActivity(tenant));
     }
+    this.addSheetsTo([...rows.values()]);
     return rows;
   }
 
-  /** For other replicas to read. */
+  /** For other replicas to read. It runs at each Lease renewal, so only those chosen get a row. */
   busiest(count: number): TenantActivity[] {
-    return [...this.byTenant().values()]
-      .map((row) => ({ row, busyness: busyness(row) }))
-      .sort((a, b) => b.busyness - a.busyness)
+    const perSecond = 1 / this.windowSeconds;
+    const scores = new Map<string, { open: OpenNow; score: number }>();
+    for (const open of this.admission.standings()) {
+      const score = busynessOfOpen(open);
+      if (score > 0) scores.set(open.tenant, { open, score });
+    }
+    for (const sheets of this.recentSheets()) {
+      sheets.forEach((sheet, tenant) => {
+        let entry = scores.get(tenant);
+        if (!entry) {
+          entry = { open: { tenant, queued: 0, watches: 0, streams: 0 }, score: 0 };
+          scores.set(tenant, entry);
+        }
+        entry.score += (sheet.workSeatMs / 1000) * perSecond;
+      });
+    }
+    const entries = [...scores.values()];
+    const least =
+      Float64Array.from(entries.map(({ score }) => score))
+        .sort()
+        .at(-count) ?? 0;
+    const rows = entries
+      .filter(({ score }) => score >= least)
+      .sort((a, b) => b.score - a.score)
       .slice(0, count)
-      .map(({ row }) => ({
-        ...row,
-        usedSeats: rounded(row.usedSeats),
-        requestsPerSecond: rounded(row.requestsPerSecond),
-        waitMsPerSecond: rounded(row.waitMsPerSecond),
-        refusedPerSecond: roundedRates(row.refusedPerSecond),
-        wouldRefusePerSecond: roundedRates(row.wouldRefusePerSecond),
-      }));
+      .map(({ open }) => rowOf(open));
+    this.addSheetsTo(rows);
+    return rows.map((row) => ({
+      ...row,
+      usedSeats: rounded(row.usedSeats),
+      requestsPerSecond: rounded(row.requestsPerSecond),
+      waitMsPerSecond: rounded(row.waitMsPerSecond),
+      refusedPerSecond: roundedRates(row.refusedPerSecond),
+      wouldRefusePerSecond: roundedRates(row.wouldRefusePerSecond),
+    }));
   }
 
   /** Within these tenants together, costliest first. */
@@ -157,6 +127,13 @@ export class Activity {
           })),
       ),
     );
+  }
+
+  private addSheetsTo(rows: readonly TenantActivity[]): void {
+    const perSecond = 1 / this.windowSeconds;
+    for (const sheets of this.recentSheets()) {
+      for (const row of rows) sheets.get(row.tenant)?.addTo(row, perSecond);
+    }
   }
 
   private sheetOf({ payer }: Origin): Sheet {
@@ -185,36 +162,8 @@ export class Activity {
   }
 }
 
-export function mapBoards<T>(make: (board: BoardName) => T): Record<BoardName, T> {
-  return {
-    users: make('users'),
-    userAgents: make('userAgents'),
-    requestKinds: make('requestKinds'),
-  };
-}
-
-/** Adds up the entries of each name, and puts the costliest first. */
-export function rankSpenders(entries: readonly Spender[]): Spender[] {
-  const byName = new Map<string, Spender>();
-  for (const { name, usedSeats, requestsPerSecond, refusedPerSecond } of entries) {
-    const sum = byName.get(name);
-    byName.set(name, {
-      name,
-      usedSeats: rounded(usedSeats + (sum?.usedSeats ?? 0)),
-      requestsPerSecond: rounded(requestsPerSecond + (sum?.requestsPerSecond ?? 0)),
-      refusedPerSecond: rounded(refusedPerSecond + (sum?.refusedPerSecond ?? 0)),
-    });
-  }
-  const workOf = ({ usedSeats, requestsPerSecond, refusedPerSecond }: Spender): number =>
-    usedSeats * 1000 + (requestsPerSecond + refusedPerSecond) * SEAT_MS_PER_REQUEST;
-  return [...byName.values()].sort((a, b) => workOf(b) - workOf(a));
-}
-
-/** Such as `list deployments.apps`, `create pods/exec` or `get /version`. */
-function kindOf(request: RequestInfo): string {
-  const { verb, apiGroup, resource, subresource } = request;
-  if (!request.isResourceRequest) return `${verb} ${request.path}`;
-  return `${verb} ${resource}${apiGroup && `.${apiGroup}`}${subresource && `/${subresource}`}`;
+function rowOf({ tenant, queued, watches, streams }: OpenNow): TenantActivity {
+  return Object.assign(noActivity(tenant), { queued, watches, streams });
 }
 
 function counted(counts: Map<string, number> | undefined, reason: string): Map<string, number> {

@@ -1,4 +1,5 @@
 import { pino, type Logger } from 'pino';
+import { withControlsEscaped } from './ascii-json.ts';
 
 export type Log = Logger;
 
@@ -23,6 +24,7 @@ export function createLog(level: string): Log {
       base: undefined,
       timestamp: pino.stdTimeFunctions.isoTime,
       formatters: { level: (label) => ({ level: label }) },
+      hooks: { streamWrite: withControlsEscaped },
     },
     destination,
   );

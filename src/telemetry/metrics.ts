@@ -22,6 +22,8 @@ interface Sample {
   readonly value: number;
 }
 
+type Reader = (name: string) => Iterable<Sample>;
+
 type MetricType = 'counter' | 'gauge' | 'histogram';
 
 /** Every metric is read from its source when scraped, so requests never touch prom-client. */
@@ -30,7 +32,7 @@ export function addMetric(
   type: MetricType,
   shortName: string,
   help: string,
-  read: (name: string) => number | boolean | readonly Sample[],
+  read: (name: string) => number | boolean | Iterable<Sample>,
 ): void {
   const name = `evenkeel_${shortName}`;
   const get = (): object => {
@@ -49,18 +51,18 @@ export function createMetrics({
 }: MetricSources): Registry {
   const registry = new Registry();
   const add = addMetric.bind(undefined, registry);
-  const perTenant =
-    (read: (tally: Tally, tenant: string, name: string) => Sample[]) => (name: string) =>
-      [...tallies.all()].flatMap(([tenant, tally]) => read(tally, tenant, name));
-  const counted = (field: 'dispatched' | 'failed'): ((name: string) => Sample[]) =>
+  const perTenant = (read: (tally: Tally, tenant: string, name: string) => Sample[]): Reader =>
+    function* (name) {
+      // A copy, as tenants may come and go between the slices of a scrape.
+      for (const [tenant, tally] of [...tallies.all()]) yield* read(tally, tenant, name);
+    };
+  const counted = (field: 'dispatched' | 'failed'): Reader =>
     perTenant((tally, tenant) => [{ labels: { tenant }, value: tally[field] }]);
-  const byReason = (
-    field: 'rejectedByReason' | 'wouldRejectByReason',
-  ): ((name: string) => Sample[]) =>
+  const byReason = (field: 'rejectedByReason' | 'wouldRejectByReason'): Reader =>
     perTenant((tally, tenant) =>
       [...tally[field]].map(([reason, value]) => ({ labels: { tenant, reason }, value })),
     );
-  const timed = (field: 'waits' | 'executions'): ((name: string) => Sample[]) =>
+  const timed = (field: 'waits' | 'executions'): Reader =>
     perTenant((tally, tenant, name) =>
       tally.dispatched > 0 ? histogram(name, tenant, tally[field]) : [],
     );

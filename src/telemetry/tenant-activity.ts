@@ -19,6 +19,7 @@ export const tenantActivitySchema = z.object({
 });
 
 export type TenantActivity = z.output<typeof tenantActivitySchema>;
+export type OpenNow = Pick<TenantActivity, 'tenant' | 'queued' | 'watches' | 'streams'>;
 export type RatesByReason = TenantActivity['refusedPerSecond'];
 
 export function noActivity(tenant: string): TenantActivity {
@@ -61,9 +62,12 @@ export const SEAT_MS_PER_REQUEST = 0.5;
 
 /** Orders tenants: the seats that one uses and waits for, and a little for all else that it does. */
 export function busyness(activity: TenantActivity): number {
-  const { usedSeats, queued, requestsPerSecond, refusedPerSecond, watches, streams } = activity;
-  const requests = requestsPerSecond + totalRate(refusedPerSecond);
-  return usedSeats + (queued + (requests * SEAT_MS_PER_REQUEST + (watches + streams) / 100)) / 1000;
+  const requests = activity.requestsPerSecond + totalRate(activity.refusedPerSecond);
+  return activity.usedSeats + (requests * SEAT_MS_PER_REQUEST) / 1000 + busynessOfOpen(activity);
+}
+
+export function busynessOfOpen({ queued, watches, streams }: OpenNow): number {
+  return (queued + (watches + streams) / 100) / 1000;
 }
 
 /** Four digits, which keeps the JSON short. */

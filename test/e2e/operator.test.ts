@@ -13,6 +13,7 @@ const RBAC = '/apis/rbac.authorization.k8s.io/v1';
 const BREAK_GLASS = 'break-glass-0123456789abcdef';
 const POLICY = `
 version: 1
+discover: [{groupPrefix: 'tenant:'}]
 tenants:
   - name: noisy
     mode: observe
@@ -25,7 +26,10 @@ tenants:
 let sandbox, proxy, second, tokenFile, accessLog, noisy, quiet, admin, viewer, breakGlass;
 
 before(async () => {
-  sandbox = await startNeighbours({ users: [{ name: 'viewer' }], audit: true });
+  sandbox = await startNeighbours({
+    users: [{ name: 'viewer' }, { name: 'lodger', groups: ['tenant:lodgers'] }],
+    audit: true,
+  });
   await sandbox.request('POST', `${RBAC}/clusterroles`, {
     metadata: { name: 'viewer' },
     rules: [{ nonResourceURLs: [`${V1}/*`], verbs: ['get'] }],
@@ -204,6 +208,30 @@ it('a brake holds in observe mode and for an exempt tenant, but spares lease ren
       proxy.logLines.join('\n'),
     ),
   );
+});
+
+it('shows and brakes a tenant that only another replica has met', async (t) => {
+  const lodger = second.client('lodger');
+  t.after(() => lodger.close());
+  const agent = 'opérateur';
+  const ask = { headers: { 'user-agent': Buffer.from(`${agent}/v1`).toString('latin1') } };
+  const statusThere = async () => (await lodger.send('/version', ask)).status;
+  await waitUntil('its row', async () => {
+    assert.equal(await statusThere(), 200);
+    const { tenants } = (await admin.send(`${V1}/top`)).json();
+    return tenants.some((row) => row.tenant === 'lodgers' && row.requestsPerSecond > 0);
+  });
+  const order = { tenant: 'lodgers', userAgent: agent, qps: 0, durationSeconds: 600 };
+  const { brake } = (await post(admin, { ...order, reason: 'loop\x9b2J' })).json();
+  await waitUntil('the brake there', async () => (await statusThere()) === 429);
+  await waitUntil('its callers', async () => {
+    await statusThere();
+    const { stdout } = await evenkeel(t, ['top', 'lodgers', '--all-replicas']).ended;
+    return /replicas: 2[^]* lodger\n[^]* opérateur\/v1\n/.test(stdout);
+  });
+  await admin.send(`${V1}/brakes/${brake.id}`, { method: 'DELETE' });
+  await waitUntil('the lift there', async () => (await statusThere()) === 200);
+  await waitUntil('an escaped line', () => proxy.logLines.join().includes('loop\\u009b2J'));
 });
 
 it('refuses a bad brake, and says what is wrong with it', async () => {

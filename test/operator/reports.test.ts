@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
+import { brakeOrderSchema } from '../../src/admission/brake.ts';
 import { Brakes } from '../../src/admission/brakes.ts';
 import { renderTop } from '../../src/cli/top-table.ts';
 import { Reports } from '../../src/operator/reports.ts';
@@ -11,19 +12,23 @@ import { Tenancy } from '../../src/tenancy/tenancy.ts';
 
 const busy = (tenant, usedSeats) => ({ ...noActivity(tenant), usedSeats, requestsPerSecond: 1 });
 
-it('adds up a group, and divides what is owed among the active tenants and their families', () => {
+function rig(policyText) {
   const tenancy = new Tenancy();
-  const { policy } = readPolicy(`
+  tenancy.setPolicy(readPolicy(policyText).policy);
+  const admission = { seatLimit: 1, standings: () => [] };
+  const brakes = new Brakes(createLog('silent'));
+  const reports = new Reports({ tenancy, admission, brakes, activity: new Activity(admission) });
+  return { tenancy, brakes, reports };
+}
+
+it('adds up a group, and divides what is owed among the active tenants and their families', () => {
+  const { reports } = rig(`
     version: 1
     tenants:
       - {name: a, shares: 10, namespaces: [a]}
       - {name: b, shares: 30, namespaces: [b, b-ci], tenants: [{name: ci, shares: 20, namespaces: [b-ci]}]}
       - {name: idle, shares: 500, namespaces: [idle]}
       - {name: sre, exempt: true, subjects: [{kind: Group, name: sre}]}`);
-  tenancy.setPolicy(policy);
-  const admission = { seatLimit: 1, standings: () => [] };
-  const brakes = new Brakes(createLog('silent'));
-  const reports = new Reports({ tenancy, admission, brakes, activity: new Activity(admission) });
   const peers = [
     { name: 'one', ageMs: 0, activity: [busy('a', 2), busy('b/ci', 3), busy('gone', 9)] },
     { name: 'two', ageMs: 0, activity: [busy('a', 4), busy('b', 1), busy('sre', 5)] },
@@ -48,5 +53,22 @@ it('adds up a group, and divides what is owed among the active tenants and their
   assert.deepEqual(
     reports.topOf('b', 9).tenants.map(({ tenant }) => tenant),
     ['b', 'b/ci'],
+  );
+});
+
+it("shows a caller no brake on a neighbour's namespace", () => {
+  const { tenancy, brakes, reports } = rig('version: 1');
+  for (const [id, terms] of Object.entries({
+    agent: { userAgent: 'kubectl' },
+    own: { user: 'ann', namespaces: ['a'] },
+    'agent-next-door': { userAgent: 'kubectl', namespaces: ['b'] },
+    'all-next-door': { user: '*', namespaces: ['b'] },
+  })) {
+    brakes.set(brakeOrderSchema.parse({ id, qps: 0, durationSeconds: 600, ...terms }), 'sre');
+  }
+  const payer = { ...tenancy.unidentifiedPayer, user: 'ann' };
+  assert.deepEqual(
+    reports.self({ payer, caller: 'ann', userAgent: 'kubectl/v1' }).brakes.map(({ id }) => id),
+    ['agent', 'own'],
   );
 });

@@ -52,3 +52,16 @@ it('finds the costliest user among any number of names, in bounded memory', () =
   assert.equal(users.length, LEADERBOARD_SIZE);
   assert.ok(userAgents.every(({ name }) => name.length <= 200));
 });
+
+it('tells the group of the busiest tenants, by cost, refusals and queue alike', () => {
+  const open = [{ tenant: 'queues', queued: 600, watches: 0, streams: 0 }];
+  const activity = new Activity({ standings: () => open }, () => 0);
+  const of = (name) => ({ ...from('ann'), payer: { tenant: { name }, user: 'ann' } });
+  for (let i = 1; i <= 500; i++) activity.noteServed(of(`t${i}`), 0, i);
+  for (let i = 0; i < 2000; i++) activity.noteRefused(of('refused'), 'brake');
+  assert.deepEqual(
+    activity.busiest(4).map(({ tenant }) => tenant),
+    ['refused', 'queues', 't500', 't499'],
+  );
+  assert.equal(activity.busiest(1000).length, 502);
+});

@@ -7,7 +7,7 @@ const HOLD_MS = 250;
 const ROOM_BYTES = 48 * 1024 * 1024;
 
 /** An answer of the proxy's own passes no queue, so a client that loops on such would take the CPU. */
-export class Pacer {
+export class AnswerPacer {
   readonly #room = new WaitingRoom(ROOM_BYTES);
 
   /** Answers at once, unless the connection has had its fill for this second. */
