@@ -10,6 +10,8 @@ COPY src src
 # `npm run typecheck` checks the types; this only emits.
 RUN node_modules/.bin/tsc --noCheck --incremental false --tsBuildInfoFile null
 RUN npm prune --omit=dev --ignore-scripts --no-audit --no-fund
+# COPY keeps the mode of a checkout that only its owner may read.
+RUN chmod a+r package.json
 RUN chmod +x dist/src/cli/main.js && mkdir bin && ln -s ../dist/src/cli/main.js bin/evenkeel
 
 FROM node:24-slim

@@ -9,6 +9,9 @@ image:
 imagePullSecrets: []
 
 replicaCount: 3
+# How long a replica that is told to stop still takes new connections. Behind a load balancer,
+# raise it to the time that its health check needs to fail.
+shutdownDelaySeconds: 5
 
 # The policy, as keys or as text (--set-file policy=FILE). Empty means the built-in one.
 # A change applies without a restart.

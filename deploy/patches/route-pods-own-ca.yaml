@@ -18,7 +18,9 @@ spec:
         - name: evenkeel-api-access
           projected:
             sources:
-              - serviceAccountToken: { path: token }
+              # As in the usual mount. Only for this very number does the API server extend a token's
+              # life, which clients that read the file once rely on.
+              - serviceAccountToken: { path: token, expirationSeconds: 3607 }
               - configMap: { name: evenkeel-ca, items: [{ key: ca.crt, path: ca.crt }] }
               - downwardAPI:
                   items: [{ path: namespace, fieldRef: { fieldPath: metadata.namespace } }]

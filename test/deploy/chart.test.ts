@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { describe, it } from 'node:test';
 import { parse, parseAllDocuments } from 'yaml';
 import { CHART_PATH, renderChart, renderPlainFiles } from '../../deploy/render.ts';
+import { LIMITS } from '../../src/relay/limits.ts';
 import { alertGroups, dashboard } from '../support/monitoring.ts';
 import { scratchFolder } from '../support/scratch.ts';
 
@@ -105,6 +106,12 @@ describe('the chart', () => {
       scraped.map(({ spec }) => spec.ports[0].name),
       [monitor.spec.endpoints[0].port],
     );
+  });
+
+  it('gives a replica the time to drain after any shutdown delay', async () => {
+    const { spec } = (await render('--set=shutdownDelaySeconds=60')).pod;
+    assert.ok(spec.containers[0].args.includes('--shutdown-delay-duration=60s'));
+    assert.ok(spec.terminationGracePeriodSeconds > 60 + LIMITS.shutdownMs / 1000);
   });
 
   it('names the image by tag, numbers too, or by digest', async (t) => {

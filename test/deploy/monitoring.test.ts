@@ -78,6 +78,17 @@ const CASES = {
     },
     { server: 'down' },
   ],
+  EvenkeelServerMissing: [
+    {
+      'upstream_healthy{job="lost",server="a",instance="a"}': steady(1),
+      'upstream_healthy{job="lost",server="b",instance="a"}': '1+0x40 stale',
+      'upstream_healthy{job="upgraded",server="old"}': '1+0x40 stale',
+      'upstream_healthy{job="upgraded",server="new"}': '_x30 1+0x30',
+      'upstream_healthy{job="fewer-replicas",server="a",instance="a"}': steady(1),
+      'upstream_healthy{job="fewer-replicas",server="a",instance="b"}': '1+0x40 stale',
+    },
+    { job: 'lost' },
+  ],
   EvenkeelRequestsFailing: [
     {
       'failed_requests_total{job="failing",tenant="a"}': perSecond(1),

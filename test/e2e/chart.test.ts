@@ -17,6 +17,8 @@ import { createClient } from '../support/client.ts';
 import {
   bindRole,
   caConfigMapOf,
+  canGuardLabels,
+  canRoutePods,
   create,
   createNamespace,
   environmentOf,
@@ -49,9 +51,10 @@ const VALUES = {
   clientCertificates: { enabled: true, caConfigMap: 'client-ca' },
   operatorTokenSecret: 'break-glass',
   accessLog: true,
-  extraArgs: ['--shutdown-delay-duration=100ms'],
-  podRouting: { enabled: true, caConfigMap: 'proxy-ca' },
-  labelGuard: { enabled: true },
+  shutdownDelaySeconds: 0,
+  extraArgs: ['--shutdown-watch-termination-grace-period=1s'],
+  podRouting: { enabled: canRoutePods, caConfigMap: 'proxy-ca' },
+  labelGuard: { enabled: canGuardLabels },
   monitoring: { dashboard: true },
 };
 
@@ -186,24 +189,28 @@ describe('the image, installed by the chart', () => {
     assert.ok(!packages.includes('typescript') && !packages.includes('echarts'));
   });
 
-  it('serves a routed pod, under the name and the CA that the pod was given', async () => {
-    const routed = await untilRouted(sandbox, 'a');
-    const env = environmentOf(routed.spec.containers[0]);
-    const service = await read(sandbox, `${OWN}/services/${NAME}`);
-    assert.equal(env.KUBERNETES_SERVICE_PORT, String(service.spec.ports[0].port));
-    const { data } = await read(
-      sandbox,
-      `/api/v1/namespaces/a/configmaps/${caConfigMapOf(routed)}`,
-    );
-    const token = await serviceAccountToken(sandbox, 'a', 'ci');
-    const tls = { ca: data['ca.crt'], servername: env.KUBERNETES_SERVICE_HOST, token };
-    const reply = await waitUntil('the sub-tenant to pay', async () => {
-      const latest = await whoAmI(proxyUrl, tls);
-      return latest.tenant === 'a/ci' && latest;
-    });
-    assert.equal(reply.user.username, 'system:serviceaccount:a:ci');
-    await waitUntil('the access log', () => proxy.printed.stdout.includes('"a/ci"'));
-  });
+  it(
+    'serves a routed pod, under the name and the CA that the pod was given',
+    { skip: !canRoutePods },
+    async () => {
+      const routed = await untilRouted(sandbox, 'a');
+      const env = environmentOf(routed.spec.containers[0]);
+      const service = await read(sandbox, `${OWN}/services/${NAME}`);
+      assert.equal(env.KUBERNETES_SERVICE_PORT, String(service.spec.ports[0].port));
+      const { data } = await read(
+        sandbox,
+        `/api/v1/namespaces/a/configmaps/${caConfigMapOf(routed)}`,
+      );
+      const token = await serviceAccountToken(sandbox, 'a', 'ci');
+      const tls = { ca: data['ca.crt'], servername: env.KUBERNETES_SERVICE_HOST, token };
+      const reply = await waitUntil('the sub-tenant to pay', async () => {
+        const latest = await whoAmI(proxyUrl, tls);
+        return latest.tenant === 'a/ci' && latest;
+      });
+      assert.equal(reply.user.username, 'system:serviceaccount:a:ci');
+      await waitUntil('the access log', () => proxy.printed.stdout.includes('"a/ci"'));
+    },
+  );
 
   it('serves kubectl with a client certificate', async () => {
     const pair = await sandbox.issueClientCertificate({ name: 'carol', groups: ['b'] });
@@ -291,11 +298,12 @@ describe('the image, installed by the chart', () => {
     }
   });
 
-  it('holds a Lease, and stops on SIGTERM having been denied nothing', async () => {
+  it('holds a Lease, and stops on SIGTERM having written no file and been denied nothing', async () => {
     const leases = '/apis/coordination.k8s.io/v1/namespaces/fairness/leases';
     await waitUntil('its Lease', async () => (await read(sandbox, leases)).items.length === 1);
     await endProcess(proxy.child, 'SIGTERM');
     assert.equal(proxy.child.exitCode, 0);
+    assert.deepEqual(proxy.writtenFiles(), []);
     const denied = auditOfProxy().filter(({ responseStatus }) => responseStatus?.code === 403);
     assert.deepEqual(
       denied.map(({ verb, requestURI }) => `${verb} ${requestURI}`),

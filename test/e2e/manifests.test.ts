@@ -7,8 +7,11 @@ import { CHART_PATH } from '../../deploy/render.ts';
 import { createClient } from '../support/client.ts';
 import {
   admitPod,
+  apiAccessOf,
   bindRole,
   caConfigMapOf,
+  canGuardLabels,
+  canRoutePods,
   create,
   createNamespace,
   environmentOf,
@@ -48,7 +51,8 @@ before(async () => {
   ];
   sandbox = await startCluster({ users });
   await kubectl('apply', '--kustomize', deployPath('plain'));
-  await kubectl('apply', '--filename', deployPath('plain/optional'));
+  if (canGuardLabels) await kubectl('apply', '-f', deployPath('plain/optional/guard-labels.yaml'));
+  if (canRoutePods) await kubectl('apply', '-f', deployPath('plain/optional/route-pods.yaml'));
 });
 after(() => sandbox?.stop());
 
@@ -82,7 +86,7 @@ describe('the plain manifest', () => {
   });
 });
 
-describe('the policy that routes pods', () => {
+describe('the policy that routes pods', { skip: !canRoutePods }, () => {
   before(async () => {
     await createNamespace(sandbox, 'unlabelled');
     await create(sandbox, `${NAMESPACES}/kube-system/serviceaccounts`, {
@@ -145,6 +149,14 @@ describe('the policy that routes pods', () => {
     assert.deepEqual(await envOf('routed', { metadata: { labels: { [ROUTE]: 'direct' } } }), {});
     assert.deepEqual(await envOf('routed', { spec: { dnsPolicy: 'Default' } }), {});
     assert.deepEqual(await envOf('routed', { spec: { hostNetwork: true } }), {});
+    for (const spec of [
+      { os: { name: 'windows' } },
+      { nodeSelector: { 'kubernetes.io/os': 'windows' } },
+    ]) {
+      assert.deepEqual(await envOf('routed', { spec }), {});
+    }
+    const linux = { os: { name: 'linux' }, nodeSelector: { disk: 'fast' } };
+    assert.deepEqual(await envOf('routed', { spec: linux }), THROUGH_PROXY);
     const resolving = { hostNetwork: true, dnsPolicy: 'ClusterFirstWithHostNet' };
     assert.deepEqual(await envOf('routed', { spec: resolving }), THROUGH_PROXY);
   });
@@ -188,11 +200,13 @@ describe('the plain patches', () => {
       assert.deepEqual(pod.spec.containers.map(environmentOf), [{ ...THROUGH_PROXY, KEPT: '1' }]);
       assert.equal(pod.metadata.labels[ROUTE], 'proxy');
       assert.equal(caConfigMapOf(pod), ca);
+      const usual = apiAccessOf(await admitPod(sandbox, name));
+      assert.deepEqual(apiAccessOf(pod).serviceAccountToken, usual.serviceAccountToken);
     });
   }
 });
 
-describe('the policy that guards labels', () => {
+describe('the policy that guards labels', { skip: !canGuardLabels }, () => {
   /** Tries a write, which is not stored. */
   async function attempt(user: string, method: string, path: string, metadata: object) {
     const client = createClient(sandbox.url, 'h2', {

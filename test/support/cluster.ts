@@ -1,16 +1,27 @@
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { locatePrograms } from '../../bench/sandbox/programs.ts';
 import { startSandbox, type Sandbox, type SandboxOptions } from '../../bench/sandbox/sandbox.ts';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
 
-/** A sandbox that admits pods as a cluster does, and serves MutatingAdmissionPolicy. */
+const server = (await locatePrograms())('kube-apiserver');
+const minor = Number(/v1\.(\d+)/.exec(execFileSync(server, ['--version']).toString())[1]);
+
+/** The optional admission policies need a later server than the proxy and the chart do. */
+export const canGuardLabels = minor >= 30;
+export const canRoutePods = minor >= 34;
+
+const ROUTING_FLAGS = [
+  '--feature-gates=MutatingAdmissionPolicy=true',
+  '--runtime-config=admissionregistration.k8s.io/v1beta1=true',
+];
+
+/** A sandbox that admits pods as a cluster does, and serves MutatingAdmissionPolicy if it can. */
 export const startCluster = (options: SandboxOptions) =>
   startSandbox({
     ...options,
     serviceAccountAdmission: true,
-    serverFlags: [
-      '--feature-gates=MutatingAdmissionPolicy=true',
-      '--runtime-config=admissionregistration.k8s.io/v1beta1=true',
-    ],
+    serverFlags: canRoutePods ? ROUTING_FLAGS : [],
   });
 
 export async function create(sandbox: Sandbox, path: string, object: object) {
@@ -50,14 +61,18 @@ export const untilRouted = (sandbox: Sandbox, namespace: string) =>
     return pod && environmentOf(pod.spec.containers[0]).KUBERNETES_SERVICE_HOST && pod;
   });
 
-/** The ConfigMap that gives a pod's first container its ca.crt. */
-export function caConfigMapOf({ spec }) {
+/** Where a pod's first container gets its token, ca.crt and namespace. */
+export function apiAccessOf({ spec }) {
   const { name } = spec.containers[0].volumeMounts.find(
     ({ mountPath }) => mountPath === '/var/run/secrets/kubernetes.io/serviceaccount',
   );
-  const { sources } = spec.volumes.find((volume) => volume.name === name).projected;
-  return sources.find(({ configMap }) => configMap).configMap.name;
+  return Object.assign(
+    {},
+    ...spec.volumes.find((volume) => volume.name === name).projected.sources,
+  );
 }
+
+export const caConfigMapOf = (pod) => apiAccessOf(pod).configMap.name;
 
 /** Binds a ClusterRole to a group. */
 export const bindRole = (sandbox: Sandbox, role: string, group: string) =>

@@ -53,6 +53,21 @@ groups:
           summary: The API server {{ $labels.server }} is not ready, or a replica cannot reach it.
           description: The other servers carry its load, with fewer seats in all.
 
+      # A dead server soon leaves the EndpointSlice, and its series go with it. Against the median,
+      # neither a replaced server nor an extra one during an upgrade counts.
+      - alert: EvenkeelServerMissing
+        expr: |
+          count without (server) (max without (instance, pod) (evenkeel_upstream_healthy))
+            < quantile_over_time(0.5,
+              count without (server) (max without (instance, pod) (evenkeel_upstream_healthy))[6h:1m])
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: There are fewer API servers than for most of the last six hours.
+          description: >-
+            The EndpointSlice default/kubernetes lists those that are left. After three hours their
+            number counts as the usual one, and this alert ends.
+
       - alert: EvenkeelRequestsFailing
         expr: |
           sum without (instance, pod, tenant) (rate(evenkeel_failed_requests_total[5m]))

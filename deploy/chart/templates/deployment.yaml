@@ -24,7 +24,7 @@ spec:
       serviceAccountName: {{ $name }}
       enableServiceLinks: false
       # The shutdown delay, 20 s to drain, and room to spare.
-      terminationGracePeriodSeconds: 40
+      terminationGracePeriodSeconds: {{ add .Values.shutdownDelaySeconds 35 }}
       securityContext:
         runAsNonRoot: true
         seccompProfile: { type: RuntimeDefault }
@@ -47,7 +47,7 @@ spec:
             - --policy-configmap={{ .Release.Namespace }}/{{ $name }}-policy
             - --replica-group={{ .Release.Namespace }}/{{ $name }}
             # Serves on until every node has dropped this pod from the Service.
-            - --shutdown-delay-duration=5s
+            - --shutdown-delay-duration={{ .Values.shutdownDelaySeconds }}s
             - --log-level={{ .Values.logLevel }}
             {{- if .Values.upstreamEndpoints }}
             - --upstream-endpoints

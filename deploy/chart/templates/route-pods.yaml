@@ -29,6 +29,11 @@ spec:
       expression: >-
         object.spec.dnsPolicy == 'ClusterFirstWithHostNet' ||
         object.spec.dnsPolicy == 'ClusterFirst' && !object.spec.?hostNetwork.orValue(false)
+    # Windows completes no name that has a dot in it.
+    - name: not-windows
+      expression: >-
+        object.spec.?os.name.orValue('') != 'windows' &&
+        object.spec.?nodeSelector[?'kubernetes.io/os'].orValue('') != 'windows'
   variables:
     {{- range list "initContainers" "containers" }}
     # The indexes of those that choose no server of their own.
