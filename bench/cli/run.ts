@@ -42,7 +42,7 @@ export function addRunCommand(program: Command): void {
     .option('--warm-up <time>', "load before that, in place of the scenario's", warmUpFlag)
     .option(
       '--priming <time>',
-      'light load on each proxy before its first run (default: 10s)',
+      'light load on each proxy before the first run (default: 10s)',
       warmUpFlag,
     )
     .addOption(new Option('--protocol <name>', "in place of the scenario's").choices(PROTOCOLS))

@@ -73,10 +73,11 @@ export class Comparison {
     const primer = priming && { scenario: priming, fixture: await maker.prepare(priming) };
 
     const steps = schedule(scenarios, targets, repeats);
+    // First of all, so that the restart before the first run also clears what priming leaves.
+    if (primer) for (const step of steps) await this.#prime(step, primer.scenario, primer.fixture);
     for (const [at, step] of steps.entries()) {
       const index = scenarios.indexOf(step.scenario);
       const label = `${step.scenario.name}, repeat ${step.repeat}: ${RUN_TITLES[step.target]}`;
-      if (primer) await this.#prime(step, primer.scenario, primer.fixture);
       this.#progress.begin(`[${at + 1}/${steps.length}] ${label}`);
       const run = await this.#runOrRecall(step, fixtures[index] as Fixture);
       this.#progress.end(step.scenario, run);

@@ -31,9 +31,16 @@ export function schedule(
 }
 
 function runsOf(scenario: Scenario, targets: readonly TargetName[], turn: number): RunName[] {
-  if (!scenario.fleet) return hasBaseline(scenario) ? [...targets, 'idle'] : [...targets];
-  if (!scenario.fleet.isCompared) return ['fleet'];
-  return turn % 2 === 0 ? ['one-proxy', 'fleet'] : ['fleet', 'one-proxy'];
+  if (scenario.fleet) {
+    if (!scenario.fleet.isCompared) return ['fleet'];
+    return turn % 2 === 0 ? ['one-proxy', 'fleet'] : ['fleet', 'one-proxy'];
+  }
+  // The baseline leaves the server fresh, so ahead of a flood it needs no restart of its own.
+  const at = targets.findIndex((target) => serverFlagsFor(target).length === 0);
+  const names: readonly RunName[] = targets;
+  return hasBaseline(scenario)
+    ? names.toSpliced(at < 0 ? names.length : at, 0, 'idle')
+    : [...names];
 }
 
 function hasBaseline(scenario: Scenario): boolean {

@@ -1,7 +1,7 @@
 version: 1
 description: Three replicas are replaced under reads, writes and 600 informers.
 warmUp: 1s
-duration: 24s
+duration: 26s
 objects: { count: 20 }
 protocol: http2
 fleet: { replicas: 3, fault: rolling-restart }
