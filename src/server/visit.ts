@@ -67,7 +67,8 @@ export class Visit {
     private readonly parts: VisitParts,
   ) {
     this.arrivedAtMs = parts.accessLog ? performance.now() : 0;
-    call.exchange.onClose = () => this.settle('aborted');
+    // Not a function literal: V8 would put one that is assigned to a property in its old generation.
+    call.exchange.onClose = this.settle.bind(this, 'aborted');
   }
 
   get ownHeaders(): HeaderLines {
