@@ -15,7 +15,10 @@ export interface Exchange {
   /** Present only for a watch or stream that asks to switch protocols. */
   readonly upgrade: Upgrade | undefined;
   readonly isClosed: boolean;
-  /** Set by the phase that has the exchange. Runs once: the reply is out, or the client has left. */
+  /**
+   * Set by the phase that has the exchange. Runs once: the reply is out, or the client has left.
+   * Assign no function literal: V8 would keep it, and so the request, until a full collection.
+   */
   onClose: (() => void) | undefined;
 
   /** Starts the body flowing, with a 100 Continue if the client waits for one. */

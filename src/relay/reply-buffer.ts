@@ -4,6 +4,7 @@ import { accountOf, ByteBudget } from './byte-budget.ts';
 import type { Exchange } from './exchange.ts';
 import type { Limits } from './limits.ts';
 import { Parcel } from './parcel.ts';
+import { Roll } from './roll.ts';
 
 /** A reply may always hold this much, so that it moves even when its budget is spent. */
 const FLOOR_BYTES = 16 * 1024;
@@ -17,7 +18,7 @@ const SWEEPS_PER_STALL = 30;
 /** The memory of all replies that are ahead of their readers. Cuts those that have stalled. */
 export class ReplyBuffers {
   readonly budget: ByteBudget;
-  readonly unsent = new Set<ReplyBuffer>();
+  readonly unsent = new Roll<ReplyBuffer>();
   private readonly sweeper: NodeJS.Timeout;
 
   constructor(limits: Limits) {
@@ -32,7 +33,10 @@ export class ReplyBuffers {
   private sweep(): void {
     const keptByAccount = new Map<string, number>();
     let keptOverall = 0;
-    for (const reply of this.unsent) {
+    const oldestFirst = [...this.unsent].sort(
+      (a, b) => b.sweepsWithoutProgress - a.sweepsWithoutProgress,
+    );
+    for (const reply of oldestFirst) {
       if (++reply.sweepsWithoutProgress < 2) continue;
       const account = accountOf(reply.payer);
       const kept = keptByAccount.get(account) ?? 0;
@@ -55,6 +59,7 @@ export class ReplyBuffers {
  * chunks; all that arrive together, or during the write before, leave as one write.
  */
 export class ReplyBuffer {
+  rollPosition = -1;
   sweepsWithoutProgress = 0;
   private parcels: Parcel[] = [];
   private heldBytes = 0;
