@@ -6,7 +6,7 @@ import { modelRequest } from './model-requests.ts';
 import type { Experience } from './simulation.ts';
 
 /** These tenants try for more than their share, with many clients at each of several replicas. */
-const SPREAD = { tenants: 10, replicas: 3, clients: 10 };
+const SPREAD = { tenants: 10, replicas: 3, clients: 10, shares: 1000 };
 const SMALL_GET = { objects: { count: 1, bytes: 3000 }, webhookDelayMs: 0 };
 const TERMS: Omit<Tenant, 'name' | 'shares'> = {
   parent: undefined,
@@ -56,7 +56,7 @@ export function simulateLargeGroup(options: LargeGroupOptions): LargeGroupResult
   const crowds = group.members.map((member) => ({ member, shares: 0, seen: [] as Experience[] }));
   const spread = { shares: 0, seen: [] as Experience[] };
   for (let index = 0; index < tenants; index++) {
-    const shares = index < tenants / 2 ? 10 : 30;
+    const shares = index < SPREAD.tenants ? SPREAD.shares : index < tenants / 2 ? 10 : 30;
     const tenant = { ...TERMS, name: `tenant-${index}`, shares };
     const crowd = crowds[Math.floor(replicas * (index / tenants) ** 0.75)];
     if (index < SPREAD.tenants) {

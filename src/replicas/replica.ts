@@ -1,5 +1,6 @@
 import type { Admission } from '../admission/admission.ts';
 import type { Clock } from '../scheduler/clock.ts';
+import { MAX_HEADROOM_JOBS } from '../scheduler/seats.ts';
 import { rounded } from '../telemetry/tenant-activity.ts';
 import { DemandMeter, openCountsOf } from './demand.ts';
 import { IDLE_RENEWAL_MS, Membership, type Peer } from './membership.ts';
@@ -20,6 +21,8 @@ const VOTE_LAPSES_MS = IDLE_RENEWAL_MS + 1000;
 const MAX_PAUSE_MS = 1000;
 /** For a quiet tenant that shares its replica with a flood of few shares. */
 const LEAST_OF_EVEN_HEADROOM = 0.25;
+/** Its multiples spread evenly between whole numbers. */
+const GOLDEN_RATIO = (1 + Math.sqrt(5)) / 2;
 
 /** Where replicas leave their reports for each other. */
 export interface Board {
@@ -48,6 +51,7 @@ export class Replica {
   private partAtLastEcho: number | undefined;
   private readonly pauseEndsMsByTester = new Map<string, number>();
   private posted: { report: Report; part: number; atMs: number } | undefined;
+  private rounding = 0;
   private isPosting = false;
   private isRenewalUrgent = false;
   private hasNewcomer = false;
@@ -136,8 +140,7 @@ export class Replica {
     admission.governor.setGroupPart({
       ...this.vote,
       part,
-      // Among thousands of busy tenants each is sparse, so a busy replica gets only its part of this too.
-      headroomPart: Math.max(part, evenPart * (split.isShortOfSeats ? LEAST_OF_EVEN_HEADROOM : 1)),
+      headroomPart: this.headroomPart(part, evenPart),
       partHeldElsewhere: split.partHeldElsewhere,
       weightElsewhere: split.weightElsewhere,
       fairLimit: isCutOff ? Infinity : split.fairLimit,
@@ -154,6 +157,18 @@ export class Replica {
     if (isCutOff) return Math.max(knownPart, Math.min(part, evenPart));
     // Seats that it has ceased to want are of no use to the others until they have heard of it.
     return isShortOfSeats ? part : Math.max(knownPart, part);
+  }
+
+  /**
+   * Among thousands of busy tenants each is sparse, and much of the work runs on headroom. A busy
+   * replica therefore gets its part of that too, rounded up and down by turns as jobs are whole.
+   */
+  private headroomPart(part: number, evenPart: number): number {
+    if (!this.split.isShortOfSeats) return Math.max(part, evenPart);
+    this.rounding = (this.rounding + GOLDEN_RATIO) % 1;
+    const jobs = Math.floor(part * MAX_HEADROOM_JOBS + this.rounding);
+    const leastJobs = Math.floor(LEAST_OF_EVEN_HEADROOM * evenPart * MAX_HEADROOM_JOBS);
+    return Math.max(jobs, leastJobs) / MAX_HEADROOM_JOBS;
   }
 
   private renewIfDue(nowMs: number): void {

@@ -134,8 +134,9 @@ it('lets a replica that was idle work when it loses the Leases', () => {
 
 it('divides the server among 10,000 tenants on 50 replicas, at a bounded cost', () => {
   const options = { replicas: 50, tenants: 10_000, warmUpMs: 8000, durationMs: 4000 };
-  const { misplacedPart, repliesPerSecond, traffic } = simulateLargeGroup(options);
+  const { misplacedPart, spreadRatio, repliesPerSecond, traffic } = simulateLargeGroup(options);
   atMost(misplacedPart, 0.07);
+  atMost(spreadRatio, 1.2);
   atLeast(repliesPerSecond, 2000);
   atMost(traffic.writes / 4, 25);
   atMost(traffic.largestLeaseBytes, 6000);
