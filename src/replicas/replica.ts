@@ -21,6 +21,8 @@ const VOTE_LAPSES_MS = IDLE_RENEWAL_MS + 1000;
 const MAX_PAUSE_MS = 1000;
 /** For a quiet tenant that shares its replica with a flood of few shares. */
 const LEAST_OF_EVEN_HEADROOM = 0.25;
+const MOST_OF_EVEN_HEADROOM = 3;
+const ONE_TENANT_HEADROOM_PART = 1 / 8;
 /** Its multiples spread evenly between whole numbers. */
 const GOLDEN_RATIO = (1 + Math.sqrt(5)) / 2;
 
@@ -51,7 +53,7 @@ export class Replica {
   private partAtLastEcho: number | undefined;
   private readonly pauseEndsMsByTester = new Map<string, number>();
   private posted: { report: Report; part: number; atMs: number } | undefined;
-  private rounding = 0;
+  private rounding: number;
   private isPosting = false;
   private isRenewalUrgent = false;
   private hasNewcomer = false;
@@ -60,6 +62,8 @@ export class Replica {
   constructor(private readonly options: ReplicaOptions) {
     const { name, admission, clock } = options;
     this.measuredMs = clock.nowMs();
+    // All replicas hear the same renewals, and must not all round up at once.
+    this.rounding = (this.measuredMs * GOLDEN_RATIO) % 1;
     this.split = splitSeats(admission.governor.groupLimit, [], []);
     this.vote = countVotes(name, []);
     admission.governor.onTestChange = () => this.renewNow();
@@ -166,7 +170,9 @@ export class Replica {
   private headroomPart(part: number, evenPart: number): number {
     if (!this.split.isShortOfSeats) return Math.max(part, evenPart);
     this.rounding = (this.rounding + GOLDEN_RATIO) % 1;
-    const jobs = Math.floor(part * MAX_HEADROOM_JOBS + this.rounding);
+    // When floods start at many replicas at once, each takes the whole for its own until it hears.
+    const mostPart = Math.max(MOST_OF_EVEN_HEADROOM * evenPart, ONE_TENANT_HEADROOM_PART);
+    const jobs = Math.floor(Math.min(part, mostPart) * MAX_HEADROOM_JOBS + this.rounding);
     const leastJobs = Math.floor(LEAST_OF_EVEN_HEADROOM * evenPart * MAX_HEADROOM_JOBS);
     return Math.max(jobs, leastJobs) / MAX_HEADROOM_JOBS;
   }
