@@ -1,5 +1,6 @@
 import type { Readable } from 'node:stream';
 import { text as readText } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Labels } from '../kube/label-selector.ts';
 import type { Log } from '../telemetry/log.ts';
 import type { ApiClient } from './api-client.ts';
@@ -32,6 +33,8 @@ export interface Collection<T extends KubeObject> {
   readonly metadataOnly?: boolean;
   /** How many like it are followed side by side. The more, the rarer the renewals and retries of each. */
   readonly peers?: number;
+  /** A watch whose events pass this many characters is dropped, and the list is read after a rest. */
+  readonly maxLengthPerWatch?: number;
   /** These are all the objects now; forget any others. If it gives a promise, the watch waits for that. */
   listed(objects: readonly T[]): unknown;
   changed(object: T): void;
@@ -47,6 +50,7 @@ const PAGE_SIZE = 1000;
 const PAGE_TIMEOUT_MS = 20_000;
 /** A watch that ends sooner counts as a failure, so that no way of ending makes a tight loop. */
 const SHORTEST_GOOD_WATCH_MS = 1000;
+const REST_AFTER_FLOOD_MS = 5000;
 
 interface Status {
   readonly code?: number;
@@ -92,6 +96,8 @@ export class ListWatch<T extends KubeObject> {
     while (!this.#isStopped) {
       try {
         version = await (version === undefined ? this.#list() : this.#watch(version));
+        if (version === undefined)
+          await sleep(REST_AFTER_FLOOD_MS, undefined, { signal: this.#interrupt.signal });
       } catch (error) {
         version = undefined;
         await this.#backOff(error);
@@ -121,8 +127,8 @@ export class ListWatch<T extends KubeObject> {
     return page.metadata.resourceVersion;
   }
 
-  /** Returns the version to resume from, once the server has ended the watch in good order. */
-  async #watch(fromVersion: string): Promise<string> {
+  /** Returns the version to resume from, once the server has ended the watch in good order; none after a flood. */
+  async #watch(fromVersion: string): Promise<string | undefined> {
     const watchSeconds = Math.max(
       WATCH_SECONDS,
       (this.#collection.peers ?? 0) * WATCH_SECONDS_PER_PEER,
@@ -135,6 +141,7 @@ export class ListWatch<T extends KubeObject> {
       seconds * 1000 + GRACE_MS,
     );
     let version = fromVersion;
+    let room = this.#collection.maxLengthPerWatch ?? Infinity;
     try {
       const { status, body } = await this.#api.stream({
         path: this.#pathWith({
@@ -147,8 +154,10 @@ export class ListWatch<T extends KubeObject> {
         signal: interrupt.signal,
       });
       if (status !== 200) throw new ServerRefusal(status, messageIn(await readText(body)));
-      for await (const line of linesOf(body))
+      for await (const line of linesOf(body)) {
+        if ((room -= line.length) < 0) return undefined;
         version = this.#apply(JSON.parse(line) as WatchEvent<T>);
+      }
     } finally {
       clearTimeout(deadline);
     }

@@ -11,11 +11,15 @@ import type { ApiClient } from './api-client.ts';
 import { ListWatch } from './list-watch.ts';
 import { configMapNameOf, contentOf, oneConfigMap, type ConfigMap } from './policy-configmap.ts';
 import { PolicyEvents } from './policy-events.ts';
-import { PolicyReader } from './policy-reader.ts';
+import { FOR_TENANTS, PolicyReader } from './policy-reader.ts';
 import type { PolicyContent } from './policy-updates.ts';
 
 /** However fast a tenant edits its ConfigMap, it causes no more readings, log lines or Events than this. */
 const READING_INTERVAL_MS = 500;
+/** All tenants' lists share one thread, so a long one rests about ten times what its reading can take. */
+const REST_MS_PER_BYTE = 1 / 16;
+/** A ConfigMap may hold 1 MiB beside the list, and each version of it is parsed between requests. */
+const MAX_LENGTH_PER_WATCH = 1024 * 1024;
 /** Each watch begins with a TLS handshake, and a thousand at once would hold up requests. */
 const START_INTERVAL_MS = 10;
 const MAX_LOGGED_FAULTS = 3;
@@ -45,7 +49,7 @@ export class Delegations {
   #byTenant = new Map<string, DelegatedConfigMap>();
 
   constructor(api: ApiClient, listener: DelegationListener, log: Log) {
-    this.#parts = { api, listener, log, reader: new PolicyReader() };
+    this.#parts = { api, listener, log, reader: new PolicyReader(FOR_TENANTS) };
   }
 
   get byTenant(): ReadonlyMap<string, { readonly isGood: boolean }> {
@@ -105,7 +109,11 @@ class DelegatedConfigMap {
     );
     const collection = oneConfigMap(name, (configMap) => this.#see(configMap));
     this.#start = setTimeout(() => {
-      this.#watch = new ListWatch(api, { ...collection, peers }, log);
+      this.#watch = new ListWatch(
+        api,
+        { ...collection, peers, maxLengthPerWatch: MAX_LENGTH_PER_WATCH },
+        log,
+      );
     }, delayMs);
   }
 
@@ -136,7 +144,8 @@ class DelegatedConfigMap {
     for (let version = this.#unread; version !== undefined; version = this.#unread) {
       this.#unread = undefined;
       await this.#apply(version);
-      await sleep(READING_INTERVAL_MS);
+      const bytes = Buffer.isBuffer(version.content) ? version.content.length : 0;
+      await sleep(Math.max(READING_INTERVAL_MS, bytes * REST_MS_PER_BYTE));
     }
     this.#isReading = false;
   }
@@ -172,7 +181,9 @@ class DelegatedConfigMap {
 }
 
 function versionOf(configMap: ConfigMap | undefined): Version {
-  const key = delegatedKeyAmong(Object.keys({ ...configMap?.data, ...configMap?.binaryData }));
+  const key = delegatedKeyAmong(
+    Object.keys(configMap?.data ?? {}).concat(Object.keys(configMap?.binaryData ?? {})),
+  );
   let content = configMap && contentOf(configMap, key);
   // One byte too many is enough to refuse it, and a thousand megabytes are not kept.
   if (Buffer.isBuffer(content)) content = Buffer.from(content.subarray(0, MAX_DELEGATED_BYTES + 1));

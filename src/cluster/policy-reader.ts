@@ -1,17 +1,30 @@
 import { once } from 'node:events';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { Worker } from 'node:worker_threads';
+import { Worker, type ResourceLimits } from 'node:worker_threads';
 import type { Delegation } from '../policy/policy.ts';
 import { MAX_DOCUMENT_BYTES, type Reading } from '../policy/read-document.ts';
 import { readDelegatedEntries, readPolicyEntries } from '../policy/read-policy.ts';
 import type { DelegatedEntries, PolicyEntries } from '../policy/schema.ts';
 
-/** Reading this much takes milliseconds; starting a thread takes hundreds. */
-const MAX_INLINE_BYTES = 4 * 1024;
 const THREAD_IDLE_MS = 2000;
-const THREAD_HEAP_MIB = 384;
-/** So that parsing, which keeps most of what it allocates, is not mostly garbage collection. */
-const THREAD_YOUNG_HEAP_MIB = 64;
+
+interface Budget {
+  /** A document up to this size is read without a thread, which takes hundreds of ms to start. */
+  readonly maxInlineBytes: number;
+  readonly heap: ResourceLimits;
+}
+
+/** With a large young heap, as parsing keeps most of what it allocates. */
+export const FOR_THE_POLICY: Budget = {
+  maxInlineBytes: 4 * 1024,
+  heap: { maxOldGenerationSizeMb: 384, maxYoungGenerationSizeMb: 64 },
+};
+
+/** Even 4 KiB of nonsense takes tens of ms, for which no tenant may hold up the others' requests. */
+export const FOR_TENANTS: Budget = {
+  maxInlineBytes: 0,
+  heap: { maxOldGenerationSizeMb: 96, maxYoungGenerationSizeMb: 8 },
+};
 
 export interface Job {
   readonly bytes: Uint8Array;
@@ -35,6 +48,8 @@ export class PolicyReader {
     aside: Promise.resolve(),
   };
 
+  constructor(private readonly budget: Budget) {}
+
   /** Gives undefined if `signal` aborts before the document's turn. */
   readPolicy(bytes: Buffer, signal: AbortSignal): Promise<Reading<PolicyEntries> | undefined> {
     return this.#read({ bytes }, signal);
@@ -51,7 +66,8 @@ export class PolicyReader {
   #read<T>(job: Job, signal: AbortSignal): Promise<Reading<T> | undefined> {
     const { length } = job.bytes;
     // One that is too large is refused unread.
-    const line = length <= MAX_INLINE_BYTES || length > MAX_DOCUMENT_BYTES ? 'here' : 'aside';
+    const line =
+      length <= this.budget.maxInlineBytes || length > MAX_DOCUMENT_BYTES ? 'here' : 'aside';
     const turn = this.#lastInLine[line].then(async () => {
       await nextTurn();
       if (signal.aborted) return undefined;
@@ -65,10 +81,7 @@ export class PolicyReader {
     clearTimeout(this.#idleTimer);
     try {
       this.#thread ??= new Worker(new URL('policy-reader-thread.js', import.meta.url), {
-        resourceLimits: {
-          maxOldGenerationSizeMb: THREAD_HEAP_MIB,
-          maxYoungGenerationSizeMb: THREAD_YOUNG_HEAP_MIB,
-        },
+        resourceLimits: this.budget.heap,
       });
       this.#thread.postMessage(job);
       const [json] = (await once(this.#thread, 'message')) as [string];

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { formatFault, type Fault } from '../policy/fault.ts';
 import { completePolicy, type Policy } from '../policy/policy.ts';
 import type { Log } from '../telemetry/log.ts';
-import { PolicyReader } from './policy-reader.ts';
+import { FOR_THE_POLICY, PolicyReader } from './policy-reader.ts';
 
 export interface PolicyListener {
   /** If it gives a promise, the policy is in force once that resolves. */
@@ -21,7 +21,7 @@ export class PolicyUpdates {
   readonly #source: string;
   readonly #listener: PolicyListener;
   readonly #log: Log;
-  readonly #reader = new PolicyReader();
+  readonly #reader = new PolicyReader(FOR_THE_POLICY);
   #becomeReady?: () => void;
   #hasPolicy = false;
   #newest: PolicyContent | undefined;

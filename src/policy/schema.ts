@@ -11,6 +11,8 @@ import { isMapping } from './yaml-tree.ts';
 
 /** Each takes a watch, and so a connection to the API server. */
 const MAX_DELEGATIONS = 1000;
+/** A tenant can write them so that each of its requests tries them all, on everyone's time. */
+const MAX_DELEGATED_MEMBERS = 512;
 
 const version = scalar('1', (input) => readWholeNumber(input, 1, 1)).meta({
   type: 'integer',
@@ -87,6 +89,14 @@ export function delegatedSchema(delegation: Delegation): z.ZodType<DelegatedEntr
   const { parent, ceilings, takenNames } = delegation;
   return delegatedDocument.superRefine(({ tenants }, context) => {
     refuseHigherLimits(tenants, parent, ceilings, [], context);
+    const members = tenants.reduce(
+      (sum, { subjects = [], namespaces = [] }) => sum + subjects.length + namespaces.length,
+      0,
+    );
+    if (members > MAX_DELEGATED_MEMBERS) {
+      const message = `must have at most ${MAX_DELEGATED_MEMBERS} subjects and namespaces in all, not ${members}; use groups and patterns`;
+      context.addIssue({ code: 'custom', path: ['tenants'], message });
+    }
     tenants.forEach(({ name }, index) => {
       if (!takenNames.includes(name)) return;
       const message = `is ${quote(name)}, which the cluster's policy gives to another sub-tenant; rename it`;

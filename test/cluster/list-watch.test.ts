@@ -17,7 +17,7 @@ const line = (type, value) => `${JSON.stringify({ type, object: value })}\n`;
 const queryOf = (path) => new URLSearchParams(path.split('?')[1]);
 
 /** A scripted server, for the faults that a real one does not produce on demand. */
-function follow(t, list) {
+function follow(t, list, more = {}) {
   const [seen, warnings, listTimesMs] = [[], [], []];
   const watches = new EventEmitter();
   const api = {
@@ -34,6 +34,7 @@ function follow(t, list) {
   const collection = {
     description: 'things',
     path: '/things',
+    ...more,
     listed: (objects) => seen.push(`listed ${objects.map(({ metadata }) => metadata.name)}`),
     changed: ({ metadata }) => seen.push(`changed ${metadata.name}`),
     deleted: ({ metadata }) => seen.push(`deleted ${metadata.name}`),
@@ -69,6 +70,19 @@ test('lists every page, reads events split anywhere, and resumes from the last v
   const [, secondVersion] = await nextWatch();
   assert.deepEqual([firstVersion, secondVersion], ['5', '9']);
   assert.deepEqual(seen, ['listed a,b', 'changed café', 'deleted a']);
+});
+
+test('drops a watch that floods, and skips to the newest state after a rest', async (t) => {
+  const event = line('MODIFIED', object('a'));
+  const { seen, listTimesMs, nextWatch } = follow(t, (_query, count) => page('5', [`v${count}`]), {
+    maxLengthPerWatch: 2 * event.length,
+  });
+  const [body] = await nextWatch();
+  body.write(event.repeat(100));
+  await nextWatch();
+  assert.ok(body.destroyed);
+  assert.deepEqual(seen, ['listed v1', 'changed a', 'changed a', 'listed v2']);
+  assert.ok(listTimesMs[1] - listTimesMs[0] > 4000);
 });
 
 const failures = {

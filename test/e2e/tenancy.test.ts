@@ -309,9 +309,9 @@ describe('tenants that the policy does not list', () => {
     await save('team-a', everyone('greedy', ', limits: {watches: 51}'));
     await untilEvent(/^PolicyRejected .*policy.yaml:2: .*not be more than the 50 of team-a/);
     assert.equal(await tenantOf(proxy, 'ann', '/version'), 'team-a/all');
-    // Large enough to be read on a thread, and under a key of another name.
-    const padded = `${everyone('web')['policy.yaml']}#${'x'.repeat(10_000)}`;
-    await create(pathIn('team-b'), 'evenkeel', { data: { 'teams.yaml': padded } });
+    await create(pathIn('team-b'), 'evenkeel', {
+      data: { 'teams.yaml': everyone('web')['policy.yaml'] },
+    });
     await untilTenant('team-b/web', proxy, 'guest', '/version');
     assert.deepEqual(
       [

@@ -425,3 +425,13 @@ describe('faults', () => {
     );
   });
 });
+
+test("a tenant's own list has at most 512 subjects and namespaces", () => {
+  const listOf = (count) =>
+    `tenants:\n- {name: a, subjects: [{kind: Group, name: a}]}\n- {name: b, namespaces: [${'a*b,'.repeat(count - 1)}]}`;
+  assert.deepEqual(delegatedFaultsOf(listOf(512)), []);
+  assert.match(
+    delegatedFaultsOf(listOf(513)).join(),
+    /^1: tenants must have at most 512 .* not 513/,
+  );
+});
