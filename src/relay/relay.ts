@@ -62,7 +62,7 @@ export class Relay implements ReplyHandler {
   }
 
   start(): void {
-    this.exchange.onClose = () => this.exchangeClosed();
+    this.exchange.onClose = this.exchangeClosed.bind(this);
     this.order.upstream.send(this.order.request, this, this.order.seats);
   }
 
