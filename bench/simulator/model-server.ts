@@ -84,27 +84,29 @@ export class ModelServer {
 
   /** Like the real one, it finishes the work even if the caller has left. */
   serve(effort: Effort, done: () => void): void {
-    const begin = (): void =>
-      this.serveExempt(effort, () => {
-        this.inFlight--;
-        this.innerQueue.shift()?.();
-        done();
-      });
     this.peakInFlight = Math.max(this.peakInFlight, ++this.inFlight);
-    if (this.inFlight > this.model.innerSeats) this.innerQueue.push(begin);
-    else begin();
+    if (this.inFlight > this.model.innerSeats) this.innerQueue.push(() => this.begin(effort, done));
+    else this.begin(effort, done);
   }
 
-  serveExempt({ hook, etcdMs, isWrite, cpuMs }: Effort, done: () => void): void {
+  serveExempt(effort: Effort, done: () => void): void {
     const { networkMs, etcdNetworkMs } = this.model;
-    const compute = (): void => this.cpu.run(cpuMs, done);
-    const store = (): void => {
-      if (etcdMs === 0) compute();
-      else (isWrite ? this.etcdWrites : this.etcdReads).run(etcdMs, compute);
-    };
-    this.clock.after(networkMs + (etcdMs === 0 ? 0 : etcdNetworkMs), () => {
-      if (hook === undefined) store();
-      else hook(store);
+    this.clock.after(networkMs + (effort.etcdMs === 0 ? 0 : etcdNetworkMs), () => {
+      if (effort.hook === undefined) this.work(effort, done);
+      else effort.hook(() => this.work(effort, done));
     });
+  }
+
+  private begin(effort: Effort, done: () => void): void {
+    this.serveExempt(effort, () => {
+      this.inFlight--;
+      this.innerQueue.shift()?.();
+      done();
+    });
+  }
+
+  private work({ etcdMs, isWrite, cpuMs }: Effort, done: () => void): void {
+    if (etcdMs === 0) this.cpu.run(cpuMs, done);
+    else (isWrite ? this.etcdWrites : this.etcdReads).run(etcdMs, () => this.cpu.run(cpuMs, done));
   }
 }

@@ -1,7 +1,7 @@
 import { Admission } from '../../src/admission/admission.ts';
-import type { Ticket } from '../../src/admission/ticket.ts';
 import type { Payer, SeatRange } from '../../src/policy/tenant.ts';
 import type { Pace } from '../scenario/scenario.ts';
+import { ModelExchange, type Caller } from './model-exchange.ts';
 import type { ModelRequest } from './model-requests.ts';
 import { ModelServer, type ServerModel } from './model-server.ts';
 import { seededRandom } from './seeded-random.ts';
@@ -14,10 +14,7 @@ export const TWO_CORE_SERVER: ServerModel = {
   etcdParallelism: 32,
   innerSeats: Infinity,
 };
-const ABANDONED_GRACE_MS = 500;
 const PROBE_EFFORT = { cpuMs: 0.8, etcdMs: 0.2, isWrite: false };
-/** What the proxy and the sockets take of a reply before a slow reader holds it up. */
-const RUN_AHEAD_BYTES = 256 * 1024;
 
 /** Like clients. */
 export interface Crowd {
@@ -53,12 +50,43 @@ export class Experience {
   }
 }
 
-interface Caller {
-  readonly readBytesPerSecond?: number | undefined;
-  readonly hasLeft?: () => boolean;
-  readonly sent?: () => void;
-  readonly served: () => void;
-  readonly refused: (pauseMs: number) => void;
+/** A client's side of one request. */
+class Call implements Caller {
+  readonly sentMs: number;
+  private hasEnded = false;
+
+  constructor(
+    private readonly clock: VirtualClock,
+    private readonly request: ModelRequest,
+    readonly readBytesPerSecond: number | undefined,
+    private readonly experience: Experience,
+    /** What a closed loop does next. */
+    private readonly sendAgain: (() => void) | undefined,
+  ) {
+    this.sentMs = clock.nowMs();
+    experience.unanswered.add(this);
+  }
+
+  served(): void {
+    const { experience, request } = this;
+    experience.cpuMs += request.cpuMs;
+    if (!this.hasEnded) experience.latenciesMs.push(this.clock.nowMs() - this.sentMs);
+    if (request.staysOpen) experience.unanswered.delete(this);
+    else this.end(0);
+  }
+
+  refused(pauseMs: number): void {
+    this.experience.refused++;
+    this.experience.vainWaitsMs.push(this.clock.nowMs() - this.sentMs);
+    this.end(pauseMs);
+  }
+
+  end(pauseMs: number): void {
+    if (this.hasEnded) return;
+    this.hasEnded = true;
+    this.experience.unanswered.delete(this);
+    if (this.sendAgain) this.clock.after(pauseMs, this.sendAgain);
+  }
 }
 
 export interface SimulationOptions {
@@ -98,9 +126,7 @@ export class Simulation {
     const sendAgain = (): void => {
       if (experience.isStopped) return;
       if (pace.loop === 'open') this.clock.after(1000 / pace.perSecond, sendAgain);
-      this.send(crowd, experience, (pauseMs) => {
-        if (pace.loop === 'closed') this.clock.after(pauseMs, sendAgain);
-      });
+      this.send(crowd, experience, pace.loop === 'closed' ? sendAgain : undefined);
     };
     if (pace.loop === 'open') this.clock.after((this.random() * 1000) / pace.perSecond, sendAgain);
     else
@@ -120,87 +146,16 @@ export class Simulation {
     }
   }
 
-  private send(crowd: Crowd, experience: Experience, ended: (pauseMs: number) => void): void {
+  private send(crowd: Crowd, experience: Experience, sendAgain: (() => void) | undefined): void {
     const { request, payer } = crowd.next();
-    const sentMs = this.clock.nowMs();
-    const pending = { sentMs };
-    experience.unanswered.add(pending);
-    let hasEnded = false;
-    const end = (pauseMs: number): void => {
-      experience.unanswered.delete(pending);
-      if (!hasEnded) ended(pauseMs);
-      hasEnded = true;
-    };
-    const served = (): void => {
-      experience.unanswered.delete(pending);
-      experience.cpuMs += request.cpuMs;
-      if (!hasEnded) experience.latenciesMs.push(this.clock.nowMs() - sentMs);
-      if (!request.staysOpen) end(0);
-    };
-    let isSent = false;
-    const ticket = this.exchange(request, payer, {
-      readBytesPerSecond: crowd.readBytesPerSecond,
-      hasLeft: () => hasEnded,
-      sent: () => (isSent = true),
-      served,
-      refused: (pauseMs) => {
-        experience.refused++;
-        experience.vainWaitsMs.push(this.clock.nowMs() - sentMs);
-        end(pauseMs);
-      },
-    });
-    if (ticket?.wouldRefuse !== undefined) experience.wouldRefuse++;
+    const call = new Call(this.clock, request, crowd.readBytesPerSecond, experience, sendAgain);
+    const exchange = new ModelExchange(this, request, payer, call);
+    exchange.start();
+    if (exchange.ticket?.wouldRefuse !== undefined) experience.wouldRefuse++;
     if (crowd.patienceMs === undefined) return;
     this.clock.after(crowd.patienceMs(), () => {
-      end(0);
-      if (ticket === undefined) return;
-      // As the relay does, which lets a short request that has been sent run on for a moment.
-      const runsOn = isSent && request.info.lifetime === 'short';
-      this.clock.after(runsOn ? ABANDONED_GRACE_MS : 0, () => ticket.settle('aborted'));
+      call.end(0);
+      exchange.abandon();
     });
-  }
-
-  private exchange(
-    request: ModelRequest,
-    payer: Payer | undefined,
-    { readBytesPerSecond, hasLeft, sent, served, refused }: Caller,
-  ): Ticket | undefined {
-    const relay = (ticket?: Ticket): void => {
-      sent?.();
-      const finish = (): void => {
-        if (!request.staysOpen) ticket?.settle(hasLeft?.() ? 'aborted' : 'completed');
-        served();
-      };
-      this.serve(request, payer, () => {
-        ticket?.replyStarted(200, false);
-        if (!request.staysOpen) ticket?.carried(request.replyBytes);
-        if (readBytesPerSecond === undefined) finish();
-        else {
-          if (request.replyBytes > RUN_AHEAD_BYTES) ticket?.readerBlocked(true);
-          this.clock.after((1000 * request.replyBytes) / readBytesPerSecond, finish);
-        }
-      });
-    };
-    if (payer === undefined) {
-      relay();
-      return undefined;
-    }
-    return this.admission.admit(
-      { payer, request: request.info, bodyBytes: 0, userAgent: 'evenkeel-bench' },
-      { seated: relay, refused: ({ retryAfterSeconds = 1 }) => refused(retryAfterSeconds * 1000) },
-    );
-  }
-
-  private serve(request: ModelRequest, payer: Payer | undefined, done: () => void): void {
-    const { webhookMs, callback, etcdMs, isWrite } = request;
-    const hook = (resume: () => void): void => {
-      this.clock.after(webhookMs, () => {
-        if (callback === undefined) resume();
-        else this.exchange(callback, payer, { served: resume, refused: resume });
-      });
-    };
-    // Equal costs would make clients march in step, which real ones never do.
-    const cpuMs = request.cpuMs * (0.5 + this.random());
-    this.server.serve({ cpuMs, etcdMs, isWrite, hook: webhookMs > 0 ? hook : undefined }, done);
   }
 }

@@ -32,8 +32,8 @@ export interface Observation {
   /** How long it takes on an idle server. */
   readonly calmMs: number;
   readonly maxWaitMs: number;
-  /** The seats that its tenant's share would win. */
-  readonly shareSeats: number;
+  /** The seats of all tenants. */
+  readonly seatLimit: number;
 }
 
 /**
@@ -45,9 +45,10 @@ export function queueVerdict(
   observation: Observation,
 ): 'queue-full' | 'time-out' | undefined {
   if (ledger === undefined) return undefined;
-  const { flow, width, calmMs, maxWaitMs, shareSeats } = observation;
-  const { limits } = ledger.tenant;
-  const atOnce = Math.max(1, Math.floor(Math.min(limits.seats, shareSeats) / width));
+  const { flow, width, calmMs, maxWaitMs, seatLimit } = observation;
+  const { limits, exempt } = ledger.tenant;
+  const seats = exempt ? limits.seats : Math.min(limits.seats, seatLimit);
+  const atOnce = Math.max(1, Math.floor(seats / width));
   if (ledger.observed.boundMet(flow, limits.queued + atOnce) !== undefined) return 'queue-full';
   if (Math.floor(ledger.observed.total / atOnce) * calmMs > maxWaitMs) return 'time-out';
   return queueVerdict(ledger.parent, observation);

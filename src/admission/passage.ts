@@ -236,8 +236,8 @@ export class Passage implements Job, Ticket {
   private observeQueue(): RefusalReason | undefined {
     const { flow, width, maxWaitMs, requestClass, limitedBy } = this;
     const calmMs = Math.min(requestClass.calmFirstByteMs, requestClass.heldMs);
-    const shareSeats = limitedBy.tenant.exempt ? Infinity : this.around.governor.seatLimit;
-    return queueVerdict(limitedBy, { flow, width, calmMs, maxWaitMs, shareSeats });
+    const { seatLimit } = this.around.governor;
+    return queueVerdict(limitedBy, { flow, width, calmMs, maxWaitMs, seatLimit });
   }
 
   private countOpen(change: 1 | -1): void {
