@@ -80,13 +80,23 @@ function impliedPolicy(scenario: Scenario): Policy {
 
 function renderTable(unmanaged: readonly LoadResult[], evenkeel: readonly LoadResult[]): string {
   const table = new Table({
-    head: ['Load', 'Path', 'Paid by', 'Replies/s', 'Server CPU %', 'p50 ms', 'p99 ms', 'Refused'],
-    colAligns: ['left', 'left', 'left', 'right', 'right', 'right', 'right', 'right'],
+    head: [
+      'Load',
+      'Path',
+      'Paid by',
+      'Replies/s',
+      'Server CPU %',
+      'p50 ms',
+      'p99 ms',
+      'Refused',
+      'Would refuse',
+    ],
+    colAligns: ['left', 'left', 'left', 'right', 'right', 'right', 'right', 'right', 'right'],
     style: { head: [], border: [], compact: true },
   });
   const row = (path: string, result: LoadResult): string[] => {
-    const { load, payers, perSecond, cpuPercent, p50Ms, p99Ms, refused } = result;
-    const figures = [perSecond, cpuPercent, p50Ms, p99Ms, refused];
+    const { load, payers, perSecond, cpuPercent, p50Ms, p99Ms, refused, wouldRefuse } = result;
+    const figures = [perSecond, cpuPercent, p50Ms, p99Ms, refused, wouldRefuse];
     return [
       printable(load),
       path,
