@@ -75,7 +75,9 @@ export class Passage implements Job, Ticket {
   }
 
   get isSmall(): boolean {
-    return !this.requestClass.isCollection && this.ownWidth === 1;
+    const { isCollection, isKnown } = this.requestClass;
+    // With no estimate to go by, a tenant's only request pays for all of its time.
+    return !isCollection && this.ownWidth === 1 && (isKnown || this.claim.account.seats > 1);
   }
 
   get tendsToStall(): boolean {
