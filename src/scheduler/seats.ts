@@ -3,7 +3,7 @@ import type { Claim, RunningPlace } from './claim.ts';
 
 /** A sparse tenant needs several seats, or its own requests queue behind each other. */
 const MAX_HEADROOM_JOBS_PER_TENANT = 8;
-const MAX_HEADROOM_JOBS = 64;
+export const MAX_HEADROOM_JOBS = 64;
 const MAX_PARKED_SEATS_PER_TENANT = 256;
 const MAX_PARKED_SEATS = 2048;
 
