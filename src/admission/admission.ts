@@ -1,5 +1,6 @@
 import type { Policy } from '../policy/policy.ts';
 import { REMAINDER_SHARES, type Roster, type SeatRange } from '../policy/tenant.ts';
+import { Roll } from '../relay/roll.ts';
 import type { Clock } from '../scheduler/clock.ts';
 import { Scheduler } from '../scheduler/scheduler.ts';
 import type { Standing } from '../telemetry/standing.ts';
@@ -46,7 +47,7 @@ export class Admission {
     const governor = new Governor(scheduler, seats, clock);
     if (probe) governor.addServer({ probe, load: 0, seatLimit: 0 });
     const rateLimiter = new RateLimiter();
-    this.around = { scheduler, governor, rateLimiter, clock, random, running: new Set() };
+    this.around = { scheduler, governor, rateLimiter, clock, random, running: new Roll() };
     this.ledgers = new Ledgers(scheduler);
   }
 

@@ -1,3 +1,4 @@
+import type { Roll } from '../relay/roll.ts';
 import { Claim, type Job, type JobKind, type ShedReason } from '../scheduler/claim.ts';
 import type { Clock } from '../scheduler/clock.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
@@ -22,7 +23,7 @@ export interface Surroundings {
   readonly clock: Clock;
   readonly random: () => number;
   /** The passages that have started and still hold, or have parked, their seats. */
-  readonly running: Set<Passage>;
+  readonly running: Roll<Passage>;
 }
 
 /** One request's way through admission: a job to the scheduler and a ticket to the server. */
@@ -31,6 +32,7 @@ export class Passage implements Job, Ticket {
   readonly kind: JobKind;
   readonly deadlineMs: number;
   waitedMs = 0;
+  rollPosition = -1;
   wouldRefuse: RefusalReason | undefined;
   private readonly claim: Claim;
   private readonly isWrite: boolean;
