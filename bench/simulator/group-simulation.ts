@@ -78,6 +78,7 @@ export class GroupSimulation {
     };
     members.push(member);
     for (const [other, report] of this.leases) replica.hear(other, report);
+    replica.join();
     return member;
   }
 

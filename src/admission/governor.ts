@@ -27,8 +27,8 @@ export class Governor implements GaugeHost {
   typicalWidth = 1;
   /** What all servers bear together, from all replicas. */
   groupLimit = 0;
-  /** Called when a test for outside load begins or ends. */
-  onTestChange: (() => void) | undefined;
+  /** Called when a test for outside load begins or ends, and when a server is lost. */
+  onUrgentNews: (() => void) | undefined;
   private group = NO_GROUP;
   /** Only while others wait for the seats that this replica would overdraw. */
   private pacer: Pacer | undefined;
@@ -131,6 +131,8 @@ export class Governor implements GaugeHost {
     this.gauges.find((gauge) => gauge.server === server)?.stop();
     this.gauges = this.gauges.filter((gauge) => gauge.server !== server);
     this.setRange(this.range);
+    // Or the next reading would adopt the group's old limit, all of it for the servers that are left.
+    this.onUrgentNews?.();
   }
 
   setRange(range: SeatRange): void {
@@ -186,8 +188,16 @@ export class Governor implements GaugeHost {
     const { seatsInUse } = this.scheduler;
     if (gauges.length <= 1) return seatsInUse + seatsElsewhere;
     let load = 0;
-    for (const gauge of gauges) load += gauge.server.load;
-    return (load === 0 ? 0 : (seatsInUse * server.load) / load) + seatsElsewhere / gauges.length;
+    let borneSeats = 0;
+    let borneThere = 0;
+    for (const gauge of gauges) {
+      load += gauge.server.load;
+      borneSeats += gauge.seats.value;
+      if (gauge.server === server) borneThere = gauge.seats.value;
+    }
+    // The other replicas are taken to load each server by its limit, as this one does.
+    const elsewhere = (seatsElsewhere * borneThere) / borneSeats;
+    return (load === 0 ? 0 : (seatsInUse * server.load) / load) + elsewhere;
   }
 
   hasSeenSparse(nowMs: number): boolean {
@@ -234,7 +244,7 @@ export class Governor implements GaugeHost {
     scheduler.setLimits(limit, this.stallingSeats, nowMs);
     if (withheldSeats > 0 === this.isTesting) return;
     this.testStartedMs = withheldSeats > 0 ? nowMs : undefined;
-    this.onTestChange?.();
+    this.onUrgentNews?.();
   }
 
   private adoptGroupLimit(): void {

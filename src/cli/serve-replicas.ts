@@ -18,6 +18,8 @@ import { addMetric } from '../telemetry/metrics.ts';
 import { tenantActivitySchema } from '../telemetry/tenant-activity.ts';
 
 const DNS_LABEL = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
+/** A replica that cannot read the Leases is of more use as a single proxy than not at all. */
+const MAX_JOINING_MS = 10_000;
 const addressSchema = z.string().regex(/^https:\/\/[\w.:[\]-]{1,260}$/);
 const activitySchema = z.array(tenantActivitySchema);
 
@@ -33,6 +35,8 @@ export interface GroupParts {
 }
 
 export interface JoinedGroup extends GroupView {
+  /** Until this is false it knows neither its part nor the brakes, and should get no traffic. */
+  readonly isJoining: boolean;
   /** Removes this replica's Lease. */
   leave(): Promise<void>;
 }
@@ -62,12 +66,17 @@ export function joinGroup(group: GroupName, parts: GroupParts): JoinedGroup {
       activity: activity.busiest(activityRowsFor(replicas)),
     }),
   });
+  let joiningEndsMs = systemClock.nowMs() + MAX_JOINING_MS;
   board.follow({
     heard(lease, report) {
       replica.hear(lease, report);
       if (report?.brakes !== undefined) brakes.merge(report.brakes);
     },
     gone: (lease) => replica.forget(lease),
+    joined() {
+      replica.join();
+      joiningEndsMs = -Infinity;
+    },
   });
   brakes.onChange(() => replica.renewNow());
   log.info({ lease: `${group.namespace}/${name}` }, 'joining the replica group');
@@ -84,6 +93,9 @@ export function joinGroup(group: GroupName, parts: GroupParts): JoinedGroup {
 
   return {
     name,
+    get isJoining() {
+      return systemClock.nowMs() < joiningEndsMs;
+    },
     get seatLimit() {
       return admission.governor.groupLimit;
     },

@@ -18,6 +18,8 @@ export interface BoardListener {
   /** Without a report if it is this replica's own, or unusable. */
   heard(name: string, report: Report | undefined): void;
   gone(name: string): void;
+  /** Called once, when every Lease has been heard. */
+  joined(): void;
 }
 
 /** Keeps this replica's report in a Lease of its own, and follows the Leases of its group. */
@@ -42,6 +44,7 @@ export class LeaseBoard implements Board {
 
   follow(listener: BoardListener): void {
     const { group, api, log } = this;
+    let hasJoined = false;
     const drop = (name: string): void => {
       this.ignored.delete(name);
       if (this.versionsByName.delete(name)) listener.gone(name);
@@ -56,6 +59,8 @@ export class LeaseBoard implements Board {
           const names = new Set(leases.map(({ metadata }) => metadata.name));
           for (const name of this.versionsByName.keys()) if (!names.has(name)) drop(name);
           for (const lease of leases) this.read(lease, listener);
+          if (!hasJoined) listener.joined();
+          hasJoined = true;
         },
         changed: (lease) => this.read(lease, listener),
         deleted: ({ metadata }) => drop(metadata.name),
@@ -83,8 +88,7 @@ export class LeaseBoard implements Board {
   async leave(): Promise<void> {
     this.watch?.stop();
     await this.renewal;
-    if (this.lastAdvice === undefined)
-      await this.call({ method: 'DELETE', path: `${this.path}/${this.ownName}` });
+    await this.call({ method: 'DELETE', path: `${this.path}/${this.ownName}` });
   }
 
   private read({ metadata }: Lease, listener: BoardListener): void {

@@ -66,7 +66,7 @@ export class Replica {
     this.rounding = (this.measuredMs * GOLDEN_RATIO) % 1;
     this.split = splitSeats(admission.governor.groupLimit, [], []);
     this.vote = countVotes(name, []);
-    admission.governor.onTestChange = () => this.renewNow();
+    admission.governor.onUrgentNews = () => this.renewNow();
     this.cancelTick = clock.after(0, this.tick);
   }
 
@@ -90,6 +90,12 @@ export class Replica {
     else if (before?.isTesting === false) this.pauseEndsMsByTester.set(name, nowMs + MAX_PAUSE_MS);
     membership.hear(name, report, nowMs);
     this.steer(nowMs);
+  }
+
+  /** All Leases have been read for the first time. Until now it took itself to be alone. */
+  join(): void {
+    this.partAtLastEcho = undefined;
+    this.divide(this.options.clock.nowMs());
   }
 
   /** A Lease is gone. */
@@ -123,13 +129,18 @@ export class Replica {
     const wants = this.meter.measure(loads, Math.max(1, nowMs - this.measuredMs));
     this.measuredMs = nowMs;
     this.demand = { wants, open: openCountsOf(loads) };
+    this.divide(nowMs);
+    this.renewIfDue(nowMs);
+  };
+
+  private divide(nowMs: number): void {
+    const { admission } = this.options;
     const reports = this.peers.map(({ report }) => report);
-    this.split = splitSeats(admission.governor.groupLimit, wants, reports);
+    this.split = splitSeats(admission.governor.groupLimit, this.demand.wants, reports);
     if (this.split.isSparse) admission.governor.noteSparse(nowMs);
     admission.setGroupTerms(this.split.terms);
     this.steer(nowMs);
-    this.renewIfDue(nowMs);
-  };
+  }
 
   private steer(nowMs: number): void {
     const { name, admission } = this.options;

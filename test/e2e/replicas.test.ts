@@ -68,7 +68,7 @@ it('divides the seats by the shares of tenants at different replicas, and top sh
   const top = await waitUntil("the other replica's tenant", async () => {
     const report = await operate(first, 'top');
     const quiet = report.tenants.find(({ tenant }) => tenant === 'quiet');
-    return quiet.requestsPerSecond > 0 && report;
+    return quiet?.requestsPerSecond > 0 && report;
   });
   assert.equal(top.seatLimit, SEATS);
   const peers = top.peers.map(({ name, address }) => [name, address]);

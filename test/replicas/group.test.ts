@@ -17,6 +17,8 @@ import {
 /** Fewer of these fill the server, which keeps the simulations short. */
 const SLOW_GET = request('get', { cpuMs: 3 });
 
+const PROBE_EFFORT = { cpuMs: 0.8, etcdMs: 0.2, isWrite: false };
+
 const groupOf = (replicas, seats = AUTO) => new GroupSimulation(replicas, { seed: 1, seats });
 const served = ({ latenciesMs }) => latenciesMs.length;
 const seatsOf = (group) => group.members.map(({ proxy }) => Math.round(proxy.admission.seatLimit));
@@ -90,6 +92,40 @@ it('opens up together under load that bypasses all replicas', () => {
   group.measure(20_000, 10_000);
   assert.ok(group.members.every(seesOutsideLoad));
   atLeast((served(proxied[0]) + served(proxied[1])) / served(direct), 0.8);
+});
+
+it('gives a new replica no more than its part from the moment that it has read the Leases', () => {
+  const group = groupOf(2, fixed(40));
+  floodApart(group, 'list');
+  group.advance(3000);
+  group.join();
+  for (let step = 0; step < 20; step++) {
+    assert.deepEqual(seatsOf(group), [10, 30, 0]);
+    group.advance(50);
+  }
+});
+
+/** Gives each replica a second API server, which shares the first one's cores. */
+function addSecondServer({ members, server: model }) {
+  const probe = (done) => model.serveExempt(PROBE_EFFORT, () => done({ ownBusyMs: 0 }));
+  return members.map(({ proxy: { admission } }) => {
+    const server = { probe, load: 1, seatLimit: 0 };
+    admission.addServer(server);
+    return () => admission.removeServer(server);
+  });
+}
+
+it('holds shares in front of two servers, and gives up the seats of one that is lost', () => {
+  const group = groupOf(2);
+  const removals = addSecondServer(group);
+  const floods = floodApart(group, SLOW_GET);
+  group.measure(4000, 4000);
+  assertShares(floods.map(served), [0.25, 0.75], 3);
+  const limit = () => group.members[0].proxy.admission.governor.groupLimit;
+  const before = limit();
+  for (const remove of removals) remove();
+  group.advance(400);
+  atMost(limit() / before, 0.75);
 });
 
 it("takes a killed replica's seats back within 15 s, and removes its Lease", () => {
