@@ -103,7 +103,7 @@ export class Ledger {
   }
 
   private get sideTerms(): Terms {
-    return { ...this.terms, shares: REMAINDER_SHARES };
+    return { ...this.terms, shares: this.parent ? this.tenant.shares : REMAINDER_SHARES };
   }
 
   private get maxFlowSeats(): number {
@@ -121,11 +121,13 @@ export class Ledger {
     const needsOwnCeiling = this.tenant.limitsPerFlow && this.maxFlowSeats < Infinity;
     if (payer === this && !needsOwnCeiling) return account;
     const key = payer === this ? flow : payer;
+    // Sub-tenants divide the one part that their parent has in a host.
+    const host = this.parent?.accountFor(payer, flow) ?? payer.account;
     const known = this.sideAccounts?.get(key);
-    if (known !== undefined) return known;
+    if (known?.parent === host) return known;
     const ceiling =
       payer === this ? new Ceiling(this.maxFlowSeats, account.ceiling) : account.ceiling;
-    const added = scheduler.addMember(payer.account, this.sideTerms, ceiling);
+    const added = scheduler.addMember(host, this.sideTerms, ceiling);
     this.forgetIdleSideAccounts();
     (this.sideAccounts ??= new Map()).set(key, added);
     return added;

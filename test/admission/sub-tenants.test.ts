@@ -159,6 +159,20 @@ describe('a shared tenant at work for another', () => {
     );
   });
 
+  it('has one part there, which its own sub-tenants divide', () => {
+    const sim = simulation(fixed(16));
+    const [host, gitops] = [tenant('host'), tenant('gitops')];
+    const guests = [10, 10, 20].map((shares, at) =>
+      flood(host, get, 100, { limitedBy: subTenant(gitops, `s${at}`, shares) }),
+    );
+    const crowds = [flood(host, get), ...guests].map((crowd) => sim.add(crowd));
+    sim.measure(2000, 8000);
+    assertShares(
+      crowds.map(({ cpuMs }) => cpuMs),
+      [1 / 2, 1 / 8, 1 / 8, 1 / 4],
+    );
+  });
+
   it('passes that tenant’s full queue, seat ceiling and watch limit', () => {
     const { ask, askMany } = bench(100, silentProbe);
     const host = withLimits('host', { seats: 1, queued: 2, watches: 0 });
