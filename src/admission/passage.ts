@@ -141,8 +141,7 @@ export class Passage implements Job, Ticket {
     const { request } = this.demand;
     const nowMs = this.around.clock.nowMs();
     this.progress?.replyStarted(status, isCompressed, nowMs);
-    if (this.draws) this.around.rateLimiter.noteAnswer(this.draws, status, nowMs);
-    this.draws = undefined;
+    this.settleTokens(status, nowMs);
     const isReplay = status < 300 && isCollection(request);
     if (request.lifetime !== 'short' && !isReplay) this.leaveSeats('completed', nowMs);
   }
@@ -170,6 +169,7 @@ export class Passage implements Job, Ticket {
     if (this.isWaiting) this.waitedMs = nowMs - this.arrivedMs;
     this.setWaiting(false);
     this.countOpen(-1);
+    this.settleTokens(0, nowMs);
     this.leaveSeats(outcome, nowMs);
   }
 
@@ -235,6 +235,11 @@ export class Passage implements Job, Ticket {
     const breach = draws && rateLimiter.take(draws, this.arrivedMs);
     if (breach === undefined) this.draws = draws;
     return breach;
+  }
+
+  private settleTokens(status: number, nowMs: number): void {
+    if (this.draws) this.around.rateLimiter.noteAnswer(this.draws, status, nowMs);
+    this.draws = undefined;
   }
 
   private observeQueue(): RefusalReason | undefined {

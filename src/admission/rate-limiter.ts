@@ -69,10 +69,12 @@ export class RateLimiter {
   /**
    * Anyone can name a neighbour's namespace, so a request that the server forbids gives its token back.
    * From then on its caller draws on a bucket of its own, and on the common one only when allowed.
+   * `status` is 0 if the request has ended without an answer.
    */
   noteAnswer(draws: readonly Draw[], status: number, nowMs: number): void {
-    const isForbidden = status === 401 || status === 403;
     for (const { limit, bucket, strangerKey, isDeferred } of draws) {
+      const isForbidden =
+        status === 401 || status === 403 || (limit.per === 'namespace' && isUnchecked(status));
       if (isDeferred) {
         if (!isForbidden) bucket.take(nowMs);
       } else if (isForbidden && strangerKey !== undefined) {
@@ -136,6 +138,14 @@ export class RateLimiter {
     }
     return rule;
   }
+}
+
+/**
+ * Whether the request may have ended before its rights were checked, as any caller can bring about.
+ * A limit for the whole server counts these, or it would lapse just when the server is in trouble.
+ */
+function isUnchecked(status: number): boolean {
+  return status === 0 || status === 400 || status === 429 || status >= 500;
 }
 
 function forAllFlows({ qps, burst }: Rate): Rate {

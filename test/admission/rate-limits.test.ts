@@ -122,6 +122,21 @@ describe('a rate limit', () => {
     });
   }
 
+  for (const ending of ['an abort', 400, 429, 504]) {
+    it(`for each namespace is not drained by requests that end in ${ending}, unlike the server’s`, () => {
+      const ownerPassesUnder = (per) => {
+        const { ask, askMany, answer } = limitedOverall({ per, burst: 2 });
+        for (const asked of askMany(2, tenant('stranger'), GET)) {
+          if (ending === 'an abort') asked.ticket.settle('aborted');
+          else answer(asked, 100, ending);
+        }
+        assert.equal(passes([ask(tenant('stranger'), GET)]), 'n');
+        return passes(askMany(3, tenant('owner'), GET));
+      };
+      assert.deepEqual(['namespace', 'server'].map(ownerPassesUnder), ['yyn', 'nnn']);
+    });
+  }
+
   it('keeps its buckets through a new policy, unless it has changed', () => {
     const { ask, admission } = limitedOverall({});
     const passesUnder = (limit) => {
