@@ -31,7 +31,9 @@ export class TokenBucket {
 
   private add(tokens: number, nowMs: number): void {
     const { qps, burst } = this.rate;
-    const refilled = Math.min(burst, this.tokens + ((nowMs - this.atMs) * qps) / 1000);
+    // Brakes go by the wall clock, which may be set back.
+    const passedMs = Math.max(0, nowMs - this.atMs);
+    const refilled = Math.min(burst, this.tokens + (passedMs * qps) / 1000);
     this.tokens = Math.min(burst, refilled + tokens);
     this.atMs = nowMs;
   }

@@ -91,6 +91,16 @@ it('slows to its rate, spends nothing on a refused request, and ends on time', (
   assert.deepEqual(brakes.state(), { brakes: [], lifts: [] });
 });
 
+it('keeps to its rate when the clock is set back', () => {
+  const { brakes, clock } = rig();
+  set(brakes, { user: 'ann', qps: 2 });
+  clock.nowMs -= 3_600_000;
+  const passes = () => ask(brakes) === undefined;
+  assert.deepEqual([passes(), passes(), passes()], [true, true, false]);
+  clock.nowMs += 500;
+  assert.deepEqual([passes(), passes()], [true, false]);
+});
+
 it('takes an order twice as once, and refuses what passes a limit', () => {
   const { brakes } = rig();
   assert.equal(set(brakes, { id: 'x', user: 'a' }), set(brakes, { id: 'x', user: 'a' }));
