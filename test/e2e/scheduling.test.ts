@@ -1,9 +1,7 @@
 import assert from 'node:assert/strict';
-import { once } from 'node:events';
-import { createServer } from 'node:https';
-import { json } from 'node:stream/consumers';
 import { after, before, it } from 'node:test';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
+import { startHoldingWebhook } from '../support/holding-webhook.ts';
 import {
   neighboursPolicy,
   NOISY_MAPS,
@@ -33,62 +31,26 @@ const ofNoisy = async (name) => (await proxy.metric(name, { tenant: 'noisy' })) 
 it('parks writes that wait on a webhook, which calls back through the only seat', async (t) => {
   // More than the seat and all headroom hold, so only parking lets them all reach the webhook.
   const WRITES = 20;
-  let arrived = 0;
-  let release;
-  const released = new Promise((resolve) => (release = resolve));
-  const webhook = createServer(sandbox.serving, async (request, response) => {
-    const review = await json(request);
-    const { uid, dryRun } = review.request;
-    if (!dryRun) arrived++;
-    const allowed =
-      !dryRun && (await released.then(() => noisy.send('/api/v1/namespaces/noisy'))).status === 200;
-    response.end(JSON.stringify({ ...review, request: undefined, response: { uid, allowed } }));
-  });
-  await once(webhook.listen(0, '127.0.0.1'), 'listening');
-  t.after(() => webhook.close().closeAllConnections());
-  await sandbox.request(
-    'POST',
-    '/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations',
-    {
-      metadata: { name: 'slow' },
-      webhooks: [
-        {
-          name: 'slow.example.com',
-          clientConfig: {
-            url: `https://127.0.0.1:${webhook.address().port}`,
-            caBundle: btoa(sandbox.ca),
-          },
-          rules: [
-            {
-              operations: ['CREATE'],
-              apiGroups: [''],
-              apiVersions: ['v1'],
-              resources: ['configmaps'],
-            },
-          ],
-          admissionReviewVersions: ['v1'],
-          sideEffects: 'None',
-          timeoutSeconds: 30,
-        },
-      ],
-    },
-  );
-  const object = { metadata: { generateName: 'hooked-' } };
-  await waitUntil('the webhook to be in force', async () => {
-    const { text } = await sandbox.request('POST', `${NOISY_MAPS}?dryRun=All`, object);
-    return text.includes('denied the request');
-  });
+  const webhook = await startHoldingWebhook(sandbox);
+  t.after(webhook.close);
 
   const create = {
     method: 'POST',
     headers: { 'content-type': 'application/json' },
-    body: JSON.stringify(object),
+    body: JSON.stringify(webhook.object),
   };
-  const replies = Promise.all(times(WRITES, () => noisy.send(NOISY_MAPS, create)));
-  await waitUntil('every write to wait in the webhook', () => arrived === WRITES, 25_000);
+  const writes = times(WRITES, () => noisy.send(NOISY_MAPS, create));
+  await waitUntil(
+    'every write to wait in the webhook',
+    () => webhook.heldCount() === WRITES,
+    25_000,
+  );
+  // The webhook's calls, one for each write, are answered before any write is let go.
+  const callsBack = await Promise.all(times(WRITES, () => noisy.send('/api/v1/namespaces/noisy')));
+  assert.deepEqual(tally(callsBack.map(({ status }) => status)), { 200: WRITES });
   assert.ok((await ofNoisy('current_parked_seats')) >= WRITES - 9);
-  release();
-  assert.deepEqual(tally((await replies).map(({ status }) => status)), { 201: WRITES });
+  const replies = await webhook.releaseFor(writes);
+  assert.deepEqual(tally(replies.map(({ status }) => status)), { 201: WRITES });
   await untilIdle(proxy);
 });
 
