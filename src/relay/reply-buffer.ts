@@ -89,7 +89,8 @@ export class ReplyBuffer {
       // A short reply usually ends in this tick, and then nothing is left to flush.
       process.nextTick(ReplyBuffer.flushWhenDue, this);
     }
-    this.isFull = !this.hasRoom();
+    // What was already on its way still comes, maybe when there is room again. Only `written` wakes.
+    this.isFull ||= !this.hasRoom();
     return !this.isFull;
   }
 
