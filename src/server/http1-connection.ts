@@ -104,6 +104,8 @@ export class Http1Connection implements Wire {
       this.consume(upload.reader.read(unread, 0, upload.exchange));
     } catch (error) {
       if (!(error instanceof Http1Error)) throw error;
+      // A destroyed socket still gives what it has buffered, which must not complete this body.
+      this.stopReading();
       this.socket.destroy();
       return false;
     }
