@@ -1,3 +1,4 @@
+import { Readable } from 'node:stream';
 import type { Refusal } from '../kube/status.ts';
 import { jitteredRetrySeconds } from './exchange.ts';
 import type { UpstreamRequest } from './upstream.ts';
@@ -18,9 +19,13 @@ export function isMalformed(error: Error): boolean {
   return codeOf(error) === 'UND_ERR_INVALID_ARG';
 }
 
-/** A GET of a stream may run a command, or reach a pod that treats it as a write. */
-export function isRepeatable({ method, lifetime }: UpstreamRequest): boolean {
-  return (method === 'GET' || method === 'HEAD') && lifetime !== 'stream';
+/**
+ * A GET of a stream may run a command, or reach a pod that treats it as a write. A body that
+ * streams is spent with its first attempt.
+ */
+export function isRepeatable({ method, lifetime, body }: UpstreamRequest): boolean {
+  const isRead = (method === 'GET' || method === 'HEAD') && lifetime !== 'stream';
+  return isRead && !(body instanceof Readable);
 }
 
 /** What to tell a client whose request got no reply. `Retry-After` makes client-go send it again. */

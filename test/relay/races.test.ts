@@ -68,3 +68,14 @@ for (const [what, next, status] of [
     assert.deepEqual(near.received.match(/(?<=HTTP\/1.1 )\d+/g), ['400', String(status)]);
   });
 }
+
+it('a read whose body has streamed out is not sent again without it', async (t) => {
+  const rig = await startScriptedProxy(t, (request) =>
+    request.resume().on('end', () => request.socket.destroy()),
+  );
+  const path = '/api/v1/watch/namespaces/n/pods/p/proxy';
+  const reply = await rig
+    .client('http/1.1')
+    .send(path, { headers: { 'content-length': '2' }, body: '{}' });
+  assert.deepEqual([reply.status, rig.seen.length], [502, 1]);
+});
