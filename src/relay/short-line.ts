@@ -17,6 +17,8 @@ import type { ReplyHandler } from './reply-handler.ts';
 export const KEEP_ALIVE_MS = 60_000;
 const KEEP_ALIVE_MARGIN_MS = 2000;
 const CONNECT_MS = 10_000;
+/** The reply to a write this small may come before Node says that the write is out. */
+const SENT_AT_ONCE_BYTES = 64 * 1024;
 const STATUS_LINE = /^HTTP\/1\.[01] [1-9]\d\d(?: [^\r\n]*)?\r\n/;
 
 /** Shared by all lines: each read is copied out before the next. */
@@ -68,7 +70,7 @@ export class ShortLine implements GatheredSource {
       else this.destroy(new Error('the server closed the connection'));
     });
     this.socket.on('error', (error: Error) => this.destroy(error));
-    this.socket.on('close', () => this.destroy(new Error('the connection closed')));
+    this.socket.on('close', () => this.destroy());
   }
 
   send(call: ShortCall): void {
@@ -112,7 +114,7 @@ export class ShortLine implements GatheredSource {
     this.call = this.body = undefined;
     this.socket.destroy();
     this.owner.lost(this);
-    call?.handler.onError(error ?? new Error('shutting down'));
+    call?.handler.onError(error ?? new Error('the connection closed'));
   }
 
   deliver(bytes: Buffer): void {
@@ -175,7 +177,9 @@ export class ShortLine implements GatheredSource {
     if (call === undefined) return;
     this.call = this.body = undefined;
     this.unblock();
-    if (isReusable) this.owner.freed(this);
+    // A server that answered early may never read the rest, and the next request would lie behind it.
+    const isUploading = call.body !== undefined && this.socket.writableLength > SENT_AT_ONCE_BYTES;
+    if (isReusable && !isUploading) this.owner.freed(this);
     else this.destroy();
     call.handler.onComplete();
   }

@@ -69,9 +69,9 @@ export class ShortPool implements LineOwner {
     for (const line of this.free.splice(0)) line.destroy();
   }
 
-  destroy(): void {
+  destroy(cause: Error): void {
     this.close();
-    for (const line of this.all) line.destroy();
+    for (const line of this.all) line.destroy(cause);
   }
 
   freed(line: ShortLine): void {

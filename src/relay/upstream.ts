@@ -78,9 +78,10 @@ export class Upstream {
     this.longPool.close().catch(() => undefined);
   }
 
-  destroy(): void {
-    this.watches.destroy();
-    this.shortPool.destroy();
-    this.longPool.destroy().catch(() => undefined);
+  /** Requests under way fail with `cause`. */
+  destroy(cause: Error): void {
+    this.watches.destroy(cause);
+    this.shortPool.destroy(cause);
+    this.longPool.destroy(cause).catch(() => undefined);
   }
 }

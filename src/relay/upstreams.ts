@@ -31,7 +31,10 @@ class Connections implements Route {
     private readonly certificate: () => Credential['certificate'],
   ) {
     servers.on('removed', (server) => this.take(server)?.close());
-    servers.on('silent', (server) => this.take(server)?.destroy());
+    // Not a timeout by its code, which would keep the reads from moving to another server.
+    servers.on('silent', (server) =>
+      this.take(server)?.destroy(new Error('the server fell silent')),
+    );
   }
 
   get isBalanced(): boolean {
@@ -60,7 +63,7 @@ class Connections implements Route {
   }
 
   destroy(): void {
-    for (const upstream of this.upstreams.values()) upstream.destroy();
+    for (const upstream of this.upstreams.values()) upstream.destroy(new Error('shutting down'));
   }
 
   private take(server: ApiServer): Upstream | undefined {

@@ -31,6 +31,7 @@ export class WatchSessions {
   /** Turns false if the server, or a load balancer before it, proves not to speak HTTP/2. */
   isSupported = true;
   private readonly sessions = new Set<Session>();
+  private isClosed = false;
 
   constructor(
     private readonly origin: string,
@@ -72,20 +73,21 @@ export class WatchSessions {
     stream.on('error', (error: Error) => (failure ??= error));
     stream.on('close', () => {
       clearTimeout(silence);
-      session.streams--;
+      if (--session.streams === 0 && this.isClosed) session.http2.close();
       const isWhole = stream.readableEnded && stream.rstCode === constants.NGHTTP2_NO_ERROR;
       if (failure === undefined && isWhole) handler.onComplete();
       else handler.onError(failure ?? new Error('the stream was reset'));
     });
   }
 
-  /** Open watches go on; each connection closes after its last. */
+  /** Open watches go on. Each connection closes only after its last, as a closing one cannot ping. */
   close(): void {
-    for (const { http2 } of this.sessions) http2.close();
+    this.isClosed = true;
+    for (const { http2, streams } of this.sessions) if (streams === 0) http2.close();
   }
 
-  destroy(): void {
-    for (const { http2 } of this.sessions) http2.destroy(new Error('shutting down'));
+  destroy(cause: Error): void {
+    for (const { http2 } of this.sessions) http2.destroy(cause);
   }
 
   private sessionWithRoom(): Session {

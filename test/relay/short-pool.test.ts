@@ -48,6 +48,19 @@ for (const [what, text] of [
   });
 }
 
+it('no request waits behind the unsent body of one that was answered early', async (t) => {
+  // More than the kernel's buffers take.
+  const body = Buffer.alloc(20 * 2 ** 20);
+  const rig = await startScriptedProxy(
+    t,
+    ({ socket }, response, count) => (count > 1 ? response.end('next') : socket.write(OK + SHORT)),
+    { limits: { bodyBytes: body.length, serverSilenceMs: 10_000 } },
+  );
+  const client = rig.client('http/1.1');
+  assert.equal((await client.send(PODS, { method: 'POST', body })).text, 'ok');
+  assert.equal((await client.send(PODS, { method: 'POST' })).text, 'next');
+});
+
 it('an idle connection on which the server speaks is closed', async (t) => {
   const rig = await startScriptedProxy(t, (_request, response) => response.end('asked'));
   const client = rig.client('h2');
