@@ -45,7 +45,7 @@ describe('one run in the sandbox', () => {
       ),
       withFleet(
         'halved',
-        'servers: 2, fault: kill-server',
+        'replicas: 2, servers: 2, fault: kill-server',
         '{ name: creates, requests: create, perSecond: 20 }',
       ),
       scenario(
@@ -99,7 +99,8 @@ ${kinds.map((kind) => `      - { name: ${kind}, requests: ${kind}, perSecond: 3 
     assert.equal(runs.rolled.fleet.loads.informers.openWatches, 3);
   });
 
-  test('kills one of two servers, and counts what was stored', () => {
+  test('kills one of two servers behind a group, and counts what was stored', () => {
+    assert.deepEqual(lastReplicas(runs.halved.fleet).sort(), ['replica 1', 'replica 2']);
     const { creates, loads } = runs.halved.fleet;
     assert.ok(creates.stored >= Math.max(1, loads.creates.completed), JSON.stringify(loads));
     assert.equal(creates.repeated, 0);

@@ -124,8 +124,10 @@ it('holds shares in front of two servers, and gives up the seats of one that is 
   const limit = () => group.members[0].proxy.admission.governor.groupLimit;
   const before = limit();
   for (const remove of removals) remove();
-  group.advance(400);
-  atMost(limit() / before, 0.75);
+  for (let step = 0; step < 8; step++) {
+    group.advance(50);
+    atMost(limit() / before, 0.75);
+  }
 });
 
 it("takes a killed replica's seats back within 15 s, and removes its Lease", () => {
