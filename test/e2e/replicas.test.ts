@@ -18,7 +18,7 @@ tenants:
   - {name: quiet, shares: 30, subjects: [{kind: User, name: quiet}]}
 `;
 
-let sandbox, first, second;
+let sandbox, first, second, killed;
 
 const startReplica = () =>
   startTestProxy(sandbox, { policy: POLICY, flags: ['--replica-group=default/group'] });
@@ -54,10 +54,23 @@ async function untilSeats(replica, seats) {
   await waitUntil(`a part of ${seats} seats`, isNear);
 }
 
+/** A Lease counts as dead after 10 s of silence, which pass while the first tests run. */
+async function leaveSilentLeases() {
+  await untilSeats(first, SEATS / 3);
+  await killed.stop('SIGKILL');
+  const reports = { foreign: 'not a report', later: '{"version":2}' };
+  for (const [name, report] of Object.entries(reports)) {
+    const labels = { 'evenkeel.io/replica-group': 'group' };
+    const metadata = { name, labels, annotations: { 'evenkeel.io/report': report } };
+    assert.equal((await sandbox.request('POST', LEASES, { metadata })).status, 201);
+  }
+}
+
 before(async () => {
   sandbox = await startNeighbours();
-  [first, second] = await Promise.all([startReplica(), startReplica()]);
-  await Promise.all([untilMembers(first, 2), untilMembers(second, 2)]);
+  [first, second, killed] = await Promise.all(times(3, startReplica));
+  await Promise.all([untilMembers(first, 3), untilMembers(second, 3)]);
+  await leaveSilentLeases();
 });
 after(() => sandbox?.stop());
 
@@ -71,7 +84,9 @@ it('divides the seats by the shares of tenants at different replicas, and top sh
     return quiet?.requestsPerSecond > 0 && report;
   });
   assert.equal(top.seatLimit, SEATS);
-  const peers = top.peers.map(({ name, address }) => [name, address]);
+  const peers = top.peers
+    .filter(({ name }) => name !== leaseOf(killed))
+    .map(({ name, address }) => [name, address]);
   assert.deepEqual(peers, [[leaseOf(second), second.url]]);
 });
 
@@ -100,15 +115,23 @@ it('spreads a brake and its lifting, also to a later replica, whose Lease goes w
   await operate(third, 'brake', 'lift', id);
   await untilStatus(200);
 
-  await untilMembers(first, 3);
+  assert.equal(await hasLease(leaseOf(third)), true);
   assert.equal(await third.stop('SIGTERM'), 0);
   assert.equal(await hasLease(leaseOf(third)), false);
-  await untilMembers(first, 2);
 });
 
 it('makes its Lease again if someone deletes it', async () => {
   await sandbox.request('DELETE', `${LEASES}/${leaseOf(second)}`);
   await waitUntil('the Lease', () => hasLease(leaseOf(second)));
+});
+
+it("takes back a killed replica's seats and removes dead Leases, but no foreign one", async () => {
+  for (const name of [leaseOf(killed), 'later'])
+    await waitUntil(`the end of ${name}`, async () => !(await hasLease(name)));
+  await untilMembers(first, 2);
+  await untilSeats(first, SEATS / 2);
+  assert.ok(hasLogged(first, '"lease":"later"'));
+  assert.equal(await hasLease('foreign'), true);
 });
 
 it('keeps the group while the API server is away, and goes on when it is back', async () => {
@@ -125,25 +148,8 @@ it('keeps the group while the API server is away, and goes on when it is back', 
   }
 });
 
-it("takes back a killed replica's seats and removes dead Leases, but no foreign one", async () => {
-  const reports = { foreign: 'not a report', later: '{"version":2}' };
-  for (const [name, report] of Object.entries(reports)) {
-    const labels = { 'evenkeel.io/replica-group': 'group' };
-    const metadata = { name, labels, annotations: { 'evenkeel.io/report': report } };
-    assert.equal((await sandbox.request('POST', LEASES, { metadata })).status, 201);
-  }
-  await waitUntil('a warning', () => hasLogged(first, '"lease":"later"'));
-  await untilMembers(first, 2);
-
-  await second.stop('SIGKILL');
-  await untilMembers(first, 1);
-  await untilSeats(first, SEATS);
-  for (const name of [leaseOf(second), 'later'])
-    await waitUntil(`the end of ${name}`, async () => !(await hasLease(name)));
-  assert.equal(await hasLease('foreign'), true);
-});
-
 it('says how a group is named', async () => {
-  for (const name of ['group', 'default/Group'])
-    await assert.rejects(run('serve', `--replica-group=${name}`), /Write NAMESPACE\/NAME/);
+  const refusalOf = (name) =>
+    assert.rejects(run('serve', `--replica-group=${name}`), /Write NAMESPACE\/NAME/);
+  await Promise.all(['group', 'default/Group'].map(refusalOf));
 });
