@@ -96,6 +96,12 @@ export class GroupSimulation {
     for (const experience of member.experiences) experience.isStopped = true;
   }
 
+  /** As at the end of a drain. */
+  leave(member: Member): void {
+    this.kill(member);
+    this.remove(member.name);
+  }
+
   advance(spanMs: number): void {
     this.first.clock.advance(spanMs);
   }

@@ -105,6 +105,26 @@ it('gives a new replica no more than its part from the moment that it has read t
   }
 });
 
+it('keeps the server busy during a rolling restart, and has its limit back soon after', () => {
+  const group = groupOf(3);
+  const load = (member) => group.add(member, flood(tenant('a'), SLOW_GET, 60));
+  const limit = () => group.members.at(-1).proxy.admission.governor.groupLimit;
+  const floods = group.members.map(load);
+  const total = () => floods.reduce((sum, each) => sum + served(each), 0);
+  group.measure(6000, 3000);
+  const [limitBefore, servedIn3s] = [limit(), total()];
+  group.measure(0, 0);
+  for (const [at, old] of group.members.slice().entries()) {
+    floods.push(load(group.join()));
+    floods[at].isStopped = true;
+    group.advance(3000);
+    group.leave(old);
+  }
+  atLeast(total() / 3 / servedIn3s, 0.95);
+  group.advance(6000);
+  atLeast(limit() / limitBefore, 0.8);
+});
+
 /** Gives each replica a second API server, which shares the first one's cores. */
 function addSecondServer({ members, server: model }) {
   const probe = (done) => model.serveExempt(PROBE_EFFORT, () => done({ ownBusyMs: 0 }));
