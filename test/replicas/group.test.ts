@@ -112,7 +112,7 @@ it('keeps the server busy during a rolling restart, and has its limit back soon 
   const floods = group.members.map(load);
   const total = () => floods.reduce((sum, each) => sum + served(each), 0);
   group.measure(6000, 3000);
-  const [limitBefore, servedIn3s] = [limit(), total()];
+  const servedIn3s = total();
   group.measure(0, 0);
   for (const [at, old] of group.members.slice().entries()) {
     floods.push(load(group.join()));
@@ -122,7 +122,8 @@ it('keeps the server busy during a rolling restart, and has its limit back soon 
   }
   atLeast(total() / 3 / servedIn3s, 0.95);
   group.advance(6000);
-  atLeast(limit() / limitBefore, 0.8);
+  // 60 ms of delay, on two cores, is 40 requests of 3 ms.
+  atLeast(limit(), 0.8 * 40);
 });
 
 /** Gives each replica a second API server, which shares the first one's cores. */
