@@ -25,6 +25,7 @@ const UNPAUSED_DELAY_MS = 100;
 export class Governor implements GaugeHost {
   writesInFlight = 0;
   typicalWidth = 1;
+  costlyPart = 0;
   /** What all servers bear together, from all replicas. */
   groupLimit = 0;
   /** Called when a test for outside load begins or ends, and when a server is lost. */
@@ -152,8 +153,9 @@ export class Governor implements GaugeHost {
   }
 
   /** Called as each request takes seats under the limit. */
-  noteSeated(width: number): void {
+  noteSeated(width: number, isWrite: boolean): void {
     this.typicalWidth += (width - this.typicalWidth) / 4;
+    this.costlyPart += (Number(isWrite || width > 1) - this.costlyPart) / 4;
   }
 
   /** Called after each submission, and every few milliseconds while anything runs or waits. */

@@ -119,7 +119,7 @@ export class Passage implements Job, Ticket {
     this.waitedMs = nowMs - this.arrivedMs;
     this.progress = new Progress(this.requestClass, nowMs, governor.isNearIdle);
     this.countRunning(1);
-    if (this.claim.place === 'seated') governor.noteSeated(this.claim.seats);
+    if (this.claim.place === 'seated') governor.noteSeated(this.claim.seats, this.isWrite);
     running.add(this);
     this.applicant.seated(this);
   }

@@ -6,9 +6,11 @@ import { OutsideLoadTest } from './outside-load-test.ts';
 import { Prober, type Activity, type Probe } from './prober.ts';
 
 const WINDOW_MS = 250;
-/** The delay to aim for while there is someone sparse to protect. */
+/** The delay to aim for while there is someone sparse to protect from light reads. */
 const SPARSE_TARGET_MS = 8;
-/** Otherwise a queue inside the server keeps its cores busy, and lets it and etcd batch. */
+/** Writes and heavy requests wait on etcd or on the relay, so under that they leave cores idle. */
+const SPARSE_COSTLY_TARGET_MS = 16;
+/** With nobody to protect, a queue inside keeps the cores busy, and lets server and etcd batch. */
 const THROUGHPUT_TARGET_MS = 60;
 /** A probe that is delayed by less shows a server that has time for whatever it is asked. */
 const HEALTHY_DELAY_MS = 25;
@@ -38,6 +40,8 @@ export interface GaugeHost {
   readonly isShortOfSeats: boolean;
   /** What one more typical request adds to the seats in use. */
   readonly typicalWidth: number;
+  /** The part of the latest requests that were writes or heavy. */
+  readonly costlyPart: number;
   /** Whether someone sparse has been seen lately. */
   isProtecting(nowMs: number): boolean;
   windowClosed(probeDelayMs: number, nowMs: number): void;
@@ -158,9 +162,11 @@ export class ServerGauge {
     // Where outside load fills the server's own queues, tenants need their places in them.
     const mustQueueInside = seats.seesOutsideLoad && this.outsideLoadFillsQueues;
     const isProtecting = host.isProtecting(nowMs);
+    const sparseTargetMs =
+      SPARSE_TARGET_MS + host.costlyPart * (SPARSE_COSTLY_TARGET_MS - SPARSE_TARGET_MS);
     const reading = {
       delayMs: mustQueueInside ? probeDelayMs : Math.max(probeDelayMs, readDelayMs),
-      targetMs: isProtecting ? SPARSE_TARGET_MS : THROUGHPUT_TARGET_MS,
+      targetMs: isProtecting ? sparseTargetMs : THROUGHPUT_TARGET_MS,
       peakInFlight: window.peakSeats,
       // With nobody to protect, trying one more heavy request is no step to be wary of.
       step: isProtecting ? host.typicalWidth : 1,

@@ -118,6 +118,18 @@ describe('a lone tenant', () => {
 });
 
 describe('the limit', () => {
+  it('lets writes delay a quiet tenant about twice as much as small reads', () => {
+    const [getMs, writeMs] = ['get', 'write'].map((kind) => {
+      const sim = simulation();
+      sim.add(flood(tenant('noisy'), kind));
+      const quiet = sim.add(steady(tenant('quiet')));
+      sim.measure(3000, 5000);
+      return quiet.percentileMs(0.5);
+    });
+    atLeast(writeMs, 1.5 * getMs);
+    atMost(writeMs, 2.5 * getMs);
+  });
+
   it('does not drift up in an hour of overload', () => {
     const sim = simulation(undefined, { cores: 1 });
     sim.add(flood(tenant('noisy'), request('list', { cpuMs: 400 }), 50));
