@@ -19,6 +19,8 @@ const NEWS_ESTIMATE_RATIO = 1.25;
 const VOTE_LAPSES_MS = IDLE_RENEWAL_MS + 1000;
 /** As long as a test of outside load may take. */
 const MAX_PAUSE_MS = 1000;
+/** After an outage the others report no demand until their clients have tried again. */
+const CLIENTS_RETURN_MS = 2000;
 /** For a quiet tenant that shares its replica with a flood of few shares. */
 const LEAST_OF_EVEN_HEADROOM = 0.25;
 const MOST_OF_EVEN_HEADROOM = 3;
@@ -50,9 +52,11 @@ export class Replica {
   private split: Split;
   private vote: Vote;
   private measuredMs: number;
+  private part = 1;
   private partAtLastEcho: number | undefined;
   private readonly pauseEndsMsByTester = new Map<string, number>();
   private posted: { report: Report; part: number; atMs: number } | undefined;
+  private backMs = -Infinity;
   private rounding: number;
   private isPosting = false;
   private isRenewalUrgent = false;
@@ -79,8 +83,8 @@ export class Replica {
     const { membership, options } = this;
     const nowMs = options.clock.nowMs();
     if (name === options.name) {
-      if (!membership.isCutOff(nowMs) || !this.partAtLastEcho)
-        this.partAtLastEcho = this.split.part;
+      if (membership.isCutOff(nowMs) && this.partAtLastEcho) this.backMs = nowMs;
+      if (!this.isJustBack(nowMs)) this.partAtLastEcho = this.split.part;
       for (const dead of membership.hearEcho(nowMs)) options.board.remove(dead);
       return;
     }
@@ -95,6 +99,7 @@ export class Replica {
   /** All Leases have been read for the first time. Until now it took itself to be alone. */
   join(): void {
     this.partAtLastEcho = undefined;
+    this.backMs = -Infinity;
     this.divide(this.options.clock.nowMs());
   }
 
@@ -151,7 +156,8 @@ export class Replica {
     const ballots: Ballot[] = posted ? [{ name, report: posted.report }, ...heard] : heard;
     this.vote = countVotes(name, ballots);
     const evenPart = 1 / (peers.length + 1);
-    const part = this.partFor(isCutOff, evenPart);
+    if (isCutOff || !this.isJustBack(nowMs)) this.part = this.partFor(isCutOff, evenPart);
+    const { part } = this;
     admission.governor.setGroupPart({
       ...this.vote,
       part,
@@ -163,6 +169,10 @@ export class Replica {
       isPaused: [...this.pauseEndsMsByTester.values()].some((endsMs) => endsMs > nowMs),
       isCutOff: isCutOff && peers.length > 0,
     });
+  }
+
+  private isJustBack(nowMs: number): boolean {
+    return nowMs - this.backMs < CLIENTS_RETURN_MS;
   }
 
   private partFor(isCutOff: boolean, evenPart: number): number {

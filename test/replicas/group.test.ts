@@ -177,7 +177,25 @@ it('keeps the parts and the members while Leases are out of reach, and goes on a
     group.advance(4000);
     assert.equal(group.leases.size, 2);
   }
+  group.advance(5000);
   assert.deepEqual(seatsOf(group), [20, 20]);
+});
+
+it('keeps the parts while the clients of one replica are back before those of the other', () => {
+  const group = groupOf(2, fixed(40));
+  const [, late] = floodApart(group, SLOW_GET);
+  group.advance(3000);
+  for (const member of group.members) member.reachesLeases = false;
+  group.advance(1500);
+  late.isStopped = true;
+  group.advance(10_000);
+  for (const member of group.members) member.reachesLeases = true;
+  for (const { replica } of group.members) replica.renewNow();
+  for (let step = 0; step < 100; step++) {
+    if (step === 20) group.add(group.members[1], flood(tenant('b', 30), SLOW_GET));
+    group.advance(50);
+    assert.deepEqual(seatsOf(group), [10, 30], `in step ${step}`);
+  }
 });
 
 it('lets a replica that was idle work when it loses the Leases', () => {
