@@ -75,7 +75,7 @@ export class ModelServer {
 
   constructor(
     private readonly clock: Clock,
-    private readonly model: ServerModel,
+    public model: ServerModel,
   ) {
     this.cpu = new SharedProcessors(clock, model.cores);
     this.etcdReads = new SharedProcessors(clock, model.etcdParallelism);

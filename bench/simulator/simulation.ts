@@ -15,6 +15,7 @@ export const TWO_CORE_SERVER: ServerModel = {
   innerSeats: Infinity,
 };
 const PROBE_EFFORT = { cpuMs: 0.8, etcdMs: 0.2, isWrite: false };
+const CACHED_PROBE_EFFORT = { ...PROBE_EFFORT, etcdMs: 0 };
 
 /** Like clients. */
 export interface Crowd {
@@ -113,7 +114,10 @@ export class Simulation {
       seats,
       clock,
       random: this.random,
-      probe: (done) => this.server.serveExempt(PROBE_EFFORT, () => done({ ownBusyMs: 0 })),
+      probe: (done, isCached) =>
+        this.server.serveExempt(isCached ? CACHED_PROBE_EFFORT : PROBE_EFFORT, () =>
+          done({ ownBusyMs: 0 }),
+        ),
     });
     // A proxy has usually seen its server idle before the load comes.
     if (beside === undefined) clock.advance(1000);

@@ -25,7 +25,7 @@ const UNPAUSED_DELAY_MS = 100;
 export class Governor implements GaugeHost {
   writesInFlight = 0;
   typicalWidth = 1;
-  costlyPart = 0;
+  costliness = 0;
   /** What all servers bear together, from all replicas. */
   groupLimit = 0;
   /** Called when a test for outside load begins or ends, and when a server is lost. */
@@ -155,7 +155,7 @@ export class Governor implements GaugeHost {
   /** Called as each request takes seats under the limit. */
   noteSeated(width: number, isWrite: boolean): void {
     this.typicalWidth += (width - this.typicalWidth) / 4;
-    this.costlyPart += (Number(isWrite || width > 1) - this.costlyPart) / 4;
+    this.costliness += ((width > 1 ? 1 : isWrite ? 0.5 : 0) - this.costliness) / 4;
   }
 
   /** Called after each submission, and every few milliseconds while anything runs or waits. */

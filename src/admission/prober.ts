@@ -2,9 +2,12 @@ import type { Clock } from '../scheduler/clock.ts';
 
 /**
  * Sends the fixed, cheap request, and reports once: for how much of the wait the proxy itself was
- * busy, or nothing if the server is down.
+ * busy, or nothing if the server is down. If `isCached`, the server answers without asking etcd.
  */
-export type Probe = (done: (answer: { readonly ownBusyMs: number } | undefined) => void) => void;
+export type Probe = (
+  done: (answer: { readonly ownBusyMs: number } | undefined) => void,
+  isCached: boolean,
+) => void;
 
 /** `queuing`: requests wait. `loaded`: none does, but enough are in flight to slow the server. */
 export type Activity = 'queuing' | 'loaded' | 'idle';
@@ -15,11 +18,15 @@ const PAUSE_MS: Readonly<Record<Activity, number>> = { queuing: 50, loaded: 500,
 const FIRST_PROBES = 8;
 /** How far a slower probe near idle raises the idle time. A faster one replaces it. */
 const IDLE_RISE = 0.02;
+/** Our own load can hide that etcd is near again, so a distance is dropped and found anew. */
+const DISTANCE_LAPSES_MS = 30_000;
 
 export interface ProberHost {
   activity(): Activity;
+  needsCachedProbe(): boolean;
   /** `delayMs` is how much longer than the idle time the probe took. */
   answered(delayMs: number, ownBusyMs: number, sentMs: number): void;
+  answeredFromCache(delayMs: number): void;
   unanswered(): void;
 }
 
@@ -27,6 +34,8 @@ export interface ProberHost {
 export class Prober {
   latestMs = 0;
   private idleMs = Infinity;
+  private distanceMs = 0;
+  private distanceLapsesMs = 0;
   private answers = 0;
   private lastEndedMs = -Infinity;
   /** The pause that the timer was set for; 0 while a probe is under way. */
@@ -47,6 +56,13 @@ export class Prober {
     if (PAUSE_MS[this.host.activity()] < this.pauseMs) this.schedule();
   }
 
+  /** Leaves this much more out of every delay for a while. */
+  addDistance(distanceMs: number): void {
+    if (distanceMs === 0) return;
+    this.distanceMs += distanceMs;
+    this.distanceLapsesMs = this.clock.nowMs() + DISTANCE_LAPSES_MS;
+  }
+
   stop(): void {
     this.isStopped = true;
     this.cancelTimer?.();
@@ -64,13 +80,15 @@ export class Prober {
   private send(): void {
     const sentMs = this.clock.nowMs();
     const wasIdle = this.host.activity() === 'idle';
+    const isCached = this.host.needsCachedProbe();
     this.pauseMs = 0;
     this.probe((answer) => {
       this.lastEndedMs = this.clock.nowMs();
-      if (answer) this.learn(sentMs, answer.ownBusyMs, wasIdle);
-      else this.host.unanswered();
+      if (answer === undefined) this.host.unanswered();
+      else if (isCached) this.host.answeredFromCache(this.lastEndedMs - sentMs - this.idleMs);
+      else this.learn(sentMs, answer.ownBusyMs, wasIdle);
       this.schedule();
-    });
+    }, isCached);
   }
 
   private learn(sentMs: number, ownBusyMs: number, wasIdle: boolean): void {
@@ -78,6 +96,8 @@ export class Prober {
     this.latestMs = this.lastEndedMs - sentMs;
     if (this.latestMs < this.idleMs) this.idleMs = this.latestMs;
     else if (wasIdle) this.idleMs = Math.min(this.latestMs, this.idleMs * (1 + IDLE_RISE));
-    this.host.answered(this.latestMs - this.idleMs, ownBusyMs, sentMs);
+    const delayMs = this.latestMs - this.idleMs;
+    if (delayMs < this.distanceMs / 2 || sentMs > this.distanceLapsesMs) this.distanceMs = 0;
+    this.host.answered(Math.max(0, delayMs - this.distanceMs), ownBusyMs, sentMs);
   }
 }

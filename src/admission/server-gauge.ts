@@ -40,8 +40,8 @@ export interface GaugeHost {
   readonly isShortOfSeats: boolean;
   /** What one more typical request adds to the seats in use. */
   readonly typicalWidth: number;
-  /** The part of the latest requests that were writes or heavy. */
-  readonly costlyPart: number;
+  /** Of the latest requests: 0 if they were light reads, 0.5 if light writes, 1 if heavy. */
+  readonly costliness: number;
   /** Whether someone sparse has been seen lately. */
   isProtecting(nowMs: number): boolean;
   windowClosed(probeDelayMs: number, nowMs: number): void;
@@ -82,7 +82,12 @@ export class ServerGauge {
     this.seats = new AdaptiveLimit(bounds);
     this.prober = new Prober(server.probe, clock, {
       activity: () => this.activity,
+      needsCachedProbe: () => this.outsideLoadTest.needsCachedProbe,
       answered: (delayMs, ownBusyMs, sentMs) => this.hearProbe(delayMs, ownBusyMs, sentMs),
+      answeredFromCache: (delayMs) => {
+        this.outsideLoadTest.hearCached(delayMs - host.unpausedDelayMs);
+        this.concludeOutsideLoadTest(clock.nowMs());
+      },
       unanswered: () => {
         this.seats.startLow();
         host.limitChanged(clock.nowMs());
@@ -145,8 +150,11 @@ export class ServerGauge {
     this.healthyProbes = delayMs < HEALTHY_DELAY_MS ? this.healthyProbes + 1 : 0;
     if (this.healthyProbes >= HEALTHY_PROBES) this.healthyProbeSentMs = sentMs;
     if (this.isTesting) {
-      const unexplainedMs = delayMs - ownBusyMs - this.host.unpausedDelayMs;
-      this.outsideLoadTest.hear(unexplainedMs, this.drainedMs <= sentMs);
+      this.outsideLoadTest.hear({
+        delayMs: delayMs - this.host.unpausedDelayMs,
+        ownBusyMs,
+        wasDrained: this.drainedMs <= sentMs,
+      });
       this.concludeOutsideLoadTest(this.clock.nowMs());
     } else {
       this.window.probeDelaysMs.push(delayMs);
@@ -163,7 +171,7 @@ export class ServerGauge {
     const mustQueueInside = seats.seesOutsideLoad && this.outsideLoadFillsQueues;
     const isProtecting = host.isProtecting(nowMs);
     const sparseTargetMs =
-      SPARSE_TARGET_MS + host.costlyPart * (SPARSE_COSTLY_TARGET_MS - SPARSE_TARGET_MS);
+      SPARSE_TARGET_MS + host.costliness * (SPARSE_COSTLY_TARGET_MS - SPARSE_TARGET_MS);
     const reading = {
       delayMs: mustQueueInside ? probeDelayMs : Math.max(probeDelayMs, readDelayMs),
       targetMs: isProtecting ? sparseTargetMs : THROUGHPUT_TARGET_MS,
@@ -184,6 +192,7 @@ export class ServerGauge {
   private concludeOutsideLoadTest(nowMs: number): void {
     const finding = this.outsideLoadTest.conclude(nowMs);
     if (finding === undefined) return;
+    this.prober.addDistance(finding.etcdDistanceMs);
     this.seats.allowForOutsideLoad(finding.delayMs, nowMs);
     this.outsideLoadFillsQueues = finding.fillsQueues;
     this.window = new Window(nowMs);

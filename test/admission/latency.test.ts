@@ -118,7 +118,7 @@ describe('a lone tenant', () => {
 });
 
 describe('the limit', () => {
-  it('lets writes delay a quiet tenant about twice as much as small reads', () => {
+  it('lets writes delay a quiet tenant up to half as much again as small reads', () => {
     const [getMs, writeMs] = ['get', 'write'].map((kind) => {
       const sim = simulation();
       sim.add(flood(tenant('noisy'), kind));
@@ -126,8 +126,8 @@ describe('the limit', () => {
       sim.measure(3000, 5000);
       return quiet.percentileMs(0.5);
     });
-    atLeast(writeMs, 1.5 * getMs);
-    atMost(writeMs, 2.5 * getMs);
+    atLeast(writeMs, 1.2 * getMs);
+    atMost(writeMs, 1.5 * getMs);
   });
 
   it('does not drift up in an hour of overload', () => {
@@ -226,6 +226,24 @@ describe('the limit', () => {
       warmUpMs: 5000,
     });
     atLeast(proxied.cpuMs, 0.9 * direct.cpuMs);
+  });
+
+  it('neither shuts nor opens wide when etcd moves further away under load', () => {
+    const sim = simulation();
+    const writes = sim.add(flood(tenant('writer'), 'write'));
+    const quiet = sim.add(steady(tenant('quiet')));
+    sim.measure(3000, 3000);
+    const [writesBefore, p99BeforeMs] = [writes.latenciesMs.length, quiet.percentileMs(0.99)];
+    const near = sim.server.model;
+    sim.server.model = { ...near, etcdNetworkMs: near.etcdNetworkMs + 20 };
+    sim.measure(4000, 3000);
+    assert.equal(sim.admission.seesOutsideLoad, false);
+    atLeast(writes.latenciesMs.length, 0.9 * writesBefore);
+    atMost(quiet.percentileMs(0.99), p99BeforeMs + 20 + 10);
+
+    sim.server.model = near;
+    sim.measure(28_000, 3000);
+    atMost(quiet.percentileMs(0.99), p99BeforeMs + 10);
   });
 
   it('may fall below what is in flight: nothing is cut, and nothing starts until there is room', () => {
