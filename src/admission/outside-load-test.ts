@@ -38,12 +38,12 @@ export interface TestProbe {
 
 const NOTHING: Finding = { delayMs: 0, fillsQueues: false, etcdDistanceMs: 0 };
 
-/** The delay that the probes have in common, or 0 if they are too few or too unlike. */
+/** The delay that the probes have in common: 0 if they are few or unlike, or it is mostly our own. */
 function steadyDelayMs(probes: readonly TestProbe[]): number {
   if (probes.length < DRAINED_PROBES) return 0;
   const leastMs = Math.min(...probes.map(({ delayMs }) => delayMs));
   const mostMs = Math.max(...probes.map(({ delayMs, ownBusyMs }) => delayMs - ownBusyMs));
-  return mostMs - leastMs <= STEADY_SPREAD_PART * leastMs ? leastMs : 0;
+  return mostMs >= leastMs / 2 && mostMs <= (1 + STEADY_SPREAD_PART) * leastMs ? leastMs : 0;
 }
 
 /** Tells load from elsewhere from our own, by starting nothing for the time of a few probes. */

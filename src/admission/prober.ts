@@ -26,6 +26,7 @@ export interface ProberHost {
   needsCachedProbe(): boolean;
   /** `delayMs` is how much longer than the idle time the probe took. */
   answered(delayMs: number, ownBusyMs: number, sentMs: number): void;
+  /** Here `delayMs` leaves out the time for which the proxy was busy. */
   answeredFromCache(delayMs: number): void;
   unanswered(): void;
 }
@@ -85,7 +86,8 @@ export class Prober {
     this.probe((answer) => {
       this.lastEndedMs = this.clock.nowMs();
       if (answer === undefined) this.host.unanswered();
-      else if (isCached) this.host.answeredFromCache(this.lastEndedMs - sentMs - this.idleMs);
+      else if (isCached)
+        this.host.answeredFromCache(this.lastEndedMs - sentMs - this.idleMs - answer.ownBusyMs);
       else this.learn(sentMs, answer.ownBusyMs, wasIdle);
       this.schedule();
     }, isCached);

@@ -18,6 +18,10 @@ it('tests again soon after the proxy itself was busy, but not over and over', ()
   assert.equal(busy(10_000), undefined);
 });
 
+it('does not take its own busy time for the distance to etcd', () => {
+  assert.equal(run(new OutsideLoadTest(), 0, [40, 41, 42], { ownBusyMs: 25 }).etcdDistanceMs, 0);
+});
+
 for (const [what, delaysMs, cachedDelayMs, expected] of [
   ['a distant etcd', [21, 20, 22], 1, { delayMs: 0, etcdDistanceMs: 20 }],
   ['an etcd that others keep busy', [90, 20, 45], 1, { delayMs: 45, etcdDistanceMs: 0 }],
