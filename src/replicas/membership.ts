@@ -36,7 +36,12 @@ export class Membership {
   }
 
   isCutOff(nowMs: number): boolean {
-    return this.hasRenewalFailed || nowMs - this.echoMs > CUT_OFF_AFTER_MS;
+    return this.hasRenewalFailed || this.isInOutage(nowMs);
+  }
+
+  /** Cut off for longer than one failed renewal explains. */
+  isInOutage(nowMs: number): boolean {
+    return nowMs - this.echoMs > CUT_OFF_AFTER_MS;
   }
 
   hear(name: string, report: Report | undefined, nowMs: number): void {

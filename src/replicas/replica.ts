@@ -83,8 +83,9 @@ export class Replica {
     const { membership, options } = this;
     const nowMs = options.clock.nowMs();
     if (name === options.name) {
-      if (membership.isCutOff(nowMs) && this.partAtLastEcho) this.backMs = nowMs;
-      if (!this.isJustBack(nowMs)) this.partAtLastEcho = this.split.part;
+      if (membership.isInOutage(nowMs) && this.partAtLastEcho) this.backMs = nowMs;
+      const isSettled = !membership.isCutOff(nowMs) && !this.isJustBack(nowMs);
+      if (isSettled || !this.partAtLastEcho) this.partAtLastEcho = this.split.part;
       for (const dead of membership.hearEcho(nowMs)) options.board.remove(dead);
       return;
     }

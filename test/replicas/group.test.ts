@@ -198,6 +198,19 @@ it('keeps the parts while the clients of one replica are back before those of th
   }
 });
 
+it('gives up seats to a new flood although every third renewal fails', () => {
+  const group = groupOf(2, fixed(40));
+  const [flaky, other] = group.members;
+  group.add(flaky, flood(tenant('a', 10), 'list'));
+  group.advance(3000);
+  for (let second = 0; second < 12; second++) {
+    if (second === 1) group.add(other, flood(tenant('b', 30), 'list'));
+    flaky.reachesLeases = second % 3 !== 0;
+    group.advance(1000);
+  }
+  assert.deepEqual(seatsOf(group), [10, 30]);
+});
+
 it('lets a replica that was idle work when it loses the Leases', () => {
   const group = groupOf(2, fixed(40));
   group.add(group.members[0], flood(tenant('a'), 'list'));
