@@ -177,7 +177,7 @@ it('keeps the parts and the members while Leases are out of reach, and goes on a
     group.advance(4000);
     assert.equal(group.leases.size, 2);
   }
-  group.advance(5000);
+  group.advance(1000);
   assert.deepEqual(seatsOf(group), [20, 20]);
 });
 
