@@ -12,7 +12,6 @@ const RUN_AHEAD_BYTES = 256 * 1024;
 
 export interface Route {
   readonly clock: Clock;
-  readonly random: () => number;
   readonly admission: Admission;
   readonly server: ModelServer;
 }
@@ -47,11 +46,9 @@ export class ModelExchange implements Applicant {
   }
 
   seated(ticket: Ticket | undefined): void {
-    const { webhookMs, etcdMs, isWrite } = this.request;
+    const { webhookMs, cpuMs, etcdMs, isWrite } = this.request;
     this.ticket = ticket;
     this.isSent = true;
-    // Equal costs would make clients march in step, which real ones never do.
-    const cpuMs = this.request.cpuMs * (0.5 + this.route.random());
     const hook = webhookMs > 0 ? (resume: () => void) => this.callWebhook(resume) : undefined;
     this.route.server.serve({ cpuMs, etcdMs, isWrite, hook }, () => this.reply());
   }
@@ -80,10 +77,10 @@ export class ModelExchange implements Applicant {
 
   private reply(): void {
     const { ticket } = this;
-    const { staysOpen, replyBytes } = this.request;
+    const { replyBytes } = this.request;
     const { readBytesPerSecond } = this.caller;
     ticket?.replyStarted(200, false);
-    if (!staysOpen) ticket?.carried(replyBytes);
+    ticket?.carried(replyBytes);
     if (readBytesPerSecond === undefined) this.finish();
     else {
       if (replyBytes > RUN_AHEAD_BYTES) ticket?.readerBlocked(true);

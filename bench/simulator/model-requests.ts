@@ -63,6 +63,10 @@ export function modelRequest(
       return collection(kind, '?watch=1');
     case 'open-watch':
     case 'informer':
-      return { ...small('GET', 'configmaps?watch=1&resourceVersion=1'), staysOpen: true };
+      return {
+        ...small('GET', 'configmaps?watch=1&resourceVersion=1'),
+        replyBytes: 0,
+        staysOpen: true,
+      };
   }
 }

@@ -27,7 +27,7 @@ export interface ScenarioSimulation {
 }
 
 /** As in the harness, each identity is a service account in the namespace named as its tenant. */
-function serviceAccount(namespace: string, name: string): UserInfo {
+export function serviceAccount(namespace: string, name: string): UserInfo {
   return {
     username: `system:serviceaccount:${namespace}:${name}`,
     uid: '',

@@ -3,23 +3,28 @@ import type { Payer, SeatRange } from '../../src/policy/tenant.ts';
 import type { Pace } from '../scenario/scenario.ts';
 import { ModelExchange, type Caller } from './model-exchange.ts';
 import type { ModelRequest } from './model-requests.ts';
-import { ModelServer, type ServerModel } from './model-server.ts';
+import { ModelServer, PROBE_EFFORT, type ServerModel } from './model-server.ts';
+import { rateLimited } from './rate-limited.ts';
 import { seededRandom } from './seeded-random.ts';
 import { VirtualClock } from './virtual-clock.ts';
 
 export const TWO_CORE_SERVER: ServerModel = {
   cores: 2,
+  discipline: 'time-sliced',
   networkMs: 1,
+  jitterMs: 0,
   etcdNetworkMs: 0.3,
   etcdParallelism: 32,
   innerSeats: Infinity,
+  noise: 0.5,
 };
-const PROBE_EFFORT = { cpuMs: 0.8, etcdMs: 0.2, isWrite: false };
 const CACHED_PROBE_EFFORT = { ...PROBE_EFFORT, etcdMs: 0 };
 
 /** Like clients. */
 export interface Crowd {
   readonly pace: Pace;
+  /** Of a closed loop, whose clients then wait for their turn to send. */
+  readonly maxPerSecond?: number;
   /** The next request, and who pays for it. Without a payer it goes straight to the server. */
   next(): { readonly request: ModelRequest; readonly payer: Payer | undefined };
   readonly readBytesPerSecond?: number | undefined;
@@ -33,6 +38,7 @@ export class Experience {
   cpuMs = 0;
   refused = 0;
   wouldRefuse = 0;
+  lastServedMs = NaN;
   isStopped = false;
   /** The requests that have had no answer yet. */
   readonly unanswered = new Set<{ readonly sentMs: number }>();
@@ -72,6 +78,7 @@ class Call implements Caller {
     const { experience, request } = this;
     experience.cpuMs += request.cpuMs;
     if (!this.hasEnded) experience.latenciesMs.push(this.clock.nowMs() - this.sentMs);
+    experience.lastServedMs = this.clock.nowMs();
     if (request.staysOpen) experience.unanswered.delete(this);
     else this.end(0);
   }
@@ -109,7 +116,8 @@ export class Simulation {
   constructor({ seed, seats, server, beside }: SimulationOptions) {
     const clock = (this.clock = beside?.clock ?? new VirtualClock());
     this.random = beside?.random ?? seededRandom(seed);
-    this.server = beside?.server ?? new ModelServer(clock, { ...TWO_CORE_SERVER, ...server });
+    this.server =
+      beside?.server ?? new ModelServer(clock, this.random, { ...TWO_CORE_SERVER, ...server });
     this.admission = new Admission({
       seats,
       clock,
@@ -126,12 +134,15 @@ export class Simulation {
   /** The crowd sends until its experience's `isStopped` is set. */
   add(crowd: Crowd, experience = new Experience()): Experience {
     this.experiences.add(experience);
-    const { pace } = crowd;
-    const sendAgain = (): void => {
+    const { pace, maxPerSecond } = crowd;
+    const sendNow = (): void => {
       if (experience.isStopped) return;
-      if (pace.loop === 'open') this.clock.after(1000 / pace.perSecond, sendAgain);
+      if (pace.loop === 'open') this.clock.after(1000 / pace.perSecond, sendNow);
       this.send(crowd, experience, pace.loop === 'closed' ? sendAgain : undefined);
     };
+    const sendAgain = maxPerSecond
+      ? rateLimited(this.clock, this.random, maxPerSecond, sendNow)
+      : sendNow;
     if (pace.loop === 'open') this.clock.after((this.random() * 1000) / pace.perSecond, sendAgain);
     else
       for (let count = 0; count < pace.inFlight; count++)
@@ -150,7 +161,8 @@ export class Simulation {
     }
   }
 
-  private send(crowd: Crowd, experience: Experience, sendAgain: (() => void) | undefined): void {
+  /** One request. `sendAgain` is called when the client is ready for its next. */
+  send(crowd: Omit<Crowd, 'pace'>, experience: Experience, sendAgain?: () => void): void {
     const { request, payer } = crowd.next();
     const call = new Call(this.clock, request, crowd.readBytesPerSecond, experience, sendAgain);
     const exchange = new ModelExchange(this, request, payer, call);

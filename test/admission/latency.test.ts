@@ -303,12 +303,12 @@ describe('parking', () => {
     const sim = simulation(fixed(16));
     const writes = sim.add(flood(tenant('writer'), 'write'));
     sim.clock.advance(2000);
-    sim.server.etcdReads.setProcessors(0);
-    sim.server.etcdWrites.setProcessors(0);
+    sim.server.etcdReads.setCount(0);
+    sim.server.etcdWrites.setCount(0);
     sim.clock.advance(20_000);
     atMost(sim.server.inFlight, 16 + 8);
-    sim.server.etcdReads.setProcessors(32);
-    sim.server.etcdWrites.setProcessors(32);
+    sim.server.etcdReads.setCount(32);
+    sim.server.etcdWrites.setCount(32);
     sim.measure(1000, 1000);
     atLeast(writes.latenciesMs.length, 800);
   });

@@ -96,9 +96,9 @@ describe('shares', () => {
     const greedy = sim.add(flood(tenant('greedy'), get));
     sim.clock.advance(20);
     for (let at = 0; at < 99; at++) sim.add(flood(tenant(`modest-${at}`), get, 2, { users: 1 }));
-    sim.server.cpu.setProcessors(0);
+    sim.server.cpu.setCount(0);
     sim.clock.advance(500);
-    sim.server.cpu.setProcessors(2);
+    sim.server.cpu.setCount(2);
     // It is owed 5 replies a second.
     sim.measure(3000, 10_000);
     atLeast(greedy.latenciesMs.length, 45);
