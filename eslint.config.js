@@ -14,11 +14,12 @@ const layers = [
   'relay',
   'cluster',
   'telemetry',
+  'concurrency',
   'scheduler',
   'policy',
   'kube',
 ];
-const layersWithoutIo = ['scheduler', 'policy', 'kube'];
+const layersWithoutIo = ['concurrency', 'scheduler', 'policy', 'kube'];
 
 function importRule(layer) {
   const forbidden = [...layers.slice(0, layers.indexOf(layer)), 'bench', 'test'];

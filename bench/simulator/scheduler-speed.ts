@@ -26,9 +26,8 @@ class SmallRead implements Job {
   readonly mayUseHeadroom = true;
   readonly deadlineMs = Infinity;
   readonly width = 1;
-  readonly expectedMs = 2;
-  readonly isSmall = true;
-  readonly tendsToStall = false;
+  readonly expectedSeatMs = 2;
+  readonly stallingSeats = 0;
   readonly flow: string;
   readonly claim: Claim;
 
@@ -44,7 +43,7 @@ class SmallRead implements Job {
     this.running.push(this);
   }
 
-  used(seatMs: number): void {
+  held(seatMs: number): void {
     this.tenant.usedSeatMs += seatMs;
   }
 
@@ -104,7 +103,7 @@ function admissionsPerSecond(tenants: number, areSubTenants: boolean): number {
       const job = running.shift();
       if (job === undefined) throw new Error('the scheduler left its seats idle');
       nowMs += (4 * random()) / SEATS;
-      scheduler.finish(job.claim, true, nowMs);
+      scheduler.finish(job.claim, job.expectedSeatMs, nowMs);
       scheduler.submit(new SmallRead(job.tenant, running).claim, nowMs);
     }
   };

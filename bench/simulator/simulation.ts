@@ -1,4 +1,5 @@
 import { Admission } from '../../src/admission/admission.ts';
+import type { Probes } from '../../src/concurrency/sampler.ts';
 import type { Payer, SeatRange } from '../../src/policy/tenant.ts';
 import type { Pace } from '../scenario/scenario.ts';
 import { ModelExchange, type Caller } from './model-exchange.ts';
@@ -18,7 +19,13 @@ export const TWO_CORE_SERVER: ServerModel = {
   innerSeats: Infinity,
   noise: 0.5,
 };
-const CACHED_PROBE_EFFORT = { ...PROBE_EFFORT, etcdMs: 0 };
+
+export function probesOf(server: ModelServer): Probes {
+  return {
+    probe: (done) => server.serveExempt(PROBE_EFFORT, () => done('served')),
+    ping: (done) => server.ping(done),
+  };
+}
 
 /** Like clients. */
 export interface Crowd {
@@ -122,10 +129,7 @@ export class Simulation {
       seats,
       clock,
       random: this.random,
-      probe: (done, isCached) =>
-        this.server.serveExempt(isCached ? CACHED_PROBE_EFFORT : PROBE_EFFORT, () =>
-          done({ ownBusyMs: 0 }),
-        ),
+      probes: probesOf(this.server),
     });
     // A proxy has usually seen its server idle before the load comes.
     if (beside === undefined) clock.advance(1000);

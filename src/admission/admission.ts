@@ -1,3 +1,6 @@
+import { ConcurrencyController } from '../concurrency/controller.ts';
+import type { Probes } from '../concurrency/sampler.ts';
+import type { LimitedServer } from '../concurrency/server-limiter.ts';
 import type { Policy } from '../policy/policy.ts';
 import { REMAINDER_SHARES, type Roster, type SeatRange } from '../policy/tenant.ts';
 import { Roll } from '../relay/roll.ts';
@@ -5,13 +8,11 @@ import type { Clock } from '../scheduler/clock.ts';
 import { Scheduler } from '../scheduler/scheduler.ts';
 import type { Standing } from '../telemetry/standing.ts';
 import { ClassTable } from './class-table.ts';
-import { Governor } from './governor.ts';
+import { inFlightOf, type Execution } from './execution.ts';
 import type { GroupTerms, TenantLoad } from './ledger.ts';
 import { Ledgers } from './ledgers.ts';
 import { Passage, type Surroundings } from './passage.ts';
-import type { Probe } from './prober.ts';
 import { RateLimiter } from './rate-limiter.ts';
-import type { GovernedServer } from './server-gauge.ts';
 import { systemClock } from './system-clock.ts';
 import type { Applicant, Demand, Ticket } from './ticket.ts';
 
@@ -23,7 +24,7 @@ const EXPIRY_INTERVAL_MS = 100;
 export interface AdmissionOptions {
   readonly seats: SeatRange;
   /** For a lone server that is always ready, in place of `addServer`. */
-  readonly probe?: Probe;
+  readonly probes?: Probes;
   readonly clock?: Clock;
   readonly random?: () => number;
 }
@@ -36,7 +37,7 @@ export class Admission {
   private cancelTick: (() => void) | undefined;
   private expiryDueMs = 0;
 
-  constructor({ seats, probe, clock = systemClock, random = Math.random }: AdmissionOptions) {
+  constructor({ seats, probes, clock = systemClock, random = Math.random }: AdmissionOptions) {
     const salt = Math.floor(random() * 2 ** 32);
     const scheduler = new Scheduler({
       limit: seats.min,
@@ -44,44 +45,48 @@ export class Admission {
       remainderShares: REMAINDER_SHARES,
       salt,
     });
-    const governor = new Governor(scheduler, seats, clock);
-    if (probe) governor.addServer({ probe, load: 0, seatLimit: 0 });
+    const running = new Roll<Execution>();
+    const controller = new ConcurrencyController(scheduler, { seats }, clock, () =>
+      inFlightOf(running, clock.nowMs()),
+    );
+    if (probes) controller.addServer({ ...probes, load: 0, seatLimit: 0 });
     const rateLimiter = new RateLimiter();
-    this.around = { scheduler, governor, rateLimiter, clock, random, running: new Roll() };
+    this.around = { scheduler, controller, rateLimiter, clock, random, running };
     this.ledgers = new Ledgers(scheduler);
   }
 
-  get governor(): Governor {
-    return this.around.governor;
+  get controller(): ConcurrencyController {
+    return this.around.controller;
   }
 
   get seatLimit(): number {
-    return this.around.governor.seatLimit;
+    return this.around.controller.seatLimit;
   }
 
   /** The server is slow even with next to nothing in flight from this proxy. */
   get seesOutsideLoad(): boolean {
-    return this.around.governor.seesOutsideLoad;
+    return this.around.controller.seesOutsideLoad;
   }
 
-  addServer(server: GovernedServer): void {
-    this.around.governor.addServer(server);
+  addServer(server: LimitedServer): void {
+    this.around.controller.addServer(server);
   }
 
-  removeServer(server: GovernedServer): void {
-    this.around.governor.removeServer(server);
+  removeServer(server: LimitedServer): void {
+    this.around.controller.removeServer(server);
   }
 
   /**
    * Call it for each new policy, and when tenants of the roster go or change. It drops nothing: what a
    * departed tenant has waiting or open goes on under its last terms.
    */
-  configure(policy: Pick<Policy, 'seats' | 'rateLimits'>, roster: Roster): void {
-    const { scheduler, governor, rateLimiter, clock } = this.around;
+  configure(policy: Pick<Policy, 'seats' | 'targetSlowdown' | 'rateLimits'>, roster: Roster): void {
+    const { controller, rateLimiter, clock, running } = this.around;
     rateLimiter.overallLimits = policy.rateLimits;
+    const seatsBefore = inFlightOf(running, clock.nowMs()).seats;
     this.ledgers.follow(roster);
-    governor.setRange(policy.seats);
-    scheduler.dispatch(clock.nowMs());
+    if (inFlightOf(running, clock.nowMs()).seats > seatsBefore) controller.remeasure();
+    controller.configure(policy);
   }
 
   admit(demand: Demand, applicant: Applicant): Ticket {
@@ -94,9 +99,9 @@ export class Admission {
     const requestClass = this.classes.classOf(payer, request);
     const passage = new Passage(around, paying, limiting, demand, requestClass, applicant, nowMs);
     const stranger = limiting.tenant.limitsPerFlow ? payer.flow : limiting.tenant.name;
-    around.governor.noteDemand(paying.account.top, stranger, nowMs);
+    around.controller.noteDemand(stranger, nowMs);
     passage.begin();
-    around.governor.noteLoad(nowMs);
+    around.controller.noteLoad(nowMs);
     this.cancelTick ??= around.clock.after(TICK_MS, this.tick);
     return passage;
   }
@@ -124,20 +129,20 @@ export class Admission {
   }
 
   stop(): void {
-    this.around.governor.stop();
+    this.around.controller.stop();
     this.cancelTick?.();
   }
 
   /** One timer serves all requests, and only while there are any. */
   private readonly tick = (): void => {
-    const { scheduler, governor, clock, running } = this.around;
+    const { scheduler, controller, clock, running } = this.around;
     const nowMs = clock.nowMs();
-    for (const passage of running) passage.tick(nowMs);
+    controller.tick(nowMs);
+    for (const execution of running) execution.tick(nowMs);
     if (nowMs >= this.expiryDueMs) {
       this.expiryDueMs = nowMs + EXPIRY_INTERVAL_MS;
       scheduler.shedExpired(nowMs);
     }
-    governor.noteLoad(nowMs);
     const isBusy = running.size > 0 || scheduler.queued > 0;
     this.cancelTick = isBusy ? clock.after(TICK_MS, this.tick) : undefined;
   };

@@ -39,7 +39,8 @@ export class ClassTable {
       : request.path;
     const shape = listOptions === undefined ? '' : shapeOf(listOptions);
     const key = `${asker} ${verb} ${subject} ${shape}`;
-    if (key.length > MAX_KEY_LENGTH) return new RequestClass(isCollection(request));
+    if (key.length > MAX_KEY_LENGTH)
+      return new RequestClass(isCollection(request), request.lifetime === 'watch');
 
     const owner = tenant.parent?.name ?? asker;
     // A slice of the request target would keep the whole of it alive.
@@ -50,7 +51,7 @@ export class ClassTable {
     const [oldest] = this.keysByOwner.get(owner) ?? [];
     const isFull = (this.keysByOwner.get(owner)?.size ?? 0) >= MAX_CLASSES_PER_OWNER;
     if (isFull && oldest !== undefined) this.classes.delete(oldest);
-    const found = new RequestClass(isCollection(request));
+    const found = new RequestClass(isCollection(request), request.lifetime === 'watch');
     this.classes.set(key, { owner, found });
     this.keysByOwner.set(owner, (this.keysByOwner.get(owner) ?? new Set<string>()).add(key));
     return found;

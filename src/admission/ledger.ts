@@ -1,6 +1,6 @@
 import { REMAINDER_SHARES, type Tenant } from '../policy/tenant.ts';
 import { Account, type Terms } from '../scheduler/account.ts';
-import { HEAVY_WIDTH } from '../scheduler/adaptive-limit.ts';
+import { HEAVY_WIDTH } from '../scheduler/seats.ts';
 import { Ceiling } from '../scheduler/ceiling.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import type { Standing } from '../telemetry/standing.ts';
@@ -45,7 +45,8 @@ export class Ledger {
   readonly observed: OpenCount;
   /** Requests not yet settled that it pays for or limits. A departed tenant's ledger stays for them. */
   open = 0;
-  usedSeatMs = 0;
+  heldSeatMs = 0;
+  workSeatMs = 0;
   group = ALONE;
   private reportedSeatMs = 0;
   private subs: Set<Ledger> | undefined;
@@ -89,7 +90,8 @@ export class Ledger {
       queued: this.own(({ account }) => account.queued),
       seats: this.own(({ account }) => account.seats),
       parkedSeats: this.own(({ account }) => account.parkedSeats),
-      seatSeconds: this.usedSeatMs / 1000,
+      seatSeconds: this.heldSeatMs / 1000,
+      workSeconds: this.workSeatMs / 1000,
       watches: this.own(({ watches }) => watches.total),
       streams: this.own(({ streams }) => streams.total),
     };
@@ -156,9 +158,9 @@ export class Ledger {
   }
 
   takeLoad(): TenantLoad | undefined {
-    const usedSeatMs = this.usedSeatMs - this.reportedSeatMs;
+    const usedSeatMs = this.heldSeatMs - this.reportedSeatMs;
     if (usedSeatMs === 0 && this.open === 0) return undefined;
-    this.reportedSeatMs = this.usedSeatMs;
+    this.reportedSeatMs = this.heldSeatMs;
     return {
       tenant: this.tenant,
       usedSeatMs: this.account.top.isExempt ? 0 : usedSeatMs,

@@ -29,8 +29,8 @@ export function withFullQueue(ledger: Ledger | undefined, flow: string): Ledger 
 export interface Observation {
   readonly flow: string;
   readonly width: number;
-  /** How long it takes on an idle server. */
-  readonly calmMs: number;
+  /** How long it would take under the limit. */
+  readonly latencyMs: number;
   readonly maxWaitMs: number;
   /** The seats of all tenants. */
   readonly seatLimit: number;
@@ -38,18 +38,18 @@ export interface Observation {
 
 /**
  * Estimates what its queue would have done with the request. Of the tenant's requests in the server,
- * those beyond its seats would be waiting instead, and would be served at the pace of an idle server.
+ * those beyond its seats would be waiting instead, and those within them would be quicker.
  */
 export function queueVerdict(
   ledger: Ledger | undefined,
   observation: Observation,
 ): 'queue-full' | 'time-out' | undefined {
   if (ledger === undefined) return undefined;
-  const { flow, width, calmMs, maxWaitMs, seatLimit } = observation;
+  const { flow, width, latencyMs, maxWaitMs, seatLimit } = observation;
   const { limits, exempt } = ledger.tenant;
   const seats = exempt ? limits.seats : Math.min(limits.seats, seatLimit);
   const atOnce = Math.max(1, Math.floor(seats / width));
   if (ledger.observed.boundMet(flow, limits.queued + atOnce) !== undefined) return 'queue-full';
-  if (Math.floor(ledger.observed.total / atOnce) * calmMs > maxWaitMs) return 'time-out';
+  if (Math.floor(ledger.observed.total / atOnce) * latencyMs > maxWaitMs) return 'time-out';
   return queueVerdict(ledger.parent, observation);
 }

@@ -1,11 +1,9 @@
 import type { Roll } from '../relay/roll.ts';
 import { Claim, type Job, type JobKind, type ShedReason } from '../scheduler/claim.ts';
 import type { Clock } from '../scheduler/clock.ts';
-import type { Scheduler } from '../scheduler/scheduler.ts';
-import type { Governor } from './governor.ts';
+import { Execution, type ExecutionParts } from './execution.ts';
 import type { Ledger } from './ledger.ts';
 import { openLimitMet, queueVerdict, withFullQueue } from './limits.ts';
-import { Progress } from './progress.ts';
 import type { Draw, RateLimiter } from './rate-limiter.ts';
 import { throttled, type Breach, type RefusalReason } from './refusals.ts';
 import { isCollection, widthOfBytes, type RequestClass } from './request-class.ts';
@@ -13,17 +11,17 @@ import type { Applicant, Demand, Outcome, Ticket } from './ticket.ts';
 
 /** A megabyte of events or of a stream costs about a fifth of what a megabyte of LIST does. */
 const SEAT_MS_PER_STREAMED_BYTE = 50 / 1e6;
+/** So many LISTs of an unknown size may be in the server for one tenant, until the first has ended. */
+const UNKNOWN_LISTS_AT_ONCE = 32;
 const READ_VERBS = new Set(['get', 'list', 'watch', 'head', 'options']);
 
 /** The parts that all passages share. */
-export interface Surroundings {
-  readonly scheduler: Scheduler;
-  readonly governor: Governor;
+export interface Surroundings extends ExecutionParts {
   readonly rateLimiter: RateLimiter;
   readonly clock: Clock;
   readonly random: () => number;
-  /** The passages that have started and still hold, or have parked, their seats. */
-  readonly running: Roll<Passage>;
+  /** The requests that have started and still hold, or have parked, their seats. */
+  readonly running: Roll<Execution>;
 }
 
 /** One request's way through admission: a job to the scheduler and a ticket to the server. */
@@ -32,7 +30,8 @@ export class Passage implements Job, Ticket {
   readonly kind: JobKind;
   readonly deadlineMs: number;
   waitedMs = 0;
-  rollPosition = -1;
+  costSeatMs = 0;
+  heldSeatMs = 0;
   wouldRefuse: RefusalReason | undefined;
   private readonly claim: Claim;
   private readonly isWrite: boolean;
@@ -41,7 +40,7 @@ export class Passage implements Job, Ticket {
   private readonly isObserved: boolean;
   private draws: readonly Draw[] | undefined;
   /** From its start until it gives up its seats. */
-  private progress: Progress | undefined;
+  private execution: Execution | undefined;
   private isWaiting = false;
   private isSettled = false;
 
@@ -65,29 +64,27 @@ export class Passage implements Job, Ticket {
   }
 
   get width(): number {
-    return Math.max(this.ownWidth, this.isWrite ? this.around.governor.writeWidth : 1);
+    const { groupLimit, writeWidth } = this.around.controller;
+    const ofReply = this.requestClass.widthUnder(groupLimit);
+    return Math.max(this.ownWidth, ofReply, this.isWrite ? writeWidth : 1);
   }
 
-  get expectedMs(): number {
-    return this.requestClass.heldMs;
+  get expectedSeatMs(): number {
+    return this.ownWidth * this.requestClass.workMs;
   }
 
   get mayUseHeadroom(): boolean {
     return this.demand.payer.mayUseHeadroom && this.kind !== 'heavy' && this.ownWidth === 1;
   }
 
-  get isSmall(): boolean {
-    const { isCollection, isKnown } = this.requestClass;
-    // With no estimate to go by, a tenant's only request pays for all of its time.
-    return !isCollection && this.ownWidth === 1 && (isKnown || this.claim.account.seats > 1);
-  }
-
-  get tendsToStall(): boolean {
-    return this.requestClass.tendsToStall;
-  }
-
-  get costSeatMs(): number {
-    return this.claim.usedSeatMs;
+  /** An untried write may meet a slow webhook, and an untried LIST may be huge. */
+  get stallingSeats(): number {
+    const { isStalling, hasEnded, isCollection } = this.requestClass;
+    if (isStalling || (this.isWrite && !hasEnded)) return this.ownWidth;
+    const isUntriedList = isCollection && !hasEnded && this.demand.request.lifetime === 'short';
+    return isUntriedList
+      ? Math.ceil(this.around.controller.stallingSeats / UNKNOWN_LISTS_AT_ONCE)
+      : 0;
   }
 
   private get ownWidth(): number {
@@ -114,18 +111,24 @@ export class Passage implements Job, Ticket {
   }
 
   started(nowMs: number): void {
-    const { governor, running } = this.around;
+    const { around, claim, requestClass, ownWidth } = this;
+    const kind =
+      this.demand.request.lifetime === 'watch' ? 'watch' : this.isWrite ? 'write' : 'read';
     this.setWaiting(false);
     this.waitedMs = nowMs - this.arrivedMs;
-    this.progress = new Progress(this.requestClass, nowMs, governor.isNearIdle);
-    this.countRunning(1);
-    if (this.claim.place === 'seated') governor.noteSeated(this.claim.seats, this.isWrite);
-    running.add(this);
+    this.execution = new Execution(around, claim, requestClass, kind, ownWidth, nowMs, this);
+    this.countObserved(1);
+    around.running.add(this.execution);
     this.applicant.seated(this);
   }
 
-  used(seatMs: number): void {
-    this.payer.usedSeatMs += seatMs;
+  held(seatMs: number): void {
+    this.heldSeatMs += seatMs;
+    this.payer.heldSeatMs += seatMs;
+  }
+
+  replayed(nowMs: number): void {
+    this.leaveSeats('completed', nowMs);
   }
 
   shed(reason: ShedReason): void {
@@ -140,26 +143,26 @@ export class Passage implements Job, Ticket {
   replyStarted(status: number, isCompressed: boolean): void {
     const { request } = this.demand;
     const nowMs = this.around.clock.nowMs();
-    this.progress?.replyStarted(status, isCompressed, nowMs);
+    this.execution?.progress.replyStarted(status, isCompressed, nowMs);
     this.settleTokens(status, nowMs);
     const isReplay = status < 300 && isCollection(request);
     if (request.lifetime !== 'short' && !isReplay) this.leaveSeats('completed', nowMs);
   }
 
   carried(bytes: number): void {
-    const { progress, claim } = this;
     const { scheduler, clock } = this.around;
-    if (progress === undefined) {
-      scheduler.shares.chargeUnseated(claim, bytes * SEAT_MS_PER_STREAMED_BYTE);
+    if (this.execution !== undefined) {
+      this.execution.carried(bytes, clock.nowMs());
       return;
     }
-    const nowMs = clock.nowMs();
-    progress.carried(bytes, nowMs);
-    scheduler.widen(claim, widthOfBytes(progress.bytes), nowMs);
+    const seatMs = bytes * SEAT_MS_PER_STREAMED_BYTE;
+    scheduler.shares.chargeUnseated(this.claim, seatMs);
+    this.held(seatMs);
+    this.noteCost(seatMs);
   }
 
   readerBlocked(isBlocked: boolean): void {
-    this.progress?.readerBlocked(isBlocked, this.around.clock.nowMs());
+    this.execution?.progress.readerBlocked(isBlocked, this.around.clock.nowMs());
   }
 
   settle(outcome: Outcome): void {
@@ -173,59 +176,23 @@ export class Passage implements Job, Ticket {
     this.leaveSeats(outcome, nowMs);
   }
 
-  /** Runs every few milliseconds from the start until the seats are given up. */
-  tick(nowMs: number): void {
-    const { claim, progress, requestClass } = this;
-    const { scheduler, governor } = this.around;
-    scheduler.shares.chargeOverrun(claim, nowMs);
-    const isWatch = this.demand.request.lifetime === 'watch';
-    if (isWatch && progress?.hasReplayed(claim.seats, governor.probeMs, nowMs)) {
-      this.leaveSeats('completed', nowMs);
-    } else if (!claim.isParked && progress?.hasStalled(governor, nowMs)) {
-      requestClass.lastOneStalled = true;
-      // A silent collection may be hard at work for all that we know, so it goes on paying.
-      if (scheduler.park(claim, requestClass.isCollection, nowMs)) requestClass.parked++;
-    }
-  }
-
   private leaveSeats(outcome: Outcome, nowMs: number): void {
-    const { claim, progress, requestClass } = this;
-    if (progress !== undefined) {
-      this.progress = undefined;
-      this.around.running.delete(this);
-      this.countRunning(-1);
-      if (claim.isParked) requestClass.parked--;
-      if (outcome === 'completed') requestClass.lastOneStalled = claim.isParked;
-      this.teach(progress, outcome, nowMs);
+    const { claim, execution } = this;
+    const costSeatMs = execution?.end(outcome, nowMs) ?? 0;
+    if (execution !== undefined) {
+      this.execution = undefined;
+      this.around.running.delete(execution);
+      this.countObserved(-1);
+      this.noteCost(costSeatMs);
     }
-    this.around.scheduler.finish(claim, outcome !== 'aborted', nowMs);
+    // The server may work on after its client has left, so an abort gets no refund.
+    const leastSeatMs = outcome === 'aborted' ? claim.chargedSeatMs : 0;
+    this.around.scheduler.finish(claim, Math.max(costSeatMs, leastSeatMs), nowMs);
   }
 
-  private teach(progress: Progress, outcome: Outcome, nowMs: number): void {
-    const { requestClass, claim } = this;
-    const { governor } = this.around;
-    const { status, bytes, sentMs, wasSentNearIdle: startedNearIdle } = progress;
-    // A refusal is quick and says nothing.
-    if (status >= 400 && status < 500) return;
-    const firstByteMs = progress.silentMs(nowMs);
-    const workMs = Math.max(0, firstByteMs - 3 * governor.probeMs);
-    if (outcome !== 'completed' || status === 0 || status >= 500) {
-      requestClass.learnAtLeast(bytes, workMs);
-      return;
-    }
-    if (
-      requestClass.isKnown &&
-      claim.place === 'seated' &&
-      this.demand.request.lifetime === 'short'
-    )
-      governor.noteReply(
-        claim.account.top,
-        this.isWrite,
-        firstByteMs,
-        requestClass.calmFirstByteMs,
-      );
-    const heldMs = claim.isParked ? claim.usedSeatMs / claim.seats : nowMs - sentMs;
-    requestClass.learn({ heldMs, firstByteMs, bytes, workMs, startedNearIdle });
+  private noteCost(seatMs: number): void {
+    this.costSeatMs += seatMs;
+    this.payer.workSeatMs += seatMs;
   }
 
   private takeTokens(): Breach | undefined {
@@ -243,10 +210,15 @@ export class Passage implements Job, Ticket {
   }
 
   private observeQueue(): RefusalReason | undefined {
-    const { flow, width, maxWaitMs, requestClass, limitedBy } = this;
-    const calmMs = Math.min(requestClass.calmFirstByteMs, requestClass.heldMs);
-    const { seatLimit } = this.around.governor;
-    return queueVerdict(limitedBy, { flow, width, calmMs, maxWaitMs, seatLimit });
+    const { flow, ownWidth: width, maxWaitMs, requestClass, limitedBy, claim, arrivedMs } = this;
+    const { controller, scheduler } = this.around;
+    const { slowdown, transitMs } = controller.workClock;
+    const { targetSlowdown, bearableSeats } = controller;
+    // A victim has many requests in the server only because others slow it, which enforcing would end.
+    const isVictim = slowdown > targetSlowdown && scheduler.isSparse(claim, arrivedMs);
+    if (isVictim) return undefined;
+    const latencyMs = transitMs + requestClass.workMs * Math.min(slowdown, targetSlowdown);
+    return queueVerdict(limitedBy, { flow, width, latencyMs, maxWaitMs, seatLimit: bearableSeats });
   }
 
   private countOpen(change: 1 | -1): void {
@@ -258,8 +230,7 @@ export class Passage implements Job, Ticket {
     else if (lifetime === 'stream') limitedBy.streams.add(this.flow, change);
   }
 
-  private countRunning(change: 1 | -1): void {
-    if (this.isWrite) this.around.governor.writesInFlight += change;
+  private countObserved(change: 1 | -1): void {
     if (this.isObserved && !this.wouldRefuse) this.limitedBy.observed.add(this.flow, change);
   }
 

@@ -1,14 +1,21 @@
-import type { RequestClass } from './request-class.ts';
+import type { WorkClock } from '../concurrency/work-clock.ts';
+import { BYTES_PER_SEAT, type RequestClass } from './request-class.ts';
 
 /** What the server does for a compressed reply goes by its plain size, about this much larger. */
 const COMPRESSION_RATIO = 10;
-const PARK_BLOCKED_AFTER_MS = 50;
-const PARK_AFTER_MS = 200;
-/** A collection is silent while the server works on it, so it gets much longer. */
-const PARK_COLLECTION_AFTER_MS = 1000;
-/** The silence that ends a watch's replay: short once about all that was expected has come. */
-const REPLAY_SILENCE_MS = 15;
-const EARLY_REPLAY_SILENCE_MS = 150;
+const BLOCKED_STALLS_AFTER_MS = 50;
+/**
+ * The silences below are on the work clock, so a busy server stretches them. Kubernetes aims to
+ * answer for one object within a second, and one that takes most of that waits for something else.
+ */
+const STALLS_AFTER_MS = 750;
+/** Where its like have lately stalled, there is little doubt. */
+const PARK_STALLING_AFTER_MS = 200;
+/** A collection is silent while the server works on it, so it gets longer. */
+const COLLECTION_STALLS_AFTER_MS = 1000;
+/** The lull that ends a watch's replay: short once about all that was expected has come. */
+const REPLAY_LULL_MS = 15;
+const EARLY_REPLAY_LULL_MS = 150;
 const MAX_REPLAY_MS_PER_SEAT = 600;
 
 /** What has been heard of a request since it was sent, and what its silences mean. */
@@ -17,61 +24,94 @@ export class Progress {
   status = 0;
   /** Of the reply, as if it were not compressed. */
   bytes = 0;
-  private firstByteMs: number | undefined;
-  private lastHeardMs: number;
+  firstByteMs: number | undefined;
+  /** When the headers came, or the latest seat's worth of bytes. Events that trickle in do not count. */
+  flowedMs: number;
+  private readonly sentWorkMs: number;
+  private heardWorkMs: number;
+  private flowedWorkMs: number;
   private byteWeight = 1;
   private blockedSinceMs = Infinity;
+  private blockedMs = 0;
 
   constructor(
     private readonly requestClass: RequestClass,
+    private readonly workClock: WorkClock,
     readonly sentMs: number,
-    readonly wasSentNearIdle: boolean,
+    readonly startedIdle: boolean,
   ) {
-    this.lastHeardMs = sentMs;
+    this.flowedMs = sentMs;
+    this.sentWorkMs = this.heardWorkMs = this.flowedWorkMs = workClock.at(sentMs);
   }
 
   replyStarted(status: number, isCompressed: boolean, nowMs: number): void {
     this.status = status;
     this.byteWeight = isCompressed ? COMPRESSION_RATIO : 1;
-    this.lastHeardMs = nowMs;
     this.firstByteMs = nowMs - this.sentMs;
+    this.noteFlow(nowMs);
   }
 
   carried(bytes: number, nowMs: number): void {
+    const seatsBefore = Math.floor(this.bytes / BYTES_PER_SEAT);
     this.bytes += bytes * this.byteWeight;
-    this.lastHeardMs = nowMs;
+    if (Math.floor(this.bytes / BYTES_PER_SEAT) > seatsBefore) this.noteFlow(nowMs);
+    else this.heardWorkMs = this.workClock.at(nowMs);
   }
 
   readerBlocked(isBlocked: boolean, nowMs: number): void {
-    this.blockedSinceMs = isBlocked ? Math.min(this.blockedSinceMs, nowMs) : Infinity;
-    this.lastHeardMs = nowMs;
+    this.blockedMs += Math.max(0, nowMs - this.blockedSinceMs);
+    this.blockedSinceMs = isBlocked ? nowMs : Infinity;
+    this.noteFlow(nowMs);
   }
 
-  /** The time to the first byte, or so far. */
-  silentMs(nowMs: number): number {
-    return this.firstByteMs ?? nowMs - this.sentMs;
+  /** Its time in the server until `endMs`: without the way there and back, or waiting for its reader. */
+  serverMs(endMs: number): number {
+    const { transitMs, serviceMs } = this.workClock;
+    const blockedMs = this.blockedMs + Math.max(0, endMs - this.blockedSinceMs);
+    return Math.max(serviceMs / 2, endMs - this.sentMs - blockedMs - transitMs);
   }
 
-  hasReplayed(seats: number, probeMs: number, nowMs: number): boolean {
+  /** The server's mean slowdown since it was sent. */
+  slowdown(nowMs: number): number {
+    const workMs = this.workClock.at(nowMs) - this.sentWorkMs;
+    return workMs > 0 ? Math.max(1, (nowMs - this.sentMs) / workMs) : 1;
+  }
+
+  hasReplayed(seats: number, nowMs: number): boolean {
     if (this.status === 0) return false;
-    if (nowMs - this.sentMs > seats * MAX_REPLAY_MS_PER_SEAT) return true;
+    const { transitMs, slowdown } = this.workClock;
+    const workMs = this.workClock.at(nowMs);
+    if (workMs - this.sentWorkMs > seats * MAX_REPLAY_MS_PER_SEAT) return true;
     if (this.blockedSinceMs !== Infinity) return false;
     const { isKnown, bytes } = this.requestClass;
-    const hasAll = isKnown && this.bytes >= 0.9 * bytes;
-    const silenceMs = hasAll ? REPLAY_SILENCE_MS : EARLY_REPLAY_SILENCE_MS;
-    return nowMs - this.lastHeardMs >= silenceMs + 2 * probeMs;
+    const lullMs = isKnown && this.bytes >= 0.9 * bytes ? REPLAY_LULL_MS : EARLY_REPLAY_LULL_MS;
+    // TCP may pause for a round trip at any point.
+    return workMs - this.flowedWorkMs >= lullMs + transitMs / slowdown;
   }
 
-  /** Silence counts only if the server has meanwhile answered a probe quickly. */
-  hasStalled(server: { readonly healthyProbeSentMs: number }, nowMs: number): boolean {
-    if (nowMs - this.blockedSinceMs >= PARK_BLOCKED_AFTER_MS) return true;
-    const { isCollection, tendsToStall, heldMs } = this.requestClass;
+  /** It waits for something other than the server's workers. */
+  hasStalled(nowMs: number): boolean {
+    const { isCollection, isStalling, workMs } = this.requestClass;
     const patienceMs = isCollection
-      ? PARK_COLLECTION_AFTER_MS + 2 * (tendsToStall ? 0 : heldMs)
-      : PARK_AFTER_MS;
+      ? COLLECTION_STALLS_AFTER_MS + 2 * (isStalling ? 0 : workMs)
+      : STALLS_AFTER_MS;
     return (
-      nowMs - this.lastHeardMs >= patienceMs &&
-      server.healthyProbeSentMs >= this.lastHeardMs + patienceMs / 2
+      nowMs - this.blockedSinceMs >= BLOCKED_STALLS_AFTER_MS || this.silentMs(nowMs) >= patienceMs
     );
+  }
+
+  isLikelyToStall(nowMs: number): boolean {
+    const { isCollection, isStalling } = this.requestClass;
+    return isStalling && !isCollection && this.silentMs(nowMs) >= PARK_STALLING_AFTER_MS;
+  }
+
+  private silentMs(nowMs: number): number {
+    const { workClock } = this;
+    return workClock.at(nowMs) - this.heardWorkMs - workClock.transitMs / workClock.slowdown;
+  }
+
+  private noteFlow(nowMs: number): void {
+    this.flowedMs = nowMs;
+    this.heardWorkMs = this.flowedWorkMs = this.workClock.at(nowMs);
   }
 }

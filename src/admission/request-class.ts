@@ -1,72 +1,92 @@
 import type { RequestInfo } from '../kube/request-info.ts';
-import { HEAVY_WIDTH } from '../scheduler/adaptive-limit.ts';
+import { HEAVY_WIDTH } from '../scheduler/seats.ts';
 
-const BYTES_PER_SEAT = 128 * 1024;
+export const BYTES_PER_SEAT = 128 * 1024;
 /** A collection that keeps the server busy is wide even if a selector leaves its reply small. */
 const WORK_MS_PER_SEAT = 20;
+/** The replies that may be under way at once, whatever the limit. */
+const BYTES_AT_ONCE = 4 * 2 ** 30;
 /** How far one reply moves an estimate. */
 const LEARNING_RATE = 0.2;
+/** One stall leaves a class below this, so the tail of a spread of costs does not count. */
+const STALLING_RATE = 0.25;
 
 export function widthOfBytes(bytes: number): number {
   return Math.min(HEAVY_WIDTH, 1 + Math.floor(bytes / BYTES_PER_SEAT));
 }
 
 /** What one good reply shows. */
-export interface Lesson {
-  readonly heldMs: number;
-  readonly firstByteMs: number;
-  readonly bytes: number;
-  /** The part of `firstByteMs` that the server's general slowness does not explain. */
+export interface CostSample {
   readonly workMs: number;
-  readonly startedNearIdle: boolean;
+  /** False if the server was so slow that `workMs` is a guess. */
+  readonly isReliable: boolean;
+  readonly bytes: number;
+  /** Its time in the server until the first byte, with any waiting there. */
+  readonly firstByteMs: number;
+  readonly startedIdle: boolean;
 }
 
 /** What has been learnt about requests of one shape. */
 export class RequestClass {
   isKnown = false;
+  isReliable = false;
+  hasEnded = false;
   width: number;
-  heldMs: number;
+  workMs: number;
   bytes = 0;
   /** The time to the first byte when nothing is in the way. */
   calmFirstByteMs = Infinity;
-  /** How many of its requests are parked now. */
-  parked = 0;
-  lastOneStalled = false;
-  private workMs = 0;
+  private stallRate = 0;
 
-  /** An unknown collection is heavy. */
-  constructor(readonly isCollection: boolean) {
-    this.width = isCollection ? HEAVY_WIDTH : 1;
-    this.heldMs = isCollection ? 100 : 5;
+  /** An unknown LIST is heavy. A replay is streamed, so it can widen as it comes. */
+  constructor(
+    readonly isCollection: boolean,
+    isWatch: boolean,
+  ) {
+    const isList = isCollection && !isWatch;
+    this.width = isList ? HEAVY_WIDTH : 1;
+    this.workMs = isList ? 100 : 5;
   }
 
-  get tendsToStall(): boolean {
-    return this.parked > 0 || this.lastOneStalled;
+  get isStalling(): boolean {
+    return this.stallRate > STALLING_RATE;
   }
 
-  learn({ heldMs, firstByteMs, bytes, workMs, startedNearIdle }: Lesson): void {
+  /** A huge reply takes its part of the limit, so that the bytes being built at once stay bounded. */
+  widthUnder(seatLimit: number): number {
+    const part = Math.min(1 / 2, this.bytes / BYTES_AT_ONCE);
+    return this.width < HEAVY_WIDTH
+      ? this.width
+      : Math.max(HEAVY_WIDTH, Math.ceil(seatLimit * part));
+  }
+
+  noteStall(hasStalled: boolean): void {
+    this.stallRate += (Number(hasStalled) - this.stallRate) * LEARNING_RATE;
+  }
+
+  learn({ workMs, isReliable, bytes, firstByteMs, startedIdle }: CostSample): void {
     const rate = this.isKnown ? LEARNING_RATE : 1;
+    this.workMs += (workMs - this.workMs) * (isReliable && !this.isReliable ? 1 : rate);
     this.isKnown = true;
-    this.heldMs += (heldMs - this.heldMs) * rate;
-    this.workMs += (workMs - this.workMs) * rate;
+    this.isReliable ||= isReliable;
     // Growth counts at once, so that small replies cannot pave the way for a flood of huge ones.
     this.bytes = Math.max(bytes, this.bytes + (bytes - this.bytes) * rate);
     // Only an idle server may raise it, or it would drift up under a long overload.
     if (firstByteMs < this.calmFirstByteMs) this.calmFirstByteMs = firstByteMs;
-    else if (startedNearIdle) this.calmFirstByteMs += (firstByteMs - this.calmFirstByteMs) * rate;
-    this.updateWidth();
+    else if (startedIdle) this.calmFirstByteMs += (firstByteMs - this.calmFirstByteMs) * rate;
+    this.width = this.widthFor(this.workMs);
   }
 
   /** A request that was given up or timed out shows only that its like take at least so much. */
   learnAtLeast(bytes: number, workMs: number): void {
     this.bytes = Math.max(this.bytes, bytes);
-    this.workMs = Math.max(this.workMs, workMs);
-    if (this.isKnown) this.updateWidth();
+    if (this.isCollection) this.workMs = Math.max(this.workMs, workMs);
+    this.width = Math.max(this.width, this.widthFor(workMs));
   }
 
-  private updateWidth(): void {
-    const workWidth = this.isCollection ? Math.floor(this.workMs / WORK_MS_PER_SEAT) + 1 : 1;
-    this.width = Math.min(HEAVY_WIDTH, Math.max(widthOfBytes(this.bytes), workWidth));
+  private widthFor(workMs: number): number {
+    const workWidth = this.isCollection ? Math.floor(workMs / WORK_MS_PER_SEAT) + 1 : 1;
+    return Math.min(HEAVY_WIDTH, Math.max(widthOfBytes(this.bytes), workWidth));
   }
 }
 

@@ -23,8 +23,10 @@ export interface Ticket {
   readonly waitedMs: number;
   /** The seats that it takes. */
   readonly width: number;
-  /** What it has used so far, streamed bytes included. It can be read after `settle` too. */
+  /** The work that it has caused, once it has given up its seats, and that of bytes streamed since. */
   readonly costSeatMs: number;
+  /** Like the cost, but with the time that its seats spent waiting. */
+  readonly heldSeatMs: number;
   /** Why it would have been refused, had its tenant not been in observe mode. */
   readonly wouldRefuse: RefusalReason | undefined;
   /** The server's reply headers came. `isCompressed`: its body has a `Content-Encoding`. */

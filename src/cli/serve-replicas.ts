@@ -84,7 +84,7 @@ export function joinGroup(group: GroupName, parts: GroupParts): JoinedGroup {
   const addGauge = (suffix: string, help: string, read: () => number): void =>
     addMetric(metrics, 'gauge', `replica_group_${suffix}`, help, read);
   addGauge('members', 'Live replicas, this one included.', () => replica.peers.length + 1);
-  addGauge('seat_limit', 'Seats of the whole group.', () => admission.governor.groupLimit);
+  addGauge('seat_limit', 'Seats of the whole group.', () => admission.controller.groupLimit);
   addGauge(
     'last_sync_timestamp_seconds',
     'When this replica last read its own renewal back; 0 if never.',
@@ -97,7 +97,7 @@ export function joinGroup(group: GroupName, parts: GroupParts): JoinedGroup {
       return systemClock.nowMs() < joiningEndsMs;
     },
     get seatLimit() {
-      return admission.governor.groupLimit;
+      return admission.controller.groupLimit;
     },
     peers: () =>
       replica.peers.map(({ name, report, heardMs }) => ({

@@ -1,12 +1,12 @@
 import type { Registry } from 'prom-client';
 import type { Admission } from '../admission/admission.ts';
-import type { GovernedServer } from '../admission/server-gauge.ts';
-import { serverProbe } from '../admission/server-probe.ts';
 import { ApiClient } from '../cluster/api-client.ts';
 import type { ApiServer } from '../cluster/api-server.ts';
 import type { Cluster } from '../cluster/credential.ts';
 import { followEndpoints } from '../cluster/server-endpoints.ts';
+import { serverProbes } from '../cluster/server-probe.ts';
 import { ServerSet } from '../cluster/server-set.ts';
+import type { LimitedServer } from '../concurrency/server-limiter.ts';
 import { OperatorError } from '../kube/operator-error.ts';
 import type { Log } from '../telemetry/log.ts';
 import { addMetric } from '../telemetry/metrics.ts';
@@ -44,12 +44,12 @@ export function connectServers(
 
 /** Gives each server a limit of its own for as long as it is in use. */
 export function governServers(servers: ServerSet, admission: Admission): void {
-  const governed = new Map<ApiServer, GovernedServer>();
+  const governed = new Map<ApiServer, LimitedServer>();
   const update = (): void => {
     // Those that come go first, so that the limit never passes through that of no server.
     for (const server of servers.inUse) {
       if (governed.has(server)) continue;
-      const entry = Object.assign(server, { probe: serverProbe(server.client) });
+      const entry = Object.assign(server, serverProbes(server.client));
       governed.set(server, entry);
       admission.addServer(entry);
     }

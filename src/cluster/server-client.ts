@@ -1,5 +1,6 @@
 import { Pool, type Dispatcher } from 'undici';
 import type { Cluster, Credential } from './credential.ts';
+import { Pinger } from './pinger.ts';
 
 export type ServerAddress = Pick<Cluster, 'origin' | 'pathPrefix' | 'tls'>;
 
@@ -43,10 +44,20 @@ export class ServerClient {
   /** Streams have a pool of their own, or they would take the warm connections of short calls. */
   #pools: { calls?: Pool; streams?: Pool } = {};
   readonly #openPools = new Set<Pool>();
+  readonly #pinger: Pinger;
 
   constructor(address: ServerAddress, credential: Credential) {
     this.#address = address;
     this.#credential = credential;
+    this.#pinger = new Pinger(address.origin, () => ({
+      ...address.tls,
+      ...credential.certificate,
+    }));
+  }
+
+  /** Calls back only if the server answers an HTTP/2 PING. */
+  ping(done: () => void): void {
+    this.#pinger.ping(done);
   }
 
   /** Rejects if no whole reply comes in time. */
@@ -67,6 +78,7 @@ export class ServerClient {
   retireConnections(): void {
     for (const pool of Object.values(this.#pools)) pool.close(() => this.#openPools.delete(pool));
     this.#pools = {};
+    this.#pinger.close();
   }
 
   /** Ends every call and stream at once. */
@@ -74,6 +86,7 @@ export class ServerClient {
     for (const pool of this.#openPools) void pool.destroy();
     this.#openPools.clear();
     this.#pools = {};
+    this.#pinger.close();
   }
 
   async #send(

@@ -8,6 +8,7 @@ export function formatPolicy(policy: Policy): string {
   return formatYaml({
     version: 1,
     seats: seats.min === seats.max ? seats.min : seats,
+    targetSlowdown: policy.targetSlowdown,
     mode: unlisted.mode,
     defaults: writtenTerms(unlisted),
     tenants: policy.tenants.map((tenant) => writtenTenant(tenant, unlisted)),

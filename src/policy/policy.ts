@@ -28,6 +28,8 @@ export interface DiscoveryRule {
 
 export interface Policy {
   readonly seats: SeatRange;
+  /** Absent unless it was written, as the first release refuses the key. */
+  readonly targetSlowdown?: number | undefined;
   /** In the order that decides who pays. Always includes `system` and `default`. */
   readonly tenants: readonly PolicyTenant[];
   readonly impersonators: readonly Subject[];
@@ -51,7 +53,7 @@ export const TENANT_PLACEHOLDER = '{tenant}';
 export const CONFIG_MAP_REFERENCE = /^([a-z0-9-]{1,63})\/([a-z0-9][a-z0-9.-]{0,252})$/;
 
 /** Under four light requests in flight, a server mostly waits for the network and for etcd. */
-const AUTO_SEATS: SeatRange = { min: 4, max: 1000 };
+const AUTO_SEATS: SeatRange = { min: 4, max: 10_000 };
 const SHARES = 10;
 const SYSTEM_SHARES = 100;
 const QUEUING = { queues: 64, handSize: 6, maxWaitMs: 15_000 };
@@ -98,6 +100,7 @@ export function completePolicy(entries: PolicyEntries): Policy {
   };
   return {
     seats: completeSeats(entries.seats),
+    targetSlowdown: entries.targetSlowdown,
     tenants: [...listed, ...builtIn].map((entry) => completeTenant(entry, unlisted, defaults)),
     impersonators: entries.impersonators ?? NONE,
     discover: entries.discover ?? NONE,

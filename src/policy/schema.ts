@@ -44,6 +44,11 @@ export const seats = z
 export const policySchema = mapping({
   version,
   seats: seats.optional(),
+  targetSlowdown: wholeNumber(2, 100)
+    .describe(
+      'How many times slower than idle a full server may get. Lower favours latency, higher throughput.',
+    )
+    .optional(),
   mode: mode.optional(),
   defaults: mapping(terms).describe('For every tenant that does not set them.').optional(),
   tenants: tenants.optional(),
@@ -70,10 +75,9 @@ export const policySchema = mapping({
 export type PolicyEntries = z.output<typeof policySchema>;
 
 const NOT_DELEGATED = Object.fromEntries(
-  ['seats', 'mode', 'defaults', 'impersonators', 'discover', 'rateLimits'].map((key) => [
-    key,
-    `can be set only in the cluster's policy; this ConfigMap holds only "tenants"`,
-  ]),
+  ['seats', 'targetSlowdown', 'mode', 'defaults', 'impersonators', 'discover', 'rateLimits'].map(
+    (key) => [key, `can be set only in the cluster's policy; this ConfigMap holds only "tenants"`],
+  ),
 );
 
 const delegatedDocument = mapping(

@@ -1,6 +1,6 @@
 import type { Admission } from '../admission/admission.ts';
 import type { Clock } from '../scheduler/clock.ts';
-import { MAX_HEADROOM_JOBS } from '../scheduler/seats.ts';
+import { LEAST_HEADROOM_JOBS } from '../scheduler/seats.ts';
 import { rounded } from '../telemetry/tenant-activity.ts';
 import { DemandMeter, openCountsOf } from './demand.ts';
 import { IDLE_RENEWAL_MS, Membership, type Peer } from './membership.ts';
@@ -17,8 +17,8 @@ const NEWS_PART = 0.1;
 const NEWS_ESTIMATE_RATIO = 1.25;
 /** A dead voter loses its vote long before its seats. */
 const VOTE_LAPSES_MS = IDLE_RENEWAL_MS + 1000;
-/** As long as a test of outside load may take. */
-const MAX_PAUSE_MS = 1000;
+/** A drain lasts as long as the requests in the server, but nobody's queue should run out meanwhile. */
+const MAX_PAUSE_MS = 10_000;
 /** After an outage the others report no demand until their clients have tried again. */
 const CLIENTS_RETURN_MS = 2000;
 /** For a quiet tenant that shares its replica with a flood of few shares. */
@@ -37,7 +37,7 @@ export interface Board {
 
 export interface ReplicaOptions {
   readonly name: string;
-  readonly admission: Pick<Admission, 'governor' | 'takeLoads' | 'setGroupTerms'>;
+  readonly admission: Pick<Admission, 'controller' | 'takeLoads' | 'setGroupTerms'>;
   readonly board: Board;
   readonly clock: Clock;
   /** Called for each renewal, with the size of the group. */
@@ -68,9 +68,9 @@ export class Replica {
     this.measuredMs = clock.nowMs();
     // All replicas hear the same renewals, and must not all round up at once.
     this.rounding = (this.measuredMs * GOLDEN_RATIO) % 1;
-    this.split = splitSeats(admission.governor.groupLimit, [], []);
+    this.split = splitSeats(admission.controller.groupLimit, [], []);
     this.vote = countVotes(name, []);
-    admission.governor.onUrgentNews = () => this.renewNow();
+    admission.controller.onUrgentNews = () => this.renewNow();
     this.cancelTick = clock.after(0, this.tick);
   }
 
@@ -142,8 +142,8 @@ export class Replica {
   private divide(nowMs: number): void {
     const { admission } = this.options;
     const reports = this.peers.map(({ report }) => report);
-    this.split = splitSeats(admission.governor.groupLimit, this.demand.wants, reports);
-    if (this.split.isSparse) admission.governor.noteSparse(nowMs);
+    this.split = splitSeats(admission.controller.groupLimit, this.demand.wants, reports);
+    if (this.split.isSparse) admission.controller.noteSparse(nowMs);
     admission.setGroupTerms(this.split.terms);
     this.steer(nowMs);
   }
@@ -159,15 +159,14 @@ export class Replica {
     const evenPart = 1 / (peers.length + 1);
     if (isCutOff || !this.isJustBack(nowMs)) this.part = this.partFor(isCutOff, evenPart);
     const { part } = this;
-    admission.governor.setGroupPart({
+    admission.controller.setGroupPart({
       ...this.vote,
       part,
       headroomPart: this.headroomPart(part, evenPart),
       partHeldElsewhere: split.partHeldElsewhere,
       weightElsewhere: split.weightElsewhere,
-      fairLimit: isCutOff ? Infinity : split.fairLimit,
-      isProtecting: heard.some(({ report }) => report.isProtecting),
-      isPaused: [...this.pauseEndsMsByTester.values()].some((endsMs) => endsMs > nowMs),
+      isProtecting: split.isContended || heard.some(({ report }) => report.isProtecting),
+      isPaused: heard.some((peer) => (this.pauseEndsMsByTester.get(peer.name) ?? 0) > nowMs),
       isCutOff: isCutOff && peers.length > 0,
     });
   }
@@ -194,23 +193,23 @@ export class Replica {
     this.rounding = (this.rounding + GOLDEN_RATIO) % 1;
     // When floods start at many replicas at once, each takes the whole for its own until it hears.
     const mostPart = Math.max(MOST_OF_EVEN_HEADROOM * evenPart, ONE_TENANT_HEADROOM_PART);
-    const jobs = Math.floor(Math.min(part, mostPart) * MAX_HEADROOM_JOBS + this.rounding);
-    const leastJobs = Math.floor(LEAST_OF_EVEN_HEADROOM * evenPart * MAX_HEADROOM_JOBS);
-    return Math.max(jobs, leastJobs) / MAX_HEADROOM_JOBS;
+    const jobs = Math.floor(Math.min(part, mostPart) * LEAST_HEADROOM_JOBS + this.rounding);
+    const leastJobs = Math.floor(LEAST_OF_EVEN_HEADROOM * evenPart * LEAST_HEADROOM_JOBS);
+    return Math.max(jobs, leastJobs) / LEAST_HEADROOM_JOBS;
   }
 
   private renewIfDue(nowMs: number): void {
     if (this.isPosting || this.cancelTick === undefined) return;
     const { admission, board, notes } = this.options;
-    const { governor } = admission;
+    const { controller } = admission;
     const report: Report = {
       version: REPORT_VERSION,
       ...this.demand,
       heldSeats: rounded(this.split.heldSeats),
-      estimate: rounded(governor.estimate),
-      isProtecting: governor.hasSeenSparse(nowMs),
-      seesOutsideLoad: governor.hasFoundOutsideLoad,
-      isTesting: governor.isTesting,
+      estimate: rounded(controller.estimate),
+      isProtecting: controller.hasNeighbour(nowMs),
+      seesOutsideLoad: controller.hasFoundOutsideLoad,
+      isTesting: controller.isDraining,
     };
     if (!this.isRenewalUrgent && !this.isDue(report, nowMs)) return;
     this.isPosting = true;

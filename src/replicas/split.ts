@@ -1,15 +1,11 @@
 import type { GroupTerms } from '../admission/ledger.ts';
-import { HEAVY_WIDTH } from '../scheduler/adaptive-limit.ts';
+import { HEAVY_WIDTH } from '../scheduler/seats.ts';
 import { ClaimTree } from './claim-tree.ts';
 import { sumOf } from './max-min.ts';
 import type { Report, Want } from './report.ts';
 
 /** Whatever the others claim, a replica keeps this much of an even part. */
 const LEAST_OF_EVEN_PART = 0.02;
-/** Headroom serves a tenant that wants less. */
-const FEW_CLIENTS_SEATS = 1.5 * HEAVY_WIDTH;
-const UNDER_SATING_LIMIT = 0.8;
-const MUCH_HUNGRIER = 1.5;
 const ROUNDING_SEATS = 1e-6;
 
 /** How the group's seats fall to one replica. */
@@ -23,8 +19,8 @@ export interface Split {
   readonly isShortOfSeats: boolean;
   /** Its tenants use little, while others fill the server. */
   readonly isSparse: boolean;
-  /** Above this limit a tenant with few clients could not fill its share. */
-  readonly fairLimit: number;
+  /** More than one tenant wants seats. */
+  readonly isContended: boolean;
   readonly terms: ReadonlyMap<string, GroupTerms>;
 }
 
@@ -78,8 +74,7 @@ export function splitSeats(limit: number, here: readonly Want[], peers: readonly
     weightElsewhere,
     isShortOfSeats: wantedSeats > group.seatsHere + HEAVY_WIDTH,
     isSparse: weightElsewhere > 0 && wantedSeats < owedSeats / 2,
-    // Where one replica has all the load, its scheduler sees to this.
-    fairLimit: isDivided(here, peers) ? fairLimitOf(group.branches) : Infinity,
+    isContended: group.branches.length > 1,
     terms,
   };
 }
@@ -100,26 +95,4 @@ class TermsByTenant extends Map<string, DraftTerms> {
 /** A tenant that floods another replica keeps enough weight here for its quiet users. */
 function sharePartOf({ seats, seatsHere, replicas }: ClaimTree): number {
   return Math.min(1, Math.max(seats > 0 ? seatsHere / seats : 0, 1 / replicas));
-}
-
-function isDivided(here: readonly Want[], peers: readonly Report[]): boolean {
-  const isBusy = (wants: readonly Want[]): boolean =>
-    sumOf(wants, ({ seats }) => seats) > FEW_CLIENTS_SEATS;
-  return Number(isBusy(here)) + peers.filter(({ wants }) => isBusy(wants)).length > 1;
-}
-
-/**
- * Clients that wait for each reply cannot use more seats than they are, so under a high limit a
- * crowd would take what they are owed. `tenants` come with the least demand for each share first.
- */
-function fairLimitOf(tenants: readonly ClaimTree[]): number {
-  const levelOf = ({ demand, weight }: ClaimTree): number => demand / weight;
-  const few = tenants.find(
-    ({ name, demand, ceiling }) =>
-      name !== undefined && demand > FEW_CLIENTS_SEATS && demand < ceiling,
-  );
-  const hungriest = tenants.at(-1);
-  if (!few || !hungriest || levelOf(hungriest) < MUCH_HUNGRIER * levelOf(few)) return Infinity;
-  const level = UNDER_SATING_LIMIT * levelOf(few);
-  return sumOf(tenants, ({ demand, weight }) => Math.min(demand, level * weight));
 }

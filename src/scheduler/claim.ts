@@ -14,16 +14,14 @@ export interface Job {
   readonly deadlineMs: number;
   /** The rest are estimates, read again when the job starts, as they may improve while it waits. */
   readonly width: number;
-  readonly expectedMs: number;
+  readonly expectedSeatMs: number;
   /** Only a light job may. */
   readonly mayUseHeadroom: boolean;
-  /** It is about one small object, so it cannot do much more work than its like, however long it takes. */
-  readonly isSmall: boolean;
-  /** Requests like this one have lately stalled in the server for long. */
-  readonly tendsToStall: boolean;
+  /** What it adds to its tenant's stalling seats: 0 unless it may well stall in the server. */
+  readonly stallingSeats: number;
   started(nowMs: number): void;
-  /** It has cost so much more, whether its account is charged for that or not. */
-  used(seatMs: number): void;
+  /** It has held its seats for so much more. */
+  held(seatMs: number): void;
   shed(reason: ShedReason): void;
 }
 
@@ -50,12 +48,8 @@ export class Claim {
   stallingSeats = 0;
   isParked = false;
   startedOnHeadroom = false;
-  isPaying = true;
-  usedSeatMs = 0;
-  usedUntilMs = 0;
+  heldUntilMs = 0;
   chargedSeatMs = 0;
-  /** What stays charged at most, if it ends with a refund. */
-  maxSeatMs = Infinity;
 
   constructor(
     /** Changes only while it waits, if the account is divided meanwhile. */

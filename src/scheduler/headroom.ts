@@ -19,13 +19,15 @@ export class Headroom {
     private readonly seats: Seats,
   ) {}
 
+  isSparse(account: Account, nowMs: number): boolean {
+    return account.lightUsage.seats(nowMs) < this.seatsOf(account, SPARSE_PART_OF_SHARE);
+  }
+
   arrivesSparse(claim: Claim, nowMs: number): boolean {
     if (!claim.job.mayUseHeadroom) return false;
     for (let account: Ancestor = claim.account; account; account = account.parent) {
       if (account.lightQueued > 0) break;
-      const isSparse =
-        account.lightUsage.seats(nowMs) < this.seatsOf(account, SPARSE_PART_OF_SHARE);
-      if (isSparse && this.hasBudget(account.parent, nowMs)) return true;
+      if (this.isSparse(account, nowMs) && this.hasBudget(account.parent, nowMs)) return true;
     }
     return claim.lane?.length === 0 && this.isFlowSparse(claim, nowMs);
   }
@@ -37,10 +39,8 @@ export class Headroom {
   mayLeaveQueue(claim: Claim, nowMs: number): boolean {
     if (!claim.job.mayUseHeadroom || !this.seats.hasHeadroomFor(claim.account)) return false;
     for (let account: Ancestor = claim.account; account; account = account.parent) {
-      const shareSeats = this.seatsOf(account, 1);
       const isUnderShare =
-        account.seats < shareSeats + 1 &&
-        account.lightUsage.seats(nowMs) < shareSeats * UNDER_PART_OF_SHARE;
+        account.lightUsage.seats(nowMs) < this.seatsOf(account, UNDER_PART_OF_SHARE);
       if (isUnderShare && this.hasBudget(account.parent, nowMs)) return true;
     }
     return this.isFlowSparse(claim, nowMs);
@@ -63,7 +63,6 @@ export class Headroom {
   }
 
   private seatsOf(account: Account, partOfShare: number): number {
-    const { shares, seats } = this;
-    return Math.max(shares.capacitySeats, seats.inUse) * shares.owedPart(account) * partOfShare;
+    return this.shares.capacitySeats * this.shares.owedPart(account) * partOfShare;
   }
 }

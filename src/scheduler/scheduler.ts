@@ -1,5 +1,4 @@
 import { Account, type Ancestor, type Terms } from './account.ts';
-import { HEAVY_WIDTH } from './adaptive-limit.ts';
 import type { Ceiling } from './ceiling.ts';
 import type { Claim, RunningPlace, ShedReason } from './claim.ts';
 import { Headroom } from './headroom.ts';
@@ -16,10 +15,14 @@ export interface SchedulerOptions {
   readonly salt: number;
 }
 
-/** This scheduler's place among the replicas that share the seats. */
-export interface GroupPlace {
+/** What the servers bear, and this scheduler's place among the replicas that share it. */
+export interface Capacity {
   /** The seats of the whole group, which shares are measured against. */
   readonly groupLimit: number;
+  /** Bounds, for each tenant, the jobs in the server that tend to stall there. */
+  readonly stallingSeats: number;
+  /** How many times longer a light job takes than it would in a server next door, under the limit. */
+  readonly latencyMultiple: number;
   /** The shares of the top accounts that wait at other replicas. */
   readonly weightElsewhere: number;
   /** The part of the group's headroom that is used here. */
@@ -34,10 +37,7 @@ export class Scheduler {
   /** When a sparse tenant or flow last met a full server. */
   sparseSeenMs = -Infinity;
   readonly shares = new Shares();
-  /** The highest limit at which an account found falling behind could still win its share. */
-  private fairLimit: number | undefined;
   private limit = 0;
-  private groupLimit = 0;
   private isDispatching = false;
   private readonly seats = new Seats();
   private readonly headroom = new Headroom(this.shares, this.seats);
@@ -45,11 +45,16 @@ export class Scheduler {
 
   constructor(private readonly options: SchedulerOptions) {
     this.waiting = new Waiting(this.shares, options.salt);
-    this.setLimits(options.limit, Infinity, 0);
+    this.setLimit(options.limit, 0);
   }
 
   get seatsInUse(): number {
     return this.seats.inUse;
+  }
+
+  /** With those on headroom and the exempt ones. */
+  get allSeats(): number {
+    return this.seats.all;
   }
 
   get queued(): number {
@@ -61,26 +66,20 @@ export class Scheduler {
     return this.shares.order.first !== undefined;
   }
 
-  /** Gives what has been found since the last call: nothing if no account fell behind. */
-  takeFairLimit(): number | undefined {
-    const { fairLimit } = this;
-    this.fairLimit = undefined;
-    return fairLimit;
-  }
-
-  /** `maxStallingSeats` bounds, for each tenant, the jobs in the server that tend to stall there. */
-  setLimits(limit: number, maxStallingSeats: number, nowMs: number): void {
+  setLimit(limit: number, nowMs: number): void {
     this.limit = limit;
-    this.shares.capacitySeats = Math.max(limit, this.groupLimit, HEAVY_WIDTH);
-    this.waiting.setMaxStallingSeats(maxStallingSeats);
+    this.shares.setCapacity(Math.max(limit, this.seats.groupLimit), nowMs);
     this.dispatch(nowMs);
   }
 
-  /** Call `setLimits` after it. */
-  setGroupPlace({ groupLimit, weightElsewhere, headroomPart }: GroupPlace): void {
-    this.groupLimit = groupLimit;
-    this.shares.weightElsewhere = weightElsewhere;
-    this.seats.headroomPart = headroomPart;
+  /** Call `setLimit` after it. */
+  setCapacity(capacity: Capacity): void {
+    const { seats } = this;
+    seats.groupLimit = capacity.groupLimit;
+    seats.latencyMultiple = capacity.latencyMultiple;
+    seats.headroomPart = capacity.headroomPart;
+    this.shares.weightElsewhere = capacity.weightElsewhere;
+    this.waiting.setMaxStallingSeats(capacity.stallingSeats);
   }
 
   /** What waits keeps its place. Call `dispatch` after the last change. */
@@ -100,6 +99,11 @@ export class Scheduler {
       above.hasGuests ||= !ceiling.isWithin(above.ceiling);
     this.waiting.unblock(parent.ceiling);
     return new Account(terms, ceiling, parent);
+  }
+
+  /** Whether the job is light, and its tenant's light jobs use well under its share. */
+  isSparse({ account, job }: Claim, nowMs: number): boolean {
+    return job.kind !== 'heavy' && this.headroom.isSparse(account.top, nowMs);
   }
 
   submit(claim: Claim, nowMs: number): void {
@@ -125,13 +129,13 @@ export class Scheduler {
     this.dispatch(nowMs);
   }
 
-  /** The one exit, from any place. Without `mayRefund` the estimate stays charged in full. */
-  finish(claim: Claim, mayRefund: boolean, nowMs: number): void {
+  /** The one exit, from any place. A job that has run is charged `costSeatMs` in all. */
+  finish(claim: Claim, costSeatMs: number, nowMs: number): void {
     if (claim.place === 'done') return;
     if (claim.place === 'waiting') this.waiting.remove(claim);
     else if (claim.place !== 'new') {
-      this.shares.chargeOverrun(claim, nowMs);
-      if (mayRefund) this.shares.refund(claim, nowMs);
+      this.shares.noteHeld(claim, nowMs);
+      this.shares.chargeInAll(claim, costSeatMs, nowMs);
       this.seats.vacate(claim);
       this.waiting.setStallingSeats(claim, 0);
     }
@@ -142,21 +146,19 @@ export class Scheduler {
 
   /** A running job has turned out bigger than its estimate: it takes seats under the limit. */
   widen(claim: Claim, seats: number, nowMs: number): void {
-    if (seats <= claim.seats || (claim.place !== 'seated' && claim.place !== 'headroom')) return;
-    this.shares.chargeOverrun(claim, nowMs);
-    claim.maxSeatMs = Infinity;
+    if (seats <= claim.seats || claim.isParked) return;
+    this.shares.noteHeld(claim, nowMs);
     this.seats.vacate(claim);
-    this.seats.occupy(claim, 'seated', seats);
+    this.seats.occupy(claim, claim.place === 'unseated' ? 'unseated' : 'seated', seats);
   }
 
   /** Frees the seats of a job that waits in the server without working, if the caps allow. */
-  park(claim: Claim, keepsPaying: boolean, nowMs: number): boolean {
+  park(claim: Claim, nowMs: number): boolean {
     if (claim.place !== 'seated' && claim.place !== 'headroom') return false;
     if (!this.seats.hasParkingFor(claim)) return false;
-    this.shares.chargeOverrun(claim, nowMs);
-    claim.isPaying = keepsPaying;
+    this.shares.noteHeld(claim, nowMs);
     this.seats.park(claim);
-    this.waiting.setStallingSeats(claim, claim.seats);
+    this.waiting.setStallingSeats(claim, claim.job.stallingSeats);
     this.dispatch(nowMs);
     return true;
   }
@@ -206,20 +208,9 @@ export class Scheduler {
       return undefined;
     if (account.top.isExempt) return 'unseated';
     if (this.seats.inUse < this.limit && !this.isShortOfSeats) return 'seated';
-    if (job.kind !== 'heavy') this.noteIfFallingBehind(account, nowMs);
     if (!this.headroom.arrivesSparse(claim, nowMs)) return undefined;
     this.sparseSeenMs = nowMs;
     return this.seats.hasHeadroomFor(account) ? 'headroom' : undefined;
-  }
-
-  /** An account with few clients wins its share only under a limit low enough to make them queue. */
-  private noteIfFallingBehind(from: Account, nowMs: number): void {
-    for (let account: Ancestor = from; account?.queued === 0; account = account.parent) {
-      // Headroom serves one that uses less; one that has just begun is behind for having idled.
-      if (account.seats <= HEAVY_WIDTH || account.lightUsage.seats(nowMs) <= HEAVY_WIDTH) continue;
-      if (!this.shares.isBehind(account)) continue;
-      this.fairLimit = Math.max(this.fairLimit ?? 0, account.seats / this.shares.owedPart(account));
-    }
   }
 
   private start(claim: Claim, place: RunningPlace, nowMs: number): void {
@@ -230,10 +221,10 @@ export class Scheduler {
       if (flowUsage !== undefined) claim.account.queues.noteFlowServed(flowUsage.seats(nowMs));
     }
     claim.startedOnHeadroom = place === 'headroom';
-    claim.usedUntilMs = nowMs;
+    claim.heldUntilMs = nowMs;
     this.seats.occupy(claim, place, job.width);
-    this.shares.chargeEstimate(claim, nowMs);
-    if (job.tendsToStall) this.waiting.setStallingSeats(claim, claim.seats);
+    this.shares.chargeInAll(claim, job.expectedSeatMs, nowMs);
+    this.waiting.setStallingSeats(claim, job.stallingSeats);
     job.started(nowMs);
   }
 

@@ -1,32 +1,36 @@
 import type { Account, Ancestor } from './account.ts';
 import type { Claim, RunningPlace } from './claim.ts';
 
-/** A sparse tenant needs several seats, or its own requests queue behind each other. */
-const MAX_HEADROOM_JOBS_PER_TENANT = 8;
-export const MAX_HEADROOM_JOBS = 64;
-const MAX_PARKED_SEATS_PER_TENANT = 256;
-const MAX_PARKED_SEATS = 2048;
+/** The width of a large LIST. This much in flight is about the least that a flood has. */
+export const HEAVY_WIDTH = 8;
+/** These bounds hold under a low limit, and grow with a higher one. */
+export const LEAST_HEADROOM_JOBS = 64;
+const LEAST_PARKED_SEATS = 2048;
+/** One tenant may have this part of the headroom, and of the parked seats. */
+const TENANT_PART = 1 / 8;
 
 /** Counts the seats that running jobs hold: under the limit, on headroom, and parked. */
 export class Seats {
   /** Those that count against the limit. */
   inUse = 0;
+  /** With those on headroom and the exempt ones, but not the parked. */
+  all = 0;
+  groupLimit = 0;
   headroomPart = 1;
+  /** Where requests take longer, a sparse tenant has more of them in flight at the same rate. */
+  latencyMultiple = 1;
   private headroomJobs = 0;
   private parked = 0;
 
   hasHeadroomFor({ top }: Account): boolean {
-    return (
-      this.headroomJobs < MAX_HEADROOM_JOBS * this.headroomPart &&
-      top.headroomJobs < MAX_HEADROOM_JOBS_PER_TENANT
-    );
+    const jobs = Math.max(LEAST_HEADROOM_JOBS, this.groupLimit, this.inUse);
+    const tenantPart = Math.min(1 / 2, TENANT_PART * Math.max(1, this.latencyMultiple));
+    return this.headroomJobs < jobs * this.headroomPart && top.headroomJobs < jobs * tenantPart;
   }
 
   hasParkingFor({ account, seats }: Claim): boolean {
-    return (
-      this.parked + seats <= MAX_PARKED_SEATS &&
-      account.top.parkedSeats + seats <= MAX_PARKED_SEATS_PER_TENANT
-    );
+    const most = Math.max(LEAST_PARKED_SEATS, this.groupLimit / TENANT_PART);
+    return this.parked + seats <= most && account.top.parkedSeats + seats <= most * TENANT_PART;
   }
 
   occupy(claim: Claim, place: RunningPlace, seats: number): void {
@@ -54,7 +58,8 @@ export class Seats {
       else account.seats += seats;
     }
     if (isParked) this.parked += seats;
-    else if (place === 'seated') this.inUse += seats;
+    else this.all += seats;
+    if (place === 'seated') this.inUse += seats;
     else if (place === 'headroom') {
       this.headroomJobs += change;
       from.top.headroomJobs += change;

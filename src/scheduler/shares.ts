@@ -1,29 +1,35 @@
 import type { Account, Ancestor, Terms } from './account.ts';
-import { HEAVY_WIDTH } from './adaptive-limit.ts';
 import type { Claim } from './claim.ts';
 import { FairOrder } from './fair-order.ts';
+import { Usage } from './usage.ts';
 
 /** An account that was idle is ahead by this long a use of its share, so that many add up to little. */
 const CREDIT_MS = 400;
 /** Charges that hold no seat leave an account behind by at most this long a use of all seats. */
 const MAX_UNSEATED_DEBT_MS = 2000;
-/**
- * A stall of the whole server is no fault of those who hold seats just then, and among a hundred tenants
- * half a second of it would take them minutes to pay off. Lasting slowness raises the estimate itself.
- */
-const MAX_ESTIMATES_FOR_SMALL_JOB = 3;
+/** Any server has two workers. */
+const LEAST_CAPACITY_SEATS = 2;
 
 /**
  * What each account is owed and has been charged. Every level has a fair order of its own, and a job is
  * charged at each, so members only divide what their top account wins.
  */
 export class Shares {
-  /** What credit, debt and shares are measured against: they must not vanish with a low limit. */
-  capacitySeats = HEAVY_WIDTH;
+  /** The work that a full server does, which credit, debt and shares are measured against. */
+  capacitySeats = LEAST_CAPACITY_SEATS;
   weightElsewhere = 0;
   readonly order = new FairOrder<Account>();
   /** Exempt accounts wait only at their own ceilings, and never for a turn among the others. */
   readonly exemptOrder = new FairOrder<Account>();
+  private readonly work = new Usage();
+  private readonly held = new Usage();
+
+  /** Seats also wait, on the wire and in a busy server, so a limit is worth less than its number. */
+  setCapacity(limit: number, nowMs: number): void {
+    const heldSeats = this.held.seats(nowMs);
+    const workPerSeat = heldSeats > 0 ? Math.min(1, this.work.seats(nowMs) / heldSeats) : 1;
+    this.capacitySeats = Math.max(LEAST_CAPACITY_SEATS, Math.max(limit, heldSeats) * workPerSeat);
+  }
 
   /** The part of all seats that the account would get if it competed with those that wait. */
   owedPart(from: Account): number {
@@ -34,14 +40,6 @@ export class Shares {
       part *= weight / (this.orderOf(account).waitingWeight + absentWeight);
     }
     return part;
-  }
-
-  /** Whether others of its level wait, while it has more than half of the credit that it can have. */
-  isBehind(account: Account): boolean {
-    const order = this.orderOf(account);
-    return (
-      order.first !== undefined && order.debtSeatMs(account) <= -this.creditSeatMs(account) / 2
-    );
   }
 
   setTerms(account: Account, { shares, isExempt }: Terms): void {
@@ -84,29 +82,28 @@ export class Shares {
     }
   }
 
-  chargeEstimate(claim: Claim, nowMs: number): void {
-    const seatMs = claim.seats * claim.job.expectedMs;
-    if (claim.job.isSmall) claim.maxSeatMs = seatMs * MAX_ESTIMATES_FOR_SMALL_JOB;
-    this.charge(claim, seatMs, nowMs);
+  /** Makes this what the job has been charged in all, which may be a refund. */
+  chargeInAll(claim: Claim, seatMs: number, nowMs: number): void {
+    this.charge(claim, seatMs - claim.chargedSeatMs, nowMs);
   }
 
-  refund(claim: Claim, nowMs: number): void {
-    this.charge(claim, Math.min(claim.usedSeatMs, claim.maxSeatMs) - claim.chargedSeatMs, nowMs);
+  /** Charges a running job for the work that it has caused beyond its estimate. */
+  chargeOverrun(claim: Claim, workSeatMs: number, nowMs: number): void {
+    this.noteHeld(claim, nowMs);
+    if (workSeatMs > claim.chargedSeatMs) this.chargeInAll(claim, workSeatMs, nowMs);
   }
 
-  /** Charges a running job for what it has used beyond its estimate. */
-  chargeOverrun(claim: Claim, nowMs: number): void {
-    if (claim.isPaying) noteUsed(claim, claim.seats * (nowMs - claim.usedUntilMs));
-    claim.usedUntilMs = nowMs;
-    if (claim.usedSeatMs > claim.chargedSeatMs)
-      this.charge(claim, claim.usedSeatMs - claim.chargedSeatMs, nowMs);
+  noteHeld(claim: Claim, nowMs: number): void {
+    const seatMs = claim.isParked ? 0 : claim.seats * (nowMs - claim.heldUntilMs);
+    claim.heldUntilMs = nowMs;
+    this.held.add(seatMs, nowMs);
+    claim.job.held(seatMs);
   }
 
   /** Charges a job that has given up its seats, such as a watch for its events. */
   chargeUnseated(claim: Claim, seatMs: number): void {
     const { account: from, lane } = claim;
     const maxDebtSeatMs = this.capacitySeats * MAX_UNSEATED_DEBT_MS;
-    noteUsed(claim, seatMs);
     if (lane !== undefined && from.queues.debtSeatMs(lane) < maxDebtSeatMs)
       from.queues.charge(lane, seatMs);
     for (let account: Ancestor = from; account; account = account.parent) {
@@ -120,6 +117,7 @@ export class Shares {
     const { lane, flowUsage, startedOnHeadroom } = claim;
     if (lane === undefined || seatMs === 0) return;
     claim.chargedSeatMs += seatMs;
+    this.work.add(seatMs, nowMs);
     claim.account.queues.charge(lane, seatMs);
     flowUsage?.add(seatMs, nowMs);
     for (let account: Ancestor = claim.account; account; account = account.parent) {
@@ -136,9 +134,4 @@ export class Shares {
   private orderOf({ parent, isExempt }: Account): FairOrder<Account> {
     return parent?.division?.order ?? (isExempt ? this.exemptOrder : this.order);
   }
-}
-
-function noteUsed(claim: Claim, seatMs: number): void {
-  claim.usedSeatMs += seatMs;
-  claim.job.used(seatMs);
 }

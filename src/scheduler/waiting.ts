@@ -36,7 +36,7 @@ export class Waiting {
       : claim.lane;
     if (lane === undefined) throw new Error('a claim is routed before it waits');
     claim.place = 'waiting';
-    claim.waitingSeatMs = job.width * job.expectedMs;
+    claim.waitingSeatMs = job.expectedSeatMs;
     queues.openSidings(this.hasRoomToStall(account.top));
     queues.enqueue(claim, lane);
     this.count(claim, 1);
@@ -87,7 +87,7 @@ export class Waiting {
 
   /** Whether the job belongs in a siding, and is not in one yet. */
   mustStandAside({ account, job, lane }: Claim): boolean {
-    return !this.hasRoomToStall(account.top) && lane?.kind !== 'siding' && job.tendsToStall;
+    return !this.hasRoomToStall(account.top) && lane?.kind !== 'siding' && job.stallingSeats > 0;
   }
 
   setMaxStallingSeats(seats: number): void {

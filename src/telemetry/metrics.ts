@@ -101,6 +101,12 @@ export function createMetrics({
   add('histogram', 'request_wait_duration_seconds', 'Time in the queue.', timed('waits'));
   add('histogram', 'request_execution_seconds', 'Time at the API server.', timed('executions'));
   add('counter', 'seat_seconds_total', 'Seats used, times how long.', standing('seatSeconds'));
+  add(
+    'counter',
+    'work_seconds_total',
+    'Seats used, times how long an idle server would take.',
+    standing('workSeconds'),
+  );
   add('gauge', 'current_inqueue_requests', 'Requests waiting for a seat.', standing('queued'));
   add('gauge', 'current_executing_seats', 'Seats in use.', standing('seats'));
   add(

@@ -5,6 +5,7 @@ export interface Standing {
   readonly seats: number;
   readonly parkedSeats: number;
   readonly seatSeconds: number;
+  readonly workSeconds: number;
   readonly watches: number;
   readonly streams: number;
 }

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { after, afterEach, before, describe, it } from 'node:test';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
-import { HEAVY_WIDTH } from '../../src/scheduler/adaptive-limit.ts';
+import { HEAVY_WIDTH } from '../../src/scheduler/seats.ts';
 import { serviceAccountToken } from '../support/caller.ts';
 import { PROTOCOLS } from '../support/client.ts';
 import {

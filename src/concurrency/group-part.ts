@@ -1,4 +1,4 @@
-/** What the governor knows of the other replicas. */
+/** What the controller knows of the other replicas. */
 export interface GroupPart {
   /** Of the group's limit, what this replica may use and what the others do. */
   readonly part: number;
@@ -9,13 +9,11 @@ export interface GroupPart {
   readonly weightElsewhere: number;
   /** Nothing if this replica's own estimate stands. */
   readonly agreedLimit: number | undefined;
-  /** Above this limit a tenant with few clients could not fill its share. */
-  readonly fairLimit: number;
   /** Whether this replica's estimate counts. */
   readonly isVoter: boolean;
   readonly isProtecting: boolean;
   readonly seesOutsideLoad: boolean;
-  /** Another replica tests for outside load. */
+  /** Another replica drains the server. */
   readonly isPaused: boolean;
   /** The others are there, but cannot be reached. */
   readonly isCutOff: boolean;
@@ -27,7 +25,6 @@ export const NO_GROUP: GroupPart = {
   headroomPart: 1,
   weightElsewhere: 0,
   agreedLimit: undefined,
-  fairLimit: Infinity,
   isVoter: true,
   isProtecting: false,
   seesOutsideLoad: false,

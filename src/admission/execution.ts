@@ -1,0 +1,123 @@
+import type { ConcurrencyController, InFlight } from '../concurrency/controller.ts';
+import type { Claim } from '../scheduler/claim.ts';
+import type { Scheduler } from '../scheduler/scheduler.ts';
+import { Progress } from './progress.ts';
+import { widthOfBytes, type RequestClass } from './request-class.ts';
+import type { Outcome } from './ticket.ts';
+
+/** Beyond this slowdown a request also waits in the server's own queues, which the probe may not. */
+const MAX_RELIABLE_SLOWDOWN = 32;
+
+export interface ExecutionParts {
+  readonly scheduler: Scheduler;
+  readonly controller: ConcurrencyController;
+}
+
+/** A request from its start until it gives up its seats: the work that it causes, and what that teaches. */
+export class Execution {
+  rollPosition = -1;
+  readonly progress: Progress;
+  /** The seats that its own size calls for, whatever the limit. */
+  width: number;
+  private hasStalled = false;
+  /** Set once it is known to wait and not to work. */
+  private finalWorkMs: number | undefined;
+
+  constructor(
+    private readonly parts: ExecutionParts,
+    readonly claim: Claim,
+    private readonly requestClass: RequestClass,
+    readonly kind: 'read' | 'write' | 'watch',
+    width: number,
+    nowMs: number,
+    /** Hears when a watch has sent the objects that were there. */
+    private readonly owner: { replayed(nowMs: number): void },
+  ) {
+    const { workClock, isIdle } = parts.controller;
+    this.width = width;
+    this.progress = new Progress(requestClass, workClock, nowMs, isIdle);
+  }
+
+  carried(bytes: number, nowMs: number): void {
+    this.progress.carried(bytes, nowMs);
+    this.width = Math.max(this.width, widthOfBytes(this.progress.bytes));
+    this.parts.scheduler.widen(this.claim, this.width, nowMs);
+  }
+
+  /** Runs every few milliseconds. */
+  tick(nowMs: number): void {
+    const { claim, progress, requestClass } = this;
+    const { scheduler } = this.parts;
+    const workMs = this.workMs(nowMs);
+    scheduler.shares.chargeOverrun(claim, this.width * workMs, nowMs);
+    if (this.kind === 'watch' && progress.hasReplayed(this.width, nowMs)) {
+      this.owner.replayed(nowMs);
+      return;
+    }
+    if (!this.hasStalled && progress.hasStalled(nowMs)) {
+      this.hasStalled = true;
+      requestClass.noteStall(true);
+    }
+    if (claim.isParked || !(this.hasStalled || progress.isLikelyToStall(nowMs))) return;
+    // A silent collection may be hard at work for all that we know, so it goes on paying.
+    if (scheduler.park(claim, nowMs) && !requestClass.isCollection) this.finalWorkMs = workMs;
+  }
+
+  /** Gives its cost in seat-milliseconds. */
+  end(outcome: Outcome, nowMs: number): number {
+    const { progress, requestClass, claim } = this;
+    const { controller } = this.parts;
+    const { status, bytes, sentMs, startedIdle, firstByteMs: heardAfterMs } = progress;
+    const workMs = this.workMs(nowMs);
+    const isHeard = claim.place === 'seated' || claim.place === 'headroom';
+    const isOverloaded = status === 429 || status >= 500 || outcome === 'failed';
+    const tell = (slowdown?: number): void =>
+      controller.noteResponse(claim.account.top, this.kind === 'write', slowdown);
+    requestClass.hasEnded ||= status !== 0;
+    if (outcome === 'completed' && !this.hasStalled) requestClass.noteStall(false);
+    if (isOverloaded && isHeard) tell();
+    // A refusal is quick and says nothing.
+    if (status >= 400 && status < 500) return this.width * workMs;
+    if (outcome !== 'completed' || heardAfterMs === undefined || isOverloaded) {
+      requestClass.learnAtLeast(bytes, workMs);
+      return this.width * workMs;
+    }
+    const { serviceMs } = controller.workClock;
+    const firstByteMs = Math.max(serviceMs, progress.serverMs(sentMs + heardAfterMs));
+    if (requestClass.isKnown && isHeard) tell(firstByteMs / requestClass.calmFirstByteMs);
+    const isReliable = progress.slowdown(nowMs) <= MAX_RELIABLE_SLOWDOWN;
+    requestClass.learn({ workMs, isReliable, bytes, firstByteMs, startedIdle });
+    return Math.max(widthOfBytes(bytes), Math.min(this.width, requestClass.width)) * workMs;
+  }
+
+  /** How long it would have taken so far on an idle server next door. */
+  private workMs(nowMs: number): number {
+    const { progress, requestClass, finalWorkMs } = this;
+    if (finalWorkMs !== undefined) return finalWorkMs;
+    const isReplaying = this.kind === 'watch' && progress.status !== 0;
+    const serverMs = progress.serverMs(isReplaying ? progress.flowedMs : nowMs);
+    const slowdown = progress.slowdown(nowMs);
+    if (slowdown > MAX_RELIABLE_SLOWDOWN && requestClass.isReliable)
+      return Math.min(serverMs, requestClass.workMs);
+    // A probe waits for whole time slices, but a long request is slowed only by the number of its like.
+    const seats = Math.max(this.width, this.parts.scheduler.allSeats);
+    return serverMs / Math.min(slowdown, seats / this.width + Math.max(0, slowdown - 2 * seats));
+  }
+}
+
+/** Requests of a tenant that has just been enforced count as under the limit, and parked ones not at all. */
+export function inFlightOf(running: Iterable<Execution>, nowMs: number): InFlight {
+  let [requests, seats, allSeats, writes, agesMs] = [0, 0, 0, 0, 0];
+  for (const { claim, width, kind, progress } of running) {
+    if (claim.isParked) continue;
+    allSeats += width;
+    if (claim.place === 'headroom' || claim.account.top.isExempt) continue;
+    requests++;
+    seats += width;
+    agesMs += nowMs - progress.sentMs;
+    if (kind === 'write') writes++;
+  }
+  requests ||= 1;
+  // On average a request is half way.
+  return { seats, allSeats, writes, width: seats / requests, latencyMs: (2 * agesMs) / requests };
+}

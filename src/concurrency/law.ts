@@ -1,0 +1,87 @@
+/**
+ * The control law: how many seats one API server bears. It is a pure function of samples.
+ *
+ *   slowdown = a small request's time in the server ÷ its time in an idle server
+ *   floor    = the slowdown that is left with nothing of ours in the server
+ *   target   = targetSlowdown × floor
+ *   limit   ← limit × (target ÷ slowdown) ^ gain
+ *
+ * Slowdown is 1 until the server's workers are full, and from there on grows in step with what is
+ * inside. So the limit settles at `targetSlowdown` times what fills the server, whatever its size,
+ * distance or cost of requests. Load from elsewhere raises the floor, and with it the limit: tenants
+ * may add `targetSlowdown − 1` times as much as that load, and so keep their part of the server.
+ */
+import { nextFloor, UNLOADED, type Floor } from './floor.ts';
+import type { Sample } from './sample.ts';
+
+/** A step that overshot halves the gain, and one that fell short raises it by half. */
+const MAX_GAIN = 1 / 2;
+const MIN_GAIN = 1 / 16;
+/** A limit that is not used is not tested, so it stays within this multiple of its use. */
+const MAX_UNUSED = 2;
+
+export interface Goal {
+  readonly targetSlowdown: number;
+  readonly minSeats: number;
+  readonly maxSeats: number;
+  /** What a burst may send before anything is heard of the server. */
+  readonly initialSeats: number;
+  /** Whether the limit may be 0 for a moment, to measure the floor. */
+  readonly mayDrain: boolean;
+}
+
+export interface LawState {
+  readonly limit: number;
+  /** As in TCP: until the server first slows down, each good sample doubles the limit. */
+  readonly isSlowStart: boolean;
+  /** Negative after a decrease. */
+  readonly signedGain: number;
+  readonly floor: Floor;
+}
+
+export function initialState(limit: number): LawState {
+  return { limit, isSlowStart: true, signedGain: MAX_GAIN, floor: UNLOADED };
+}
+
+export function nextState(state: LawState, sample: Sample, goal: Goal): LawState {
+  const floor = nextFloor(state.floor, sample, goal);
+  let next: LawState = { ...state, floor };
+  // What was learnt under another floor is of no use.
+  if (floor.slowdown < state.floor.slowdown / 2)
+    next = { ...initialState(goal.initialSeats), floor };
+  else if (floor.slowdown > state.floor.slowdown * 2)
+    next = { ...initialState(state.limit), floor };
+  else if (!floor.drain && !state.floor.drain) next = steer(next, sample, goal);
+  return { ...next, limit: Math.min(goal.maxSeats, Math.max(goal.minSeats, next.limit)) };
+}
+
+function steer(state: LawState, sample: Sample, goal: Goal): LawState {
+  const { limit, isSlowStart, floor } = state;
+  const { slowdown, seats, width, isBinding } = sample;
+  const room = (goal.targetSlowdown * floor.slowdown) / slowdown;
+
+  if (room < 1 && seats > 0) {
+    const gain = gainAfter(state.signedGain, -1);
+    // Requests from before the last decrease may still be inside, so decreases do not add up.
+    const lowered = Math.min(limit, seats * room ** gain, seats - width);
+    return { ...state, limit: lowered, isSlowStart: false, signedGain: -gain };
+  }
+  if (!isBinding) {
+    if (slowdown > Math.sqrt(goal.targetSlowdown) * floor.slowdown) return state;
+    const resting = Math.max(goal.initialSeats, MAX_UNUSED * sample.allSeats, limit / 2);
+    return { ...initialState(resting), floor };
+  }
+  if (limit > MAX_UNUSED * Math.max(seats, width)) return state;
+  if (isSlowStart) return { ...state, limit: 2 * limit };
+  // On a small server one more LIST is a large step, which is taken only if there is room for it.
+  if (room < (seats + width) / Math.max(seats, width)) return state;
+  const gain = gainAfter(state.signedGain, 1);
+  const raised = Math.max(limit * Math.min(2, room ** gain), Math.min(limit + width, seats + 1));
+  return { ...state, limit: raised, signedGain: gain };
+}
+
+/** Far from the server most seats are on the wire, and a small step is a large one inside. */
+function gainAfter(signedGain: number, direction: 1 | -1): number {
+  const gain = Math.abs(signedGain) * (signedGain * direction > 0 ? 1.5 : 0.5);
+  return Math.min(MAX_GAIN, Math.max(MIN_GAIN, gain));
+}

@@ -1,0 +1,35 @@
+interface ServerTimes {
+  readonly slowdown: number;
+  readonly transitMs: number;
+  readonly serviceMs: number;
+}
+
+/**
+ * Runs as fast as a request advances inside the server: with real time while that has workers to
+ * spare, and slower by its slowdown. What passes on it is work, and the rest is waiting.
+ */
+export class WorkClock implements ServerTimes {
+  /** These three are means over the servers. */
+  slowdown = 1;
+  transitMs = 0;
+  serviceMs = 1;
+  private workMs = 0;
+  private updatedMs = 0;
+
+  /** How long the cheapest of requests takes just now. */
+  get probeMs(): number {
+    return this.transitMs + this.serviceMs * this.slowdown;
+  }
+
+  at(nowMs: number): number {
+    return this.workMs + (nowMs - this.updatedMs) / this.slowdown;
+  }
+
+  follow(servers: readonly ServerTimes[], nowMs: number): void {
+    this.workMs = this.at(nowMs);
+    this.updatedMs = nowMs;
+    if (servers.length === 0) return;
+    for (const field of ['slowdown', 'transitMs', 'serviceMs'] as const)
+      this[field] = servers.reduce((sum, server) => sum + server[field], 0) / servers.length;
+  }
+}
