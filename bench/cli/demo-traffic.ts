@@ -1,7 +1,8 @@
 // The demo's `demo-traffic`: a runaway controller of one team beside a quiet user of another.
 import { readFileSync } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
-import { Pool } from 'undici';
+import { headersFor } from '../load/load-runner.ts';
+import { ask, openTransport } from '../load/transport.ts';
 
 interface Team {
   readonly namespace: string;
@@ -22,10 +23,11 @@ const NOISY_PAUSE_MS = 50;
 const QUIET_PAUSE_MS = 100;
 
 const plan = JSON.parse(readFileSync(process.argv[2] ?? '', 'utf8')) as TrafficPlan;
-const pool = new Pool(plan.url, { connect: { ca: plan.ca } });
+const route = { origin: plan.url, pathPrefix: '', tls: { ca: plan.ca } };
 
 /** Heeds no `Retry-After`, as a runaway does not. */
 class Loop {
+  private readonly transport = openTransport(route, 'http2');
   private served = 0;
   private refused = 0;
   private servedMs = 0;
@@ -38,12 +40,11 @@ class Loop {
 
   async run(pauseMs: number): Promise<never> {
     const path = `/api/v1/namespaces/${this.team.namespace}${this.subpath}`;
-    const headers = { authorization: `Bearer ${this.team.token}`, 'user-agent': this.userAgent };
+    const headers = { ...headersFor(this.team.token, true), 'user-agent': this.userAgent };
     for (;;) {
       const startMs = performance.now();
-      const { statusCode, body } = await pool.request({ method: 'GET', path, headers });
-      await body.dump({ limit: Number.MAX_SAFE_INTEGER });
-      if (statusCode === 200) {
+      const { status } = await ask(this.transport, { method: 'GET', path }, headers);
+      if (status === 200) {
         this.served++;
         this.servedMs += performance.now() - startMs;
       } else {

@@ -1,5 +1,6 @@
-import { randomBytes, randomUUID } from 'node:crypto';
+import { randomUUID } from 'node:crypto';
 import type { RequestKind } from '../scenario/scenario.ts';
+import { paddingFor } from './padding.ts';
 import type { Objects } from './plan.ts';
 
 export interface Call {
@@ -22,17 +23,9 @@ export const WRITTEN_OBJECTS = 256;
 export const WEBHOOK_LABEL = 'evenkeel-bench/webhook';
 /** On each object that `create` makes. Its value is the same only where one request made two. */
 export const CREATE_LABEL = 'evenkeel-bench/create';
-/** About what the server adds to a ConfigMap: names, times and managed fields. */
-const METADATA_BYTES = 440;
 
 export function configMapsPath(namespace: string): string {
   return `/api/v1/namespaces/${namespace}/configmaps`;
-}
-
-/** Random text of such a length that a ConfigMap holding it is about `bytes` of JSON. */
-export function paddingFor(bytes: number): string {
-  const padding = randomBytes(bytes).toString('hex');
-  return padding.slice(0, bytes - METADATA_BYTES);
 }
 
 /** The name of each object is its role and a number. */

@@ -29,7 +29,7 @@ export class InformerRunner implements InformerOwner {
 
   constructor(plan: Plan, { load, route, tokens }: LoadPlan, pickPort?: PortPicker) {
     this.load = load;
-    this.transport = openTransport(route, plan.protocol, pickPort);
+    this.transport = openTransport(route, plan.protocol, { pickPort });
     this.list = callMaker(plan.objects)('informer');
     this.#plan = plan;
     this.#recorder = new Recorder(plan.durationMs, 'closed');
@@ -39,7 +39,7 @@ export class InformerRunner implements InformerOwner {
     this.#informers = tokens.flatMap((ofCopy) =>
       Array.from(
         { length },
-        (_, at) => new Informer(this, headersFor(ofCopy[at % ofCopy.length] ?? '')),
+        (_, at) => new Informer(this, headersFor(ofCopy[at % ofCopy.length] ?? '', plan.gzip)),
       ),
     );
   }

@@ -40,7 +40,8 @@ export class LoadRunner implements OperationOwner {
   constructor(plan: Plan, { load, route, tokens }: LoadPlan, pickPort?: PortPicker) {
     this.#plan = plan;
     this.load = load;
-    this.transport = openTransport(route, plan.protocol, pickPort);
+    const readsSlowly = load.readBytesPerSecond !== undefined;
+    this.transport = openTransport(route, plan.protocol, { pickPort, readsSlowly });
     this.readBytesPerSecond = load.readBytesPerSecond;
     this.#recorder = new Recorder(plan.durationMs, load.pace.loop);
     this.#callFor = callMaker(plan.objects);
@@ -187,7 +188,7 @@ export class LoadRunner implements OperationOwner {
   }
 }
 
-export function headersFor(token: string, gzip = false): Headers {
+export function headersFor(token: string, gzip: boolean): Headers {
   return {
     authorization: `Bearer ${token}`,
     accept: 'application/json',

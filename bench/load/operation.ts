@@ -1,4 +1,5 @@
 import type { Call } from './calls.ts';
+import { inflating } from './inflating.ts';
 import type { Setback } from './recorder.ts';
 import type { Breakage, Exchange, Headers, ReplyListener, Transport } from './transport.ts';
 
@@ -55,7 +56,10 @@ export class Operation implements ReplyListener {
 
   send(): void {
     this.#status = 0;
-    this.#exchange = this.#owner.transport.send(this.intent.call, this.intent.headers, this);
+    const { call, headers, reader, events } = this.intent;
+    // Inflating a reply that nobody looks into would only take CPU from the server.
+    const listener = reader || events !== undefined ? inflating(this) : this;
+    this.#exchange = this.#owner.transport.send(call, headers, listener);
   }
 
   /** Its owner hears no more of it. */
@@ -72,7 +76,7 @@ export class Operation implements ReplyListener {
   }
 
   onData(chunk: Buffer): void {
-    if (!this.#isGood()) return;
+    if (this.#isCancelled || !this.#isGood()) return;
     this.intent.reader?.onData(chunk);
     const { readBytesPerSecond } = this.#owner;
     if (readBytesPerSecond !== undefined && chunk.length > 0) {

@@ -35,10 +35,19 @@ export interface Transport {
   close(): void;
 }
 
-export function openTransport(route: Route, protocol: Protocol, pickPort?: PortPicker): Transport {
+export interface TransportOptions {
+  readonly pickPort?: PortPicker;
+  readonly readsSlowly?: boolean;
+}
+
+export function openTransport(
+  route: Route,
+  protocol: Protocol,
+  options: TransportOptions = {},
+): Transport {
   // Parsing the CA again for each connection would cost more than the handshake.
   const tls = { ...route.tls, secureContext: createSecureContext({ ca: route.tls.ca }) };
-  return (protocol === 'http2' ? http2Transport : http1Transport)(route, tls, pickPort);
+  return (protocol === 'http2' ? http2Transport : http1Transport)(route, tls, options);
 }
 
 function breakageOf(error: Error): Breakage {
@@ -74,7 +83,11 @@ export function ask(
   });
 }
 
-function http1Transport(route: Route, tls: ConnectionOptions, pickPort?: PortPicker): Transport {
+function http1Transport(
+  route: Route,
+  tls: ConnectionOptions,
+  { pickPort }: TransportOptions,
+): Transport {
   const connector = buildConnector({ ...tls, timeout: 60_000 });
   const pool = new Pool(route.origin, {
     connect: (to, done) => connector({ ...to, port: String(pickPort?.() ?? to.port) }, done),
@@ -141,6 +154,8 @@ class Http1Exchange implements Exchange, Dispatcher.DispatchHandler {
 const STREAMS_PER_CONNECTION = 100;
 const STREAM_WINDOW_BYTES = 4 * 2 ** 20;
 const CONNECTION_WINDOW_BYTES = 2 ** 30;
+/** HTTP/2's default. A large window would take in a whole reply, and no sender would have to wait. */
+const SLOW_STREAM_WINDOW_BYTES = 65_535;
 
 interface Connection {
   readonly session: ClientHttp2Session;
@@ -148,7 +163,11 @@ interface Connection {
   streams: number;
 }
 
-function http2Transport(route: Route, tls: ConnectionOptions, pickPort?: PortPicker): Transport {
+function http2Transport(
+  route: Route,
+  tls: ConnectionOptions,
+  { pickPort, readsSlowly }: TransportOptions,
+): Transport {
   const connections = new Set<Connection>();
 
   function connectionWithRoom(owner: string | undefined): Connection {
@@ -159,7 +178,9 @@ function http2Transport(route: Route, tls: ConnectionOptions, pickPort?: PortPic
         return connection;
       }
     }
-    const settings = { initialWindowSize: STREAM_WINDOW_BYTES };
+    const settings = {
+      initialWindowSize: readsSlowly ? SLOW_STREAM_WINDOW_BYTES : STREAM_WINDOW_BYTES,
+    };
     const url = new URL(route.origin);
     if (pickPort) url.port = String(pickPort());
     const session = connect(url, { ...tls, settings, maxSessionMemory: 1000 });

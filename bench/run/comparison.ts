@@ -139,7 +139,7 @@ export class Comparison {
 
     const target = await this.#targets.open(name, scenario, fixture);
     const stopWebhook = sends(scenario, 'webhook-write')
-      ? await startWebhook(this.#testbed, fixture, target.route, scenario.webhookDelayMs)
+      ? await startWebhook(this.#testbed, fixture, target.route, scenario)
       : undefined;
     if (sends(scenario, 'informer')) await changeRecently(this.#testbed.admin, fixture.objects);
     const measured = await this.#send(scenario, fixture, target, serverPid);

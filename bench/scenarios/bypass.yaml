@@ -1,5 +1,7 @@
 version: 1
 description: Half of a LIST flood goes straight to the API server.
+protocol: http2
+gzip: true
 tenants:
   - name: noisy
     loads:

@@ -1,5 +1,7 @@
 version: 1
 description: One tenant keeps 200 LISTs of 3 MB from the watch cache in flight.
+protocol: http2
+gzip: true
 tenants:
   - name: noisy
     loads:

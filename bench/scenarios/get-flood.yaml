@@ -1,5 +1,7 @@
 version: 1
 description: One tenant keeps 200 small GETs in flight beside a quiet one.
+protocol: http2
+gzip: true
 tenants:
   - name: noisy
     loads:

@@ -1,5 +1,7 @@
 version: 1
 description: Of 100 tenants, one keeps 200 GETs in flight, 98 keep two each and one is quiet.
+protocol: http2
+gzip: true
 tenants:
   - name: greedy
     loads:

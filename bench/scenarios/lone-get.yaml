@@ -1,5 +1,7 @@
 version: 1
 description: One tenant alone keeps 200 small GETs in flight.
+protocol: http2
+gzip: true
 tenants:
   - name: alone
     loads:

@@ -1,7 +1,8 @@
 version: 1
 description: Five tenants hold 5,000 silent watches open over HTTP/2.
-warmUp: 10s
 protocol: http2
+gzip: true
+warmUp: 10s
 tenants:
   - name: watcher
     copies: 5

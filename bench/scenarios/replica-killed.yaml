@@ -1,9 +1,10 @@
 version: 1
 description: Two tenants each flood a replica, and one replica is killed.
+protocol: http2
+gzip: true
 warmUp: 2s
 duration: 16s
 objects: { count: 20 }
-protocol: http2
 fleet: { replicas: 2, fault: kill-replica }
 tenants:
   - name: stays

@@ -1,5 +1,7 @@
 version: 1
 description: A lone tenant floods one of three replicas, and then a single proxy.
+protocol: http2
+gzip: true
 warmUp: 8s # until the limit has grown and Node has compiled its hot code
 duration: 5s
 objects: { count: 20 }

@@ -1,5 +1,7 @@
 version: 1
 description: Two tenants with shares of 1:3 each flood a different replica.
+protocol: http2
+gzip: true
 warmUp: 0s # the time until the shares hold is the result
 duration: 13s
 objects: { count: 20 }

@@ -1,9 +1,10 @@
 version: 1
 description: Three replicas are replaced under reads, writes and 600 informers.
+protocol: http2
+gzip: true
 warmUp: 1s
 duration: 26s
 objects: { count: 20 }
-protocol: http2
 fleet: { replicas: 3, fault: rolling-restart }
 tenants:
   - name: busy

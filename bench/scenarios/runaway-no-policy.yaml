@@ -1,5 +1,7 @@
 version: 1
 description: One user keeps 200 LISTs in flight, and Evenkeel has no policy at all.
+protocol: http2
+gzip: true
 policy: false
 tenants:
   - name: noisy

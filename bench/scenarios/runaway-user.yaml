@@ -1,5 +1,7 @@
 version: 1
 description: One user keeps 200 LISTs in flight beside a quiet user of the same tenant.
+protocol: http2
+gzip: true
 tenants:
   - name: team
     loads:

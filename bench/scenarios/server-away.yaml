@@ -1,9 +1,10 @@
 version: 1
 description: The API server is away for longer than a Lease lasts, under replicas with unequal parts.
+protocol: http2
+gzip: true
 warmUp: 3s
 duration: 20s
 objects: { count: 20 }
-protocol: http2
 fleet: { replicas: 2, fault: outage }
 tenants:
   - name: small

@@ -1,9 +1,10 @@
 version: 1
 description: One of two API servers on one etcd is killed under reads and writes.
+protocol: http2
+gzip: true
 warmUp: 2s
 duration: 4s
 objects: { count: 20 }
-protocol: http2
 fleet: { servers: 2, fault: kill-server }
 tenants:
   - name: reader

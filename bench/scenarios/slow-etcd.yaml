@@ -1,5 +1,7 @@
 version: 1
 description: A write flood while each round trip to etcd takes 20 ms longer.
+protocol: http2
+gzip: true
 etcdDelay: 20ms
 tenants:
   - name: noisy

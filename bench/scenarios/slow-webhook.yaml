@@ -1,5 +1,7 @@
 version: 1
 description: 100 writes wait on a webhook that takes 1 s and calls back through the target.
+protocol: http2
+gzip: true
 webhookDelay: 1s
 tenants:
   - name: hooked

@@ -1,5 +1,7 @@
 version: 1
 description: Ten minutes of every kind of load, which shows whether memory stays flat.
+protocol: http2
+gzip: true
 duration: 10m
 tenants:
   - name: noisy

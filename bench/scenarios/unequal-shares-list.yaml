@@ -1,5 +1,7 @@
 version: 1
 description: A tenant owed 75% sends LISTs from 40 clients, against another's 200.
+protocol: http2
+gzip: true
 tenants:
   - name: many
     shares: 10

@@ -1,6 +1,7 @@
 version: 1
 description: 200 watchers reconnect again and again, and each replays 3 MB.
-protocol: http2 # as informers do; over HTTP/1.1 each reconnect would be a TLS handshake
+protocol: http2
+gzip: true
 tenants:
   - name: noisy
     loads:

@@ -1,10 +1,5 @@
-import {
-  configMap,
-  configMapsPath,
-  type ObjectRole,
-  paddingFor,
-  WRITTEN_OBJECTS,
-} from '../load/calls.ts';
+import { configMap, configMapsPath, type ObjectRole, WRITTEN_OBJECTS } from '../load/calls.ts';
+import { paddingFor } from '../load/padding.ts';
 import type { Objects } from '../load/plan.ts';
 import { type Scenario, sends, tenantNames } from '../scenario/scenario.ts';
 import { type Admin, mapConcurrently, RUN_LABEL } from './admin.ts';

@@ -8,6 +8,7 @@ import { headersFor } from '../load/load-runner.ts';
 import type { Route } from '../load/plan.ts';
 import { ask, openTransport } from '../load/transport.ts';
 import { waitUntil } from '../sandbox/wait-until.ts';
+import type { Scenario } from '../scenario/scenario.ts';
 import type { Fixture } from './fixtures.ts';
 import type { Testbed } from './testbed.ts';
 
@@ -28,18 +29,18 @@ export async function startWebhook(
   testbed: Testbed,
   fixture: Fixture,
   route: Route,
-  delayMs: number,
+  { webhookDelayMs, protocol, gzip }: Scenario,
 ): Promise<() => Promise<void>> {
   const callFor = callMaker(fixture.objects);
-  const headers = headersFor(fixture.webhookToken ?? '');
-  const transport = openTransport(route, 'http1');
+  const headers = headersFor(fixture.webhookToken ?? '', gzip);
+  const transport = openTransport(route, protocol);
   let wasCalled = false;
 
   async function judge({ apiVersion, kind, request }: Review): Promise<object> {
     wasCalled = true;
     let allowed = true;
     if (!request.dryRun) {
-      await sleep(delayMs, undefined, { ref: false });
+      await sleep(webhookDelayMs, undefined, { ref: false });
       allowed = (await ask(transport, callFor('get'), headers)).status === 200;
     }
     return { apiVersion, kind, response: { uid: request.uid, allowed } };

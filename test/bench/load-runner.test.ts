@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { constants, createSecureServer } from 'node:http2';
 import { after, describe, test } from 'node:test';
+import { constants as zlib, gzipSync } from 'node:zlib';
 import { LoadRunner } from '../../bench/load/load-runner.ts';
 import { makeServingFiles } from '../../bench/sandbox/serving-files.ts';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
@@ -99,8 +100,29 @@ for (const protocol of ['http1', 'http2']) {
       const { completed, unfinished } = await stopAfter(2);
       assert.deepEqual([completed, unfinished], [1, 1]);
     });
+
+    test('the events of a compressed watch are counted as those of a plain one', async (t) => {
+      const load = { mix: [{ kind: 'watch-replay', weight: 1 }] };
+      const { stopAfter } = await startLoad(t, protocol, load, (response, count) => {
+        const events = '{}\n'.repeat(count === 1 ? 3 : 2);
+        response.writeHead(200, { 'content-encoding': 'gzip' });
+        response.write(gzipSync(events, { finishFlush: zlib.Z_SYNC_FLUSH }));
+      });
+      const { completed, unfinished } = await stopAfter(2);
+      assert.deepEqual([completed, unfinished], [1, 1]);
+    });
   });
 }
+
+test('a slow reader over HTTP/2 has no room for a whole reply, so its sender waits', async (t) => {
+  let windowBytes;
+  const load = { readBytesPerSecond: 1000 };
+  const { stopAfter } = await startLoad(t, 'http2', load, ({ stream }) => {
+    windowBytes = stream.session.remoteSettings.initialWindowSize;
+  });
+  await stopAfter(1);
+  assert.equal(windowBytes, 65_535);
+});
 
 test('a write that HTTP/2 says was not processed is sent again, and is no failure', async (t) => {
   const load = { mix: [{ kind: 'write', weight: 1 }] };

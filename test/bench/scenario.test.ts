@@ -21,6 +21,14 @@ test('every shipped scenario reads, and implies a policy that Evenkeel accepts',
   }
 });
 
+test('shipped scenarios speak as client-go does, and a file that names neither key does not', () => {
+  const habitOf = ({ protocol, gzip }) => [protocol, gzip];
+  for (const name of shippedScenarioNames()) {
+    assert.deepEqual(habitOf(readScenario(name)), ['http2', true], name);
+  }
+  assert.deepEqual(habitOf(read(withLoad(GETS))), ['http1', false]);
+});
+
 test('a file as Windows saves it reads like a clean one', () => {
   const text = withLoad('requests: { get: "9", list: 1 }, perSecond: 5', 'duration: 1m30s\n');
   const scenario = read(Buffer.from(`\ufeff---\n${text}`.replaceAll('\n', '\r\n'), 'utf16le'));

@@ -1,0 +1,32 @@
+import { createGunzip, type Gunzip } from 'node:zlib';
+import type { ReplyListener } from './transport.ts';
+
+/** Hands `listener` the plain bytes of one reply, whether or not the server compressed it. */
+export function inflating(listener: ReplyListener): ReplyListener {
+  let gunzip: Gunzip | undefined;
+  return {
+    onHeaders(status, headers) {
+      if (headers['content-encoding'] === 'gzip') {
+        gunzip = createGunzip()
+          .on('data', (chunk: Buffer) => listener.onData(chunk))
+          .on('end', () => listener.onEnd())
+          .on('error', (error) => listener.onError(error, 'other'));
+      }
+      listener.onHeaders(status, headers);
+    },
+    onData(chunk) {
+      if (gunzip) gunzip.write(chunk);
+      else listener.onData(chunk);
+    },
+    onEnd() {
+      if (gunzip) gunzip.end();
+      else listener.onEnd();
+    },
+    onError(error, breakage) {
+      // Its listener has then heard of the bad bytes, and a reply ends only once.
+      if (gunzip?.errored) return;
+      gunzip?.destroy();
+      listener.onError(error, breakage);
+    },
+  };
+}
