@@ -21,6 +21,9 @@ export function checkFitsNamedCluster(
   for (const scenario of scenarios) {
     if (scenario.fleet) refuse(scenario.name, 'has a fleet, which starts and kills servers');
     if (sends(scenario, 'create')) refuse(scenario.name, 'creates objects without bound');
+    if (scenario.distanceMs > 0) {
+      refuse(`The distance of ${scenario.name}`, 'needs a relay in front of the API server');
+    }
     if (scenario.etcdDelayMs > 0) refuse(scenario.name, "delays the API server's way to etcd");
     if (sends(scenario, 'webhook-write')) {
       refuse(scenario.name, 'needs a ValidatingWebhookConfiguration that calls this machine');

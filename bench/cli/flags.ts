@@ -1,6 +1,6 @@
 import { InvalidArgumentError } from 'commander';
 import type { z } from 'zod';
-import { runDuration, warmUpDuration } from '../scenario/schema.ts';
+import { distanceDuration, runDuration, warmUpDuration } from '../scenario/schema.ts';
 import { TARGET_NAMES, type TargetName } from '../testbed/target-names.ts';
 
 const MAX_REPEATS = 100;
@@ -13,6 +13,7 @@ function parseWith(schema: z.ZodType<number>, text: string): number {
 
 export const durationFlag = (text: string): number => parseWith(runDuration, text);
 export const warmUpFlag = (text: string): number => parseWith(warmUpDuration, text);
+export const distanceFlag = (text: string): number => parseWith(distanceDuration, text);
 
 export function repeatsFlag(text: string): number {
   if (/^[1-9]\d*$/.test(text) && Number(text) <= MAX_REPEATS) return Number(text);

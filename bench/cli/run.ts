@@ -2,12 +2,12 @@ import { type Command, Option } from 'commander';
 import { OperatorError } from '../../src/kube/operator-error.ts';
 import { Output } from '../report/output.ts';
 import { readScenario, shippedScenarioNames } from '../scenario/read-scenario.ts';
-import { type Protocol, PROTOCOLS, type Scenario } from '../scenario/scenario.ts';
+import { fitsDistance, type Protocol, PROTOCOLS, type Scenario } from '../scenario/scenario.ts';
 import { TARGET_NAMES, type TargetName } from '../testbed/target-names.ts';
 import { openClusterTestbed, openSandboxTestbed } from '../testbed/testbed.ts';
 import { compareAndReport } from './compare.ts';
 import { askToStart, checkFitsNamedCluster, describeTest } from './consent.ts';
-import { durationFlag, repeatsFlag, targetsFlag, warmUpFlag } from './flags.ts';
+import { distanceFlag, durationFlag, repeatsFlag, targetsFlag, warmUpFlag } from './flags.ts';
 import { interruptibly } from './interruption.ts';
 import { readPolicyFile } from './policy-file.ts';
 
@@ -21,6 +21,7 @@ interface RunFlags {
   readonly warmUp?: number;
   readonly priming?: number;
   readonly protocol?: Protocol;
+  readonly distance?: number;
   readonly policy?: string;
   readonly reuseServer?: boolean;
   readonly output?: string;
@@ -46,6 +47,11 @@ export function addRunCommand(program: Command): void {
       warmUpFlag,
     )
     .addOption(new Option('--protocol <name>', "in place of the scenario's").choices(PROTOCOLS))
+    .option(
+      '--distance <time>',
+      "round trip to the sandbox's server, in place of the scenario's",
+      distanceFlag,
+    )
     .option('--policy <file>', "Evenkeel's policy, in place of the one that the scenario implies")
     .option('--reuse-server', "quicker: no restarts just to measure the sandbox server's memory")
     .option('--output <folder>', 'where results go (default: results/TIME)')
@@ -107,7 +113,14 @@ function readScenarios(names: readonly string[], flags: RunFlags): Scenario[] {
     durationMs: flags.duration ?? scenario.durationMs,
     warmUpMs: flags.warmUp ?? scenario.warmUpMs,
     protocol: flags.protocol ?? scenario.protocol,
+    distanceMs: flags.distance ?? scenario.distanceMs,
   }));
+  const unfit = scenarios.find(({ distanceMs, fleet }) => distanceMs > 0 && !fitsDistance(fleet));
+  if (unfit) {
+    throw new OperatorError(
+      `${unfit.name} cannot run at a distance, as it has several servers or an outage. Leave it out.`,
+    );
+  }
   const twin = scenarios.find(
     (one, at) => scenarios.findIndex(({ name }) => name === one.name) < at,
   );

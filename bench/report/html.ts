@@ -76,15 +76,18 @@ ${charts.map((chart) => chart.svg).join('\n')}`;
 
 function describe(scenario: Scenario, repeats: number): string {
   const seconds = (ms: number): string => `${formatNumber(ms / 1000)} s`;
-  const loads = scenario.tenants.flatMap(({ name, copies, loads: own }) =>
+  const loads = scenario.tenants.flatMap(({ name, copies, mode, loads: own }) =>
     own.map(
       (load) =>
-        `${load.name} (tenant ${name}${copies > 1 ? ` × ${copies}` : ''}): ${habitOf(load)}.`,
+        `${load.name} (tenant ${name}${copies > 1 ? ` × ${copies}` : ''}${mode === 'observe' ? ', observed' : ''}): ${habitOf(load)}.`,
     ),
   );
   return [
     `${repeats} × ${seconds(scenario.durationMs)}, each after ${seconds(scenario.warmUpMs)} of warm-up,`,
     `over ${scenario.protocol === 'http2' ? 'HTTP/2' : 'HTTP/1.1'} ${scenario.gzip ? 'with' : 'without'} gzip.`,
+    ...(scenario.distanceMs > 0
+      ? [`The API server is a round trip of ${formatNumber(scenario.distanceMs)} ms away.`]
+      : []),
     ...(scenario.fleet ? [describeFleet(scenario.fleet)] : []),
     ...loads,
   ].join(' ');

@@ -2,7 +2,7 @@ import Table from 'cli-table3';
 import { printable } from '../../src/policy/fault.ts';
 import type { ScenarioRuns } from '../run/results.ts';
 import { RUN_TITLES } from '../testbed/target-names.ts';
-import { formatCell } from './format.ts';
+import { formatCell, formatNumber } from './format.ts';
 import { summarize, targetsIn } from './summary.ts';
 
 /** A scenario's figures for a terminal: medians, each above its range. */
@@ -20,6 +20,7 @@ export function renderTable(results: ScenarioRuns): string {
     });
     table.push([row.label, ...cells]);
   }
-  const { name, description } = results.scenario;
-  return `${printable(description ? `${name}: ${description}` : name)}\n${table.toString()}\n`;
+  const { name, description, distanceMs } = results.scenario;
+  const title = distanceMs > 0 ? `${name}, ${formatNumber(distanceMs)} ms away` : name;
+  return `${printable(description ? `${title}: ${description}` : title)}\n${table.toString()}\n`;
 }

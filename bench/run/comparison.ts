@@ -4,6 +4,7 @@ import { LoadProcess } from '../load/load-process.ts';
 import type { LoadPlan } from '../load/plan.ts';
 import { loadsOf, type Scenario, sends } from '../scenario/scenario.ts';
 import { collectCreates } from '../testbed/creates.ts';
+import { atDistance } from '../testbed/distance.ts';
 import { changeRecently, type Fixture, Fixtures } from '../testbed/fixtures.ts';
 import { ServerKeeper } from '../testbed/server-keeper.ts';
 import {
@@ -46,7 +47,8 @@ export class Comparison {
   readonly #options: ComparisonOptions;
   readonly #keeper: ServerKeeper | undefined;
   readonly #clients: Clients;
-  readonly #targets: Targets;
+  /** Each distance has proxies of its own, which have never seen another. */
+  readonly #targetsByDistance = new Map<number, Targets>();
   readonly #primed = new Set<string>();
   readonly #progress = new Progress();
   /** Scenarios with the same quiet clients share one baseline in each repeat. */
@@ -58,7 +60,6 @@ export class Comparison {
     this.#testbed = testbed;
     this.#options = options;
     this.#keeper = sandbox && new ServerKeeper(sandbox);
-    this.#targets = new Targets(testbed, options.policyFlags, options.signal);
     this.#clients = { quiet: new LoadProcess(workspace), flood: new LoadProcess(workspace) };
   }
 
@@ -94,33 +95,45 @@ export class Comparison {
     await Promise.all([
       this.#clients.quiet.end(),
       this.#clients.flood.end(),
-      this.#targets.close(),
+      ...[...this.#targetsByDistance.values()].map((targets) => targets.close()),
     ]);
     this.#keeper?.close();
   }
 
+  async #targetsFor({ distanceMs }: Scenario): Promise<Targets> {
+    const { policyFlags, signal } = this.#options;
+    const targets =
+      this.#targetsByDistance.get(distanceMs) ??
+      new Targets(await atDistance(this.#testbed, distanceMs), policyFlags, signal);
+    this.#targetsByDistance.set(distanceMs, targets);
+    return targets;
+  }
+
   async #runOrRecall(step: Step, fixture: Fixture): Promise<Run> {
     if (step.target !== 'idle') return this.#runOnce(step, fixture);
-    const { objects, protocol, gzip, etcdDelayMs } = step.scenario;
+    const { objects, protocol, gzip, distanceMs, etcdDelayMs } = step.scenario;
     const loads = loadsOf(step.scenario).filter((load) => load.quiet);
     const copies = loads.map((load) => fixture.tokens.get(load.name)?.length);
-    const key = JSON.stringify([step.repeat, loads, copies, objects, protocol, gzip, etcdDelayMs]);
+    const setting = [objects, protocol, gzip, distanceMs, etcdDelayMs];
+    const key = JSON.stringify([step.repeat, loads, copies, setting]);
     const run = this.#baselines.get(key) ?? (await this.#runOnce(step, fixture));
     this.#baselines.set(key, run);
     return run;
   }
 
   async #prime(
-    { target: name, scenario: { protocol } }: Step,
+    { target: name, scenario: { protocol, distanceMs } }: Step,
     priming: Scenario,
     fixture: Fixture,
   ): Promise<void> {
-    if (!isProxy(name) || this.#primed.has(name + protocol)) return;
-    this.#primed.add(name + protocol);
+    const key = JSON.stringify([name, protocol, distanceMs]);
+    if (!isProxy(name) || this.#primed.has(key)) return;
+    this.#primed.add(key);
     this.#progress.begin(`Priming ${RUN_TITLES[name]}`);
-    const scenario = { ...priming, protocol, etcdDelayMs: 0 };
+    const scenario = { ...priming, protocol, distanceMs, etcdDelayMs: 0 };
     await this.#keeper?.prepare({});
-    await this.#send(scenario, fixture, await this.#targets.open(name, scenario, fixture));
+    const targets = await this.#targetsFor(scenario);
+    await this.#send(scenario, fixture, await targets.open(name, scenario, fixture));
     this.#progress.stop();
   }
 
@@ -128,8 +141,9 @@ export class Comparison {
     await this.#readyServer(scenario, name);
     const isMetered = !scenario.fleet && !this.#keeper?.hasLargeHeap();
     const serverPid = isMetered ? this.#testbed.sandbox?.serverPid() : undefined;
+    const targets = await this.#targetsFor(scenario);
     if (name === 'idle') {
-      const direct = await this.#targets.open('direct', scenario, fixture);
+      const direct = await targets.open('direct', scenario, fixture);
       return {
         target: name,
         repeat,
@@ -137,7 +151,7 @@ export class Comparison {
       };
     }
 
-    const target = await this.#targets.open(name, scenario, fixture);
+    const target = await targets.open(name, scenario, fixture);
     const stopWebhook = sends(scenario, 'webhook-write')
       ? await startWebhook(this.#testbed, fixture, target.route, scenario)
       : undefined;
@@ -171,9 +185,10 @@ export class Comparison {
     serverPid?: number,
   ): ReturnType<typeof measure> {
     const { warmUpMs, durationMs, protocol, gzip } = scenario;
+    const { server } = await this.#targetsFor(scenario);
     const loads = loadsOf(scenario).map((load): LoadPlan => ({
       load,
-      route: load.bypass ? this.#testbed.server : target.route,
+      route: load.bypass ? server : target.route,
       tokens: fixture.tokens.get(load.name) ?? [],
     }));
     const endpoints = target.fleet?.endpoints;

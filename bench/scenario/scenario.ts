@@ -14,6 +14,8 @@ export type RequestKind = (typeof REQUEST_KINDS)[number];
 export const PROTOCOLS = ['http1', 'http2'] as const;
 export type Protocol = (typeof PROTOCOLS)[number];
 
+export const MODES = ['enforce', 'observe'] as const;
+
 export const FAULTS = ['kill-replica', 'rolling-restart', 'kill-server', 'outage'] as const;
 export type Fault = (typeof FAULTS)[number];
 
@@ -53,6 +55,8 @@ export interface Load {
 export interface ScenarioTenant {
   readonly name: string;
   readonly shares: number;
+  /** Its mode in the implied policy; enforced if absent. */
+  readonly mode?: (typeof MODES)[number];
   /** This many like tenants, each with all of the loads. See `tenantNames`. */
   readonly copies: number;
   readonly loads: readonly Load[];
@@ -69,6 +73,8 @@ export interface Scenario {
   readonly objects: { readonly count: number; readonly bytes: number };
   readonly protocol: Protocol;
   readonly gzip: boolean;
+  /** The round trip from the clients and the proxies to the API server. */
+  readonly distanceMs: number;
   /** Added to each round trip between the API server and etcd. */
   readonly etcdDelayMs: number;
   readonly webhookDelayMs: number;
@@ -95,7 +101,12 @@ export function holdsWatches({ mix }: Pick<Load, 'mix'>): boolean {
   return mix.some(({ kind }) => kind === 'open-watch' || kind === 'informer');
 }
 
-/** The policy, as it would be written, that names each tenant's namespace and shares and no more. */
+/** A relay leads to one server, and accepts connections that a dead server would refuse. */
+export function fitsDistance(fleet: Fleet | undefined): boolean {
+  return !fleet || (fleet.servers === 1 && fleet.fault !== 'outage');
+}
+
+/** The policy, as it would be written, that names each tenant's namespace, shares and mode. */
 export function policyOf(
   scenario: Scenario,
   namespaceOf: (tenant: string) => string = (tenant) => tenant,
@@ -105,6 +116,7 @@ export function policyOf(
     tenantNames(tenant).map((name) => ({
       name,
       shares: tenant.shares,
+      ...(tenant.mode && { mode: tenant.mode }),
       namespaces: [namespaceOf(name)],
     })),
   );

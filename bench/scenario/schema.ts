@@ -4,9 +4,11 @@ import { flag, list, mapping, oneOf, scalar, text, wholeNumber } from '../../src
 import { isMapping, type Value } from '../../src/policy/yaml-tree.ts';
 import {
   FAULTS,
+  fitsDistance,
   type Fleet,
   holdsWatches,
   type Load,
+  MODES,
   PROTOCOLS,
   REQUEST_KINDS,
   type Scenario,
@@ -36,6 +38,7 @@ function duration(min: string, max: string): z.ZodType<number> {
 
 export const runDuration = duration('1s', '4h');
 export const warmUpDuration = duration('0s', '10m');
+export const distanceDuration = duration('0s', '500ms');
 
 const name = text(
   'a name of at most 30 lower-case letters, digits and dashes',
@@ -106,6 +109,7 @@ const tenant = mapping({
     error: 'is reserved; choose another',
   }),
   shares: wholeNumber(1, 10_000).default(10),
+  mode: oneOf(MODES).optional(),
   copies: wholeNumber(1, MAX_TENANTS).default(1),
   loads: someOf(load, MAX_LOADS),
 });
@@ -166,7 +170,7 @@ const fleet = mapping({
   }));
 
 function checkFleet(
-  file: Pick<Scenario, 'fleet' | 'tenants'> & { etcdDelay: number },
+  file: Pick<Scenario, 'fleet' | 'tenants'> & { etcdDelay: number; distance: number },
   context: z.RefinementCtx,
 ): void {
   const replicas = file.fleet?.replicas ?? 1;
@@ -179,6 +183,10 @@ function checkFleet(
   if (file.fleet && (file.etcdDelay > 0 || sends(file, 'webhook-write'))) {
     const message = 'goes with neither etcdDelay nor webhook-write';
     context.addIssue({ code: 'custom', path: ['fleet'], message });
+  }
+  if (file.distance > 0 && !fitsDistance(file.fleet)) {
+    const message = 'goes with neither several servers nor an outage';
+    context.addIssue({ code: 'custom', path: ['distance'], message });
   }
 }
 
@@ -198,6 +206,7 @@ export const scenarioSchema = mapping({
     .prefault({}),
   protocol: oneOf(PROTOCOLS).default('http1'),
   gzip: flag.default(false),
+  distance: distanceDuration.default(0),
   etcdDelay: duration('0s', '500ms').default(0),
   webhookDelay: duration('0s', '20s').default(1000),
   policy: flag.default(true),
@@ -213,6 +222,7 @@ export const scenarioSchema = mapping({
     objects: file.objects,
     protocol: file.protocol,
     gzip: file.gzip,
+    distanceMs: file.distance,
     etcdDelayMs: file.etcdDelay,
     webhookDelayMs: file.webhookDelay,
     usesPolicy: file.policy,

@@ -32,12 +32,17 @@ export class RunningFleet {
   readonly #flags: readonly string[];
   readonly #replicas: Replica[] = [];
 
+  /** `firstServerUrl` is where the replicas reach the first server, which may be through a relay. */
   static async start(
     sandbox: Sandbox,
     fleet: Fleet,
     policyFlags: readonly string[],
+    firstServerUrl: string,
   ): Promise<RunningFleet> {
-    const running = new RunningFleet(sandbox, fleet, await serversOf(sandbox, fleet), policyFlags);
+    const servers = await serversOf(sandbox, fleet);
+    const upstreams = [firstServerUrl, ...servers.slice(1).map(({ url }) => url)];
+    const flags = [...policyFlags, ...upstreams.map((url) => `--upstream=${url}`)];
+    const running = new RunningFleet(sandbox, fleet, servers, flags);
     await Promise.all(
       Array.from({ length: fleet.replicas }, (_, at) => running.#add(at + 1, `replica ${at + 1}`)),
     );
@@ -52,7 +57,7 @@ export class RunningFleet {
     sandbox: Sandbox,
     fleet: Fleet,
     servers: readonly SandboxServer[],
-    policyFlags: readonly string[],
+    flags: readonly string[],
   ) {
     this.fault = fleet.fault;
     this.#sandbox = sandbox;
@@ -60,8 +65,7 @@ export class RunningFleet {
     // A name of its own, so that it does not meet the Leases that an earlier run left.
     const group = `default/bench-${randomBytes(4).toString('hex')}`;
     this.#flags = [
-      ...policyFlags,
-      ...servers.map(({ url }) => `--upstream=${url}`),
+      ...flags,
       ...(fleet.replicas > 1 ? [`--replica-group=${group}`] : []),
       `--shutdown-delay-duration=${fleet.shutdownDelayMs}ms`,
       `--shutdown-watch-termination-grace-period=${fleet.watchGraceMs}ms`,

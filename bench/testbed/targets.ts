@@ -14,8 +14,6 @@ import { RunningFleet } from './running-fleet.ts';
 import type { FleetName, TargetName } from './target-names.ts';
 import type { Testbed } from './testbed.ts';
 
-const POLICY_FILE = 'policy.json';
-
 /** What stands between the clients and the server for one run. */
 export interface Target {
   readonly route: Route;
@@ -26,7 +24,10 @@ export interface Target {
   readonly release?: () => Promise<void>;
 }
 
-/** Readies targets for their runs. A proxy starts on first use and then stays up, as a real one does. */
+/**
+ * Readies the targets at one distance for their runs. A proxy starts on first use and then stays up,
+ * as a real one does.
+ */
 export class Targets {
   readonly #testbed: Testbed;
   readonly #policyFlags: readonly string[] | undefined;
@@ -42,8 +43,13 @@ export class Targets {
     this.#signal = signal;
   }
 
+  /** The way to the server past every target. */
+  get server(): Route {
+    return this.#testbed.server;
+  }
+
   async open(name: TargetName | FleetName, scenario: Scenario, fixture: Fixture): Promise<Target> {
-    const route = this.#testbed.server;
+    const route = this.server;
     switch (name) {
       case 'direct':
         return { route };
@@ -80,11 +86,16 @@ export class Targets {
   }
 
   #startFleet(scenario: Scenario, isSingle: boolean): Promise<RunningFleet> {
-    const { sandbox, workspace } = this.#testbed;
+    const { sandbox, workspace, server } = this.#testbed;
     if (!sandbox || !scenario.fleet) throw new Error(`${scenario.name} cannot run on a fleet.`);
     const path = workspace.write('fleet-policy.json', JSON.stringify(policyOf(scenario)));
     const fleet = isSingle ? { ...scenario.fleet, replicas: 1, fault: undefined } : scenario.fleet;
-    return RunningFleet.start(sandbox, fleet, this.#policyFlags ?? [`--policy=${path}`]);
+    return RunningFleet.start(
+      sandbox,
+      fleet,
+      this.#policyFlags ?? [`--policy=${path}`],
+      server.origin,
+    );
   }
 
   async #evenkeelFor(scenario: Scenario): Promise<ProxyProcess> {
@@ -99,7 +110,7 @@ export class Targets {
     const latestNotice = (): string | undefined =>
       running?.logLines.findLast((line) => line.includes('"msg":"policy applied"'));
     const noticeBefore = latestNotice();
-    const path = testbed.workspace.write(POLICY_FILE, policy);
+    const path = testbed.workspace.write(`policy-${scenario.distanceMs}ms.json`, policy);
     this.#policyInForce = policy;
     if (!running)
       return (this.#evenkeel = await startProxy(testbed, { flags: [`--policy=${path}`] }));

@@ -43,7 +43,24 @@ test('a file as Windows saves it reads like a clean one', () => {
   ]);
 });
 
+test("a tenant's mode is in the implied policy only if the scenario gives one", () => {
+  const { tenants } = policyOf(readScenario('observed-neighbour'));
+  assert.deepEqual(
+    tenants.filter((tenant) => 'mode' in tenant),
+    [{ name: 'observed', shares: 10, mode: 'observe', namespaces: ['observed'] }],
+  );
+});
+
+test('the server is at no distance unless the scenario gives one', () => {
+  assert.equal(read(withLoad(GETS)).distanceMs, 0);
+  assert.equal(read(withLoad(GETS, 'distance: 20ms\n')).distanceMs, 20);
+});
+
 const FAULTS = [
+  [withLoad(GETS, 'distance: 501ms\n'), /:2: distance .*from 0s to 500ms/],
+  [withLoad(GETS, 'distance: 1ms\nfleet: { servers: 2 }\n'), /:2: distance .*several servers/],
+  [withLoad(GETS, 'distance: 1ms\nfleet: { fault: outage }\n'), /:2: distance .*an outage/],
+  [`${withLoad(GETS)}    mode: watch\n`, /:6: .*mode .*observe/],
   [withLoad('requests: get, inflight: 1'), /:5: .*did you mean "inFlight"/],
   [withLoad('requests: get'), /:5: .*either inFlight .* or perSecond/],
   [withLoad(`${GETS}, perSecond: 1`), /:5: .*either inFlight/],

@@ -109,6 +109,17 @@ test('a latency with unfinished requests in it is shown as a lower bound', () =>
   assert.match(renderTable({ scenario: readScenario('idle'), runs }), /p99, ms\s+│\s+≥2 /);
 });
 
+test('both reports name a distance, if there is one', () => {
+  const reportsAt = (distanceMs) => {
+    const runs = [runOf('direct', 1, { quiet: measured(5) })];
+    const section = { scenario: { ...readScenario('idle'), distanceMs }, runs, charts: [] };
+    const results = { startedAt: '', machine: {}, cluster: {} };
+    return [renderTable(section), renderHtml(results, [section])];
+  };
+  for (const report of reportsAt(20)) assert.match(report, /20 ms away/);
+  for (const report of reportsAt(0)) assert.doesNotMatch(report, /away/);
+});
+
 test("a scenario's words stay text in the report and on the terminal", () => {
   const scenario = { ...readScenario('idle'), name: '<img>', description: '<script>\x1b[2J' };
   const section = { scenario, runs: [runOf('direct', 1, { quiet: measured(5) })] };

@@ -117,6 +117,52 @@ ${kinds.map((kind) => `      - { name: ${kind}, requests: ${kind}, perSecond: 3 
   });
 });
 
+test('clients as client-go reach a server at a distance, through every target', async () => {
+  const top = `${BRIEF.replace('count: 5', 'count: 60')}protocol: http2\ngzip: true\n`;
+  const kinds = ['get', 'list', 'write', 'webhook-write', 'watch-replay'];
+  const far = workspace.write(
+    'far.yaml',
+    `${top}webhookDelay: 0s
+tenants:
+  - name: a
+    mode: observe
+    loads:
+${kinds.map((kind) => `      - { name: ${kind}, requests: ${kind}, perSecond: 3 }`).join('\n')}
+      - { name: outside, requests: get, perSecond: 3, bypass: true }
+      - { name: slow, requests: cached-list, perSecond: 1, readBytesPerSecond: 100000 }
+      - { name: informers, requests: informer, inFlight: 2 }
+`,
+  );
+  const farFleet = workspace.write(
+    'far-fleet.yaml',
+    `${top}fleet: {}\ntenants: [{ name: a, loads: [{ name: get, requests: get, perSecond: 3 }] }]`,
+  );
+  const flags = ['--repeats=1', '--reuse-server', '--priming=0s', '--distance=40ms'];
+  const targets = '--targets=direct,http-proxy,evenkeel';
+  const bench = startBench(workspace, ['run', far, farFleet, targets, ...flags]);
+  assert.equal(await bench.exitCode, 0, bench.text());
+  assert.match(bench.text(), /far, 40 ms away/);
+  const runs = bench.results().scenarios.flatMap((one) => one.runs);
+  assert.equal(runs.length, 4);
+  for (const { target, loads } of runs) {
+    const { informers, ...others } = loads;
+    // An informer that could not read the version in a compressed LIST would list again.
+    if (informers) assert.deepEqual([informers.openWatches, informers.informers.relists], [2, 0]);
+    for (const [name, load] of Object.entries(others)) {
+      assertAllAnswered(load, `${target}: ${name}`);
+      // A slow machine can only add to it.
+      assert.ok(load.latencyMs.p50 >= 38, `${target}: ${name} is far`);
+    }
+  }
+  assert.deepEqual(readdirSync(bench.temporary), []);
+});
+
+test('a distance is refused for a fleet whose servers die', async () => {
+  const bench = startBench(workspace, ['run', 'server-away', '--distance=20ms']);
+  assert.equal(await bench.exitCode, 1);
+  assert.match(bench.text(), /^server-away cannot run at a distance[^\n]*\n$/);
+});
+
 test('the demo compares, and with --stay prints commands that work', async () => {
   const bench = startBench(workspace, ['demo', '--stay', '--repeats=1', '--duration=1s']);
   await bench.printed(/Ctrl-C stops everything/);
@@ -167,6 +213,12 @@ describe('on a named cluster', () => {
     const bench = run(['slow-etcd', '--yes']);
     assert.equal(await bench.exitCode, 1);
     assert.match(bench.text(), /^slow-etcd runs only in the sandbox[^\n]*\n$/);
+  });
+
+  test('it refuses a distance', async () => {
+    const bench = run([small, '--distance=20ms', '--yes']);
+    assert.equal(await bench.exitCode, 1);
+    assert.match(bench.text(), /^The distance of small runs only in the sandbox[^\n]*\n$/);
   });
 
   test('it works in namespaces of its own, and removes them', async () => {
