@@ -1,5 +1,12 @@
 import type { Run, ScenarioRuns } from '../run/results.ts';
-import { holdsWatches, type Load, loadsOf, type Scenario } from '../scenario/scenario.ts';
+import {
+  holdsWatches,
+  type Load,
+  loadsOf,
+  type Scenario,
+  type ScenarioTenant,
+  tenantNames,
+} from '../scenario/scenario.ts';
 import { FLEET_NAMES, type RunName, TARGET_NAMES } from '../testbed/target-names.ts';
 import { type Figure, percentOf, ratio } from './figure.ts';
 import { fleetFigures, informerFigures, lossFigures } from './fleet-figures.ts';
@@ -63,8 +70,21 @@ function figuresOf(scenario: Scenario): Figure[] {
     ),
     { id: 'creates.stored', label: 'Creates: stored', of: (run) => run.creates?.stored },
     { id: 'creates.repeated', label: 'Creates: repeated', of: (run) => run.creates?.repeated },
+    ...scenario.tenants.map(workFigure),
     ...processFigures(loads.filter((load) => !load.bypass)),
   ];
+}
+
+function workFigure(tenant: ScenarioTenant): Figure {
+  return {
+    id: `${tenant.name}.workMsPerRequest`,
+    label: `${tenant.name}: work per request, ms`,
+    of(run) {
+      const copies = tenantNames(tenant).flatMap((name) => run.work?.[name] ?? []);
+      const requests = sum(copies.map(({ dispatchedRequests }) => dispatchedRequests));
+      return ratio(sum(copies.map(({ workSeconds }) => workSeconds)), requests, 1000);
+    },
+  };
 }
 
 function processFigures(proxied: readonly Load[]): Figure[] {
@@ -105,9 +125,17 @@ function latencyFigures(scenario: Scenario, { name }: Load): Figure[] {
   });
   // With no flood, what counts is the latency that a target adds; under one, how well it isolates.
   const compared = loadsOf(scenario).every((load) => load.quiet)
-    ? percentOf('direct', at('p50'), `${name}.p50PercentOfDirect`, `${name}: p50, `)
-    : percentOf('apf-per-tenant', at('p99'), `${name}.p99PercentOfApfPerTenant`, `${name}: p99, `);
-  return [at('p50'), at('p99'), compared];
+    ? [percentOf('direct', at('p50'), `${name}.p50PercentOfDirect`, `${name}: p50, `)]
+    : [
+        percentOf('direct', at('p99'), `${name}.p99PercentOfDirect`, `${name}: p99, `),
+        percentOf(
+          'apf-per-tenant',
+          at('p99'),
+          `${name}.p99PercentOfApfPerTenant`,
+          `${name}: p99, `,
+        ),
+      ];
+  return [at('p50'), at('p99'), ...compared];
 }
 
 function throughputFigures({ fleet }: Scenario, id: string, loads: readonly Load[]): Figure[] {
@@ -125,6 +153,7 @@ function throughputFigures({ fleet }: Scenario, id: string, loads: readonly Load
     fleet
       ? percentOf('one-proxy', rate, `${id}.percentOfOneProxy`, subject)
       : percentOf('direct', rate, `${id}.percentOfDirect`, subject),
+    percentOf('http-proxy', rate, `${id}.percentOfHttpProxy`, subject),
   ];
 }
 

@@ -4,6 +4,7 @@ import type { Plan } from '../load/plan.ts';
 import { type LoadMeasurement, sliceMsOf } from '../load/recorder.ts';
 import { type Usage, usageOf } from '../testbed/process-usage.ts';
 import type { Target } from '../testbed/targets.ts';
+import { workBetween } from '../testbed/tenant-work.ts';
 import { FleetObserver } from './fleet-observer.ts';
 import type { ProcessMeasurement, Run } from './results.ts';
 
@@ -59,7 +60,11 @@ export async function measure(job: Measuring): Promise<Omit<Run, 'target' | 'rep
     },
     Math.max(SCRAPE_MS, sliceMsOf(plan.durationMs)),
   ).unref();
+  const scrape = async (): Promise<string | undefined> =>
+    job.target.metrics?.().catch(() => undefined);
+  let firstScrape: Promise<string | undefined> | undefined;
   for (let elapsedMs = 0; elapsedMs < totalMs;) {
+    if (elapsedMs >= plan.warmUpMs) firstScrape ??= scrape();
     const untilMs = elapsedMs < plan.warmUpMs ? plan.warmUpMs : totalMs;
     await sleep(Math.min(SAMPLE_MS, Math.ceil(untilMs - elapsedMs)), undefined, { signal });
     elapsedMs = performance.now() - startedMs;
@@ -67,6 +72,8 @@ export async function measure(job: Measuring): Promise<Omit<Run, 'target' | 'rep
     job.onProgress(Math.min(1, elapsedMs / totalMs));
   }
   clearInterval(scrapes);
+  // Awaited only at the end, lest a slow scrape lengthen the grace.
+  const lastScrape = scrape();
 
   const ofFleet = await fleet?.finish();
 
@@ -78,7 +85,16 @@ export async function measure(job: Measuring): Promise<Omit<Run, 'target' | 'rep
   for (const clients of [quiet, flood]) {
     Object.assign(loads, (await clients.order({ do: 'stop' })).measurements);
   }
-  return { loads, proxy: proxy.result(), server: server.result(), seatLimits, fleet: ofFleet };
+  const [before, after] = await Promise.all([firstScrape, lastScrape]);
+  const work = before && after ? workBetween(before, after) : undefined;
+  return {
+    loads,
+    proxy: proxy.result(),
+    server: server.result(),
+    seatLimits,
+    work,
+    fleet: ofFleet,
+  };
 }
 
 class Meter {

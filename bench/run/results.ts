@@ -2,6 +2,7 @@ import type { LoadMeasurement } from '../load/recorder.ts';
 import type { Scenario } from '../scenario/scenario.ts';
 import type { Creates } from '../testbed/creates.ts';
 import type { RunName } from '../testbed/target-names.ts';
+import type { WorkByTenant } from '../testbed/tenant-work.ts';
 
 export const RESULTS_VERSION = 1;
 
@@ -34,6 +35,8 @@ export interface Run {
   readonly server: ProcessMeasurement | null;
   /** Evenkeel's limit, about once a second. Times in the warm-up are negative. */
   readonly seatLimits: readonly { readonly atMs: number; readonly seats: number }[];
+  /** What Evenkeel charged each tenant in the measured time. */
+  readonly work?: WorkByTenant;
   readonly fleet?: FleetMeasurement;
   /** What the loads' `create` requests left in the cluster, those of the warm-up included. */
   readonly creates?: Creates;

@@ -7,10 +7,14 @@ export interface Gauges {
   readonly members: number;
 }
 
+export async function scrapeMetrics(adminUrl: string): Promise<string> {
+  const reply = await fetch(`${adminUrl}/metrics`, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+  return reply.text();
+}
+
 /** Reads from a proxy's metrics what the harness follows. */
 export async function readGauges(adminUrl: string): Promise<Gauges> {
-  const reply = await fetch(`${adminUrl}/metrics`, { signal: AbortSignal.timeout(TIMEOUT_MS) });
-  const text = await reply.text();
+  const text = await scrapeMetrics(adminUrl);
   const gauge = (name: string, fallback: number): number =>
     Number(new RegExp(`^evenkeel_${name} (\\S+)`, 'm').exec(text)?.[1] ?? fallback);
   const seats = gauge('seat_limit', NaN);

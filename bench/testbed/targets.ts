@@ -9,7 +9,7 @@ import { policyOf, type Scenario } from '../scenario/scenario.ts';
 import { addTenantLevels } from './apf.ts';
 import type { Fixture } from './fixtures.ts';
 import type { PlainProxyPorts, PlainProxySettings } from './plain-proxy.ts';
-import { readGauges } from './gauges.ts';
+import { readGauges, scrapeMetrics } from './gauges.ts';
 import { RunningFleet } from './running-fleet.ts';
 import type { FleetName, TargetName } from './target-names.ts';
 import type { Testbed } from './testbed.ts';
@@ -19,6 +19,7 @@ export interface Target {
   readonly route: Route;
   readonly proxyPid?: number;
   readonly seatLimit?: () => Promise<number>;
+  readonly metrics?: () => Promise<string>;
   readonly fleet?: RunningFleet;
   /** Undoes what would affect other targets. */
   readonly release?: () => Promise<void>;
@@ -67,7 +68,8 @@ export class Targets {
       case 'evenkeel': {
         const { url, adminUrl, child } = await this.#evenkeelFor(scenario);
         const seatLimit = async (): Promise<number> => (await readGauges(adminUrl)).seats;
-        return { route: this.#localRoute(url), proxyPid: child.pid, seatLimit };
+        const metrics = (): Promise<string> => scrapeMetrics(adminUrl);
+        return { route: this.#localRoute(url), proxyPid: child.pid, seatLimit, metrics };
       }
       case 'one-proxy':
       case 'fleet': {

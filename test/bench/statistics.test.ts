@@ -9,6 +9,7 @@ import { renderTable } from '../../bench/report/table.ts';
 import { schedule } from '../../bench/run/schedule.ts';
 import { readScenario } from '../../bench/scenario/read-scenario.ts';
 import { TARGET_NAMES } from '../../bench/testbed/target-names.ts';
+import { workBetween } from '../../bench/testbed/tenant-work.ts';
 
 function assertNear(actual, expected) {
   assert.ok(Math.abs(actual / expected - 1) < 0.002, `${actual} is not about ${expected}`);
@@ -92,6 +93,39 @@ test('a latency is compared with APF per tenant, unless both are lower bounds', 
   assertNear(percent(measured(5, 10), measured(5, 40)).median, 25);
   assert.ok(percent(measured(5, 10, 'unfinished'), measured(5, 40)).isLowerBound);
   assert.equal(percent(measured(5, 10, 'unfinished'), measured(5, 40, 'unfinished')), undefined);
+});
+
+test('each load is compared with direct, and with http-proxy if that ran', () => {
+  const loads = (flood, outside, quietMs) => ({
+    flood: measured(flood),
+    outside: measured(outside),
+    quiet: measured(5, quietMs),
+  });
+  const runs = [
+    runOf('direct', 1, loads(100, 100, 40)),
+    runOf('evenkeel', 1, loads(60, 120, 50)),
+    runOf('http-proxy', 1, loads(80, 100, 40)),
+  ];
+  const ours = (id) => figure('bypass', runs, id).targets.evenkeel.median;
+  assertNear(ours('flood.percentOfDirect'), 60);
+  assertNear(ours('outside.percentOfDirect'), 120);
+  assertNear(ours('flood.percentOfHttpProxy'), 75);
+  assertNear(ours('quiet.p99PercentOfDirect'), 125);
+  assert.equal(figure('bypass', runs.slice(0, 2), 'flood.percentOfHttpProxy'), undefined);
+});
+
+test("work per request is taken from the counters' increases, over a tenant's copies", () => {
+  const counters = (tenant, seconds, requests) =>
+    `evenkeel_work_seconds_total{tenant="${tenant}"} ${seconds}\n` +
+    `evenkeel_dispatched_requests_total{tenant="${tenant}"} ${requests}\n`;
+  const after = counters('lister-1', 8, 110) + counters('lister-2', 1, 30);
+  const work = workBetween(counters('lister-1', 5, 100), after);
+  assert.deepEqual(work['lister-1'], { workSeconds: 3, dispatchedRequests: 10 });
+  const row = (run) => figure('fifty-listers', [run], 'lister.workMsPerRequest');
+  assert.equal(row({ ...runOf('evenkeel', 1, {}), work }).targets.evenkeel.median, 100);
+
+  assert.equal(workBetween('', 'evenkeel_dispatched_requests_total{tenant="a"} 1'), undefined);
+  assert.equal(row(runOf('evenkeel', 1, {})), undefined);
 });
 
 test('shares won stand beside shares owed, where replies can measure them', () => {
