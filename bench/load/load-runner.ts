@@ -188,7 +188,7 @@ export class LoadRunner implements OperationOwner {
   }
 }
 
-export function headersFor(token: string, gzip: boolean): Headers {
+export function headersFor(token: string, gzip = false): Headers {
   return {
     authorization: `Bearer ${token}`,
     accept: 'application/json',

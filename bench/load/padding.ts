@@ -12,7 +12,7 @@ export function paddingFor(bytes: number): string {
   let text = '';
   while (text.length < bytes) {
     const name = COMPONENTS[randomInt(COMPONENTS.length)] ?? '';
-    const id = randomBytes(10).toString('hex');
+    const id = randomBytes(16).toString('hex');
     text +=
       `name: ${name}, image: registry.example/${name}:${id}, imagePullPolicy: IfNotPresent, ` +
       `containerPort: ${randomInt(1024, 10_000)}, protocol: TCP, cpu: ${randomInt(1, 10)}00m, ` +
