@@ -9,24 +9,26 @@ import { policyOf, type Scenario } from '../scenario/scenario.ts';
 import { addTenantLevels } from './apf.ts';
 import type { Fixture } from './fixtures.ts';
 import type { PlainProxyPorts, PlainProxySettings } from './plain-proxy.ts';
-import { readGauges } from './gauges.ts';
+import { readGauges, scrapeMetrics } from './gauges.ts';
 import { RunningFleet } from './running-fleet.ts';
 import type { FleetName, TargetName } from './target-names.ts';
 import type { Testbed } from './testbed.ts';
-
-const POLICY_FILE = 'policy.json';
 
 /** What stands between the clients and the server for one run. */
 export interface Target {
   readonly route: Route;
   readonly proxyPid?: number;
   readonly seatLimit?: () => Promise<number>;
+  readonly metrics?: () => Promise<string>;
   readonly fleet?: RunningFleet;
   /** Undoes what would affect other targets. */
   readonly release?: () => Promise<void>;
 }
 
-/** Readies targets for their runs. A proxy starts on first use and then stays up, as a real one does. */
+/**
+ * Readies the targets at one distance for their runs. A proxy starts on first use and then stays up,
+ * as a real one does.
+ */
 export class Targets {
   readonly #testbed: Testbed;
   readonly #policyFlags: readonly string[] | undefined;
@@ -42,8 +44,13 @@ export class Targets {
     this.#signal = signal;
   }
 
+  /** The way to the server past every target. */
+  get server(): Route {
+    return this.#testbed.server;
+  }
+
   async open(name: TargetName | FleetName, scenario: Scenario, fixture: Fixture): Promise<Target> {
-    const route = this.#testbed.server;
+    const route = this.server;
     switch (name) {
       case 'direct':
         return { route };
@@ -61,7 +68,8 @@ export class Targets {
       case 'evenkeel': {
         const { url, adminUrl, child } = await this.#evenkeelFor(scenario);
         const seatLimit = async (): Promise<number> => (await readGauges(adminUrl)).seats;
-        return { route: this.#localRoute(url), proxyPid: child.pid, seatLimit };
+        const metrics = (): Promise<string> => scrapeMetrics(adminUrl);
+        return { route: this.#localRoute(url), proxyPid: child.pid, seatLimit, metrics };
       }
       case 'one-proxy':
       case 'fleet': {
@@ -80,11 +88,16 @@ export class Targets {
   }
 
   #startFleet(scenario: Scenario, isSingle: boolean): Promise<RunningFleet> {
-    const { sandbox, workspace } = this.#testbed;
+    const { sandbox, workspace, server } = this.#testbed;
     if (!sandbox || !scenario.fleet) throw new Error(`${scenario.name} cannot run on a fleet.`);
     const path = workspace.write('fleet-policy.json', JSON.stringify(policyOf(scenario)));
     const fleet = isSingle ? { ...scenario.fleet, replicas: 1, fault: undefined } : scenario.fleet;
-    return RunningFleet.start(sandbox, fleet, this.#policyFlags ?? [`--policy=${path}`]);
+    return RunningFleet.start(
+      sandbox,
+      fleet,
+      this.#policyFlags ?? [`--policy=${path}`],
+      server.origin,
+    );
   }
 
   async #evenkeelFor(scenario: Scenario): Promise<ProxyProcess> {
@@ -99,7 +112,7 @@ export class Targets {
     const latestNotice = (): string | undefined =>
       running?.logLines.findLast((line) => line.includes('"msg":"policy applied"'));
     const noticeBefore = latestNotice();
-    const path = testbed.workspace.write(POLICY_FILE, policy);
+    const path = testbed.workspace.write(`policy-${scenario.distanceMs}ms.json`, policy);
     this.#policyInForce = policy;
     if (!running)
       return (this.#evenkeel = await startProxy(testbed, { flags: [`--policy=${path}`] }));
