@@ -1,45 +1,100 @@
 import { once } from 'node:events';
 import { type AddressInfo, connect, createServer, type Socket } from 'node:net';
 
-/** A TCP relay on loopback that holds back replies, as distance or a slow disk would. */
+/** The most that one direction of a connection has under way: about Linux's largest TCP window. */
+const WINDOW_BYTES = 4 * 2 ** 20;
+/** Timers count whole milliseconds, so waiting out less than half of one would overshoot. */
+const TIMER_SLACK_MS = 0.5;
+
+/**
+ * A TCP relay on loopback that holds back bytes, as distance would. Its times may be changed at any
+ * moment, and bytes keep their order. It accepts a connection even while its upstream is down.
+ */
 export interface DelayRelay {
   readonly port: number;
-  /** May be changed at any time; bytes keep their order. */
+  /** Added to each round trip, half each way. */
   delayMs: number;
+  /**
+   * Up to this much more is added to each round trip, drawn evenly. On a busy connection the mean is
+   * above half of it, as bytes also wait for those ahead of them.
+   */
+  jitterMs: number;
   close(): void;
 }
 
-export async function startDelayRelay(upstreamPort: number): Promise<DelayRelay> {
+export async function startDelayRelay(
+  upstreamPort: number,
+  { delayMs = 0, jitterMs = 0 }: { delayMs?: number; jitterMs?: number } = {},
+): Promise<DelayRelay> {
   const sockets = new Set<Socket>();
-  const server = createServer({ noDelay: true }, (client) => {
-    const upstream = connect({ host: '127.0.0.1', port: upstreamPort, noDelay: true });
+  const options = { noDelay: true, allowHalfOpen: true };
+  const server = createServer(options, (client) => {
+    const upstream = connect({ ...options, host: '127.0.0.1', port: upstreamPort });
     for (const socket of [client, upstream]) {
       sockets.add(socket);
-      socket.on('error', () => undefined);
-      socket.on('close', () => {
-        sockets.delete(socket);
-        client.destroy();
-        upstream.destroy();
-      });
+      socket.on('error', () => undefined); // Its closing is passed on.
+      socket.on('close', () => sockets.delete(socket));
     }
-    client.pipe(upstream);
-    // etcd's own flow control bounds what is held here.
-    const held: Buffer[] = [];
-    const release = (): void => void client.write(held.shift() ?? '');
-    upstream.on('data', (chunk: Buffer) => {
-      held.push(chunk);
-      if (relay.delayMs > 0) setTimeout(release, relay.delayMs);
-      else release();
-    });
+    // The kernel has answered TCP's handshake at once, so the first bytes pay for that round trip.
+    const connectedMs = performance.now() + relay.delayMs;
+    carry(client, upstream, (nowMs) => Math.max(nowMs, connectedMs) + relay.delayMs / 2);
+    // Drawn one way only, since the sum of two draws would not be even.
+    carry(upstream, client, (nowMs) => nowMs + relay.delayMs / 2 + Math.random() * relay.jitterMs);
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
+  await once(server.listen({ port: 0, host: '127.0.0.1', backlog: 4096 }), 'listening');
   const relay: DelayRelay = {
     port: (server.address() as AddressInfo).port,
-    delayMs: 0,
+    delayMs,
+    jitterMs,
     close() {
       server.close();
       for (const socket of sockets) socket.destroy();
     },
   };
   return relay;
+}
+
+/** The end of a connection travels behind its bytes, or it would cut off the last reply. */
+type Cargo = Buffer | 'end' | 'close';
+
+/** Carries one direction, with one timer, and one write for all that is due. */
+function carry(from: Socket, to: Socket, dueMsOf: (nowMs: number) => number): void {
+  const underWay: { readonly cargo: Cargo; readonly dueMs: number }[] = [];
+  let bytesUnderWay = 0;
+  let timer: NodeJS.Timeout | undefined;
+
+  function take(cargo: Cargo): void {
+    underWay.push({ cargo, dueMs: dueMsOf(performance.now()) });
+    if (typeof cargo !== 'string') bytesUnderWay += cargo.length;
+    if (timer) regulate();
+    else deliver();
+  }
+
+  function deliver(): void {
+    const nowMs = performance.now();
+    const notDueAt = underWay.findIndex(({ dueMs }) => dueMs > nowMs + TIMER_SLACK_MS);
+    to.cork();
+    for (const { cargo } of underWay.splice(0, notDueAt < 0 ? underWay.length : notDueAt)) {
+      if (cargo === 'end') to.end();
+      else if (cargo === 'close') to.destroySoon();
+      else {
+        bytesUnderWay -= cargo.length;
+        if (to.writable) to.write(cargo);
+      }
+    }
+    to.uncork();
+    const [next] = underWay;
+    timer = next && setTimeout(deliver, Math.round(next.dueMs - nowMs)).unref();
+    regulate();
+  }
+
+  function regulate(): void {
+    if (bytesUnderWay >= WINDOW_BYTES || to.writableNeedDrain) from.pause();
+    else from.resume();
+  }
+
+  from.on('data', take);
+  from.on('end', () => take('end'));
+  from.on('close', () => take('close'));
+  to.on('drain', regulate);
 }
