@@ -2,6 +2,7 @@
 import { Command } from 'commander';
 import { OperatorError } from '../../src/kube/operator-error.ts';
 import { printable } from '../../src/policy/fault.ts';
+import { addMatrixCommand } from '../matrix/command.ts';
 import { addSimulateCommand } from '../simulator/command.ts';
 import { addGroupCommand } from '../simulator/group-command.ts';
 import { addSchedulerCommand } from '../simulator/scheduler-speed.ts';
@@ -15,6 +16,7 @@ const program = new Command('evenkeel-bench').description(
 addDemoCommand(program);
 addRunCommand(program);
 addSimulateCommand(program);
+addMatrixCommand(program);
 addSchedulerCommand(program);
 addGroupCommand(program);
 addTenancyCommand(program);

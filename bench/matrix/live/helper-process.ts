@@ -1,0 +1,45 @@
+import type { ChildProcess } from 'node:child_process';
+import { OperatorError } from '../../../src/kube/operator-error.ts';
+import { builtPath } from '../../sandbox/package-paths.ts';
+import type { Workspace } from '../../sandbox/workspace.ts';
+
+/** What a helper can be told to do. Arguments and results are plain data. */
+type Orders<T> = Record<keyof T, (argument: never) => unknown>;
+
+/** A process that calls `obey`. It takes one order at a time. */
+export class HelperProcess<T extends Orders<T>> {
+  readonly child: ChildProcess;
+
+  constructor(
+    workspace: Workspace,
+    private readonly program: 'server-process' | 'clients-process',
+  ) {
+    this.child = workspace.spawn(process.execPath, [builtPath(`bench/matrix/live/${program}.js`)], {
+      stdio: ['ignore', 'ignore', 'inherit', 'ipc'],
+      serialization: 'advanced',
+    });
+  }
+
+  order<Name extends keyof T & string>(
+    name: Name,
+    argument: Parameters<T[Name]>[0],
+  ): Promise<Awaited<ReturnType<T[Name]>>> {
+    const { child } = this;
+    return new Promise((resolve, reject) => {
+      const fail = (): void => reject(new OperatorError(`The ${this.program} ended in "${name}".`));
+      child.once('exit', fail).once('message', ([result]: [Awaited<ReturnType<T[Name]>>]) => {
+        child.off('exit', fail);
+        resolve(result);
+      });
+      child.send([name, argument], (error) => error && fail());
+    });
+  }
+}
+
+/** The helper's side. An order that fails ends the process, which prints why. */
+export function obey<T extends Orders<T>>(orders: T): void {
+  process.on('message', ([name, argument]: [keyof T, never]) => {
+    void Promise.resolve(orders[name](argument)).then((result) => process.send?.([result]));
+  });
+  process.on('disconnect', () => process.exit());
+}
