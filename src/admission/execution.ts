@@ -99,18 +99,17 @@ export class Execution {
     const slowdown = progress.slowdown(nowMs);
     if (slowdown > MAX_RELIABLE_SLOWDOWN && requestClass.isReliable)
       return Math.min(serverMs, requestClass.workMs);
-    // A probe waits for whole time slices, but a long request is slowed only by the number of its like.
-    const seats = Math.max(this.width, this.parts.scheduler.allSeats);
-    return serverMs / Math.min(slowdown, seats / this.width + Math.max(0, slowdown - 2 * seats));
+    return serverMs / this.parts.scheduler.seats.slowdownOf(this.width, slowdown);
   }
 }
 
 /** Requests of a tenant that has just been enforced count as under the limit, and parked ones not at all. */
 export function inFlightOf(running: Iterable<Execution>, nowMs: number): InFlight {
-  let [requests, seats, allSeats, writes, agesMs] = [0, 0, 0, 0, 0];
+  let [requests, seats, allSeats, headroomSeats, writes, agesMs] = [0, 0, 0, 0, 0, 0];
   for (const { claim, width, kind, progress } of running) {
     if (claim.isParked) continue;
     allSeats += width;
+    if (claim.place === 'headroom') headroomSeats += width;
     if (claim.place === 'headroom' || claim.account.top.isExempt) continue;
     requests++;
     seats += width;
@@ -119,5 +118,5 @@ export function inFlightOf(running: Iterable<Execution>, nowMs: number): InFligh
   }
   requests ||= 1;
   // On average a request is half way.
-  return { seats, allSeats, writes, width: seats / requests, latencyMs: (2 * agesMs) / requests };
+  return { seats, allSeats, headroomSeats, writes, width: seats / requests, latencyMs: (2 * agesMs) / requests };
 }

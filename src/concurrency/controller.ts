@@ -222,6 +222,7 @@ export class ConcurrencyController implements LimiterHost {
     return {
       seats: (here.seats + elsewhere) * part,
       allSeats: (here.allSeats + elsewhere) * part,
+      headroomSeats: here.headroomSeats * part,
       width: this.width,
       latencyMs: here.latencyMs + (group.partHeldElsewhere > 0 ? GROUP_HEARS_MS : 0),
     };
@@ -263,6 +264,8 @@ export class ConcurrencyController implements LimiterHost {
     scheduler.setCapacity({
       groupLimit: this.groupLimit,
       stallingSeats: this.stallingSeats,
+      slowdown: workClock.slowdown,
+      transitMs: workClock.transitMs,
       latencyMultiple: workClock.probeMs / (this.targetSlowdown * workClock.serviceMs),
       weightElsewhere: group.weightElsewhere,
       headroomPart: group.headroomPart,

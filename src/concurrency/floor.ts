@@ -1,26 +1,27 @@
 /**
- * The floor is the slowdown that is not ours. Any sample bounds it:
+ * The floor is the slowdown that is not ours:
  *
- *   slowdown − 2 × seats  ≤  floor  ≤  slowdown
+ *   slowdown = floor + perSeat × seats,   where 0 ≤ perSeat ≤ 2
  *
- * Between those bounds only a drain tells: start nothing until our requests have ended, and look.
- * Halving the limit would be cheaper, but a server that queues by itself shows no change until then.
+ * Between the bounds that this gives, only a drain tells: start nothing until our requests have
+ * ended, and look. Halving the limit would be cheaper, but a server that queues by itself shows no
+ * change until then. A drain is made when samples stop fitting the last one, and rarely otherwise.
  */
-import { median, type Sample } from './sample.ts';
+import { trimmedMean, type Sample } from './sample.ts';
 
 /** One seat adds 1 on a server with one worker. Twice that leaves room for doubt. */
-const MAX_SLOWDOWN_PER_SEAT = 2;
+const MAX_PER_SEAT = 2;
 /** So many samples must agree, as even a healthy server stalls now and then. */
 const SAMPLES_TO_AGREE = 3;
-/** A slowdown below this is noise, not load. */
+/** A smaller ratio between two slowdowns is noise. */
 const NOTICEABLE = 1.5;
 /** Drains come this many times their length apart: soon at first, then ever more rarely. */
-const DRAIN_SPACING = { first: 8, whileSlow: 32, most: 256 };
+const DRAIN_SPACING = { least: 8, most: 128 };
+/** The number of samples over which `perSeat` follows the mix of requests. */
+const FIT_SAMPLES = 32;
 
 interface Drain {
-  readonly startMs: number;
-  readonly startSeats: number;
-  readonly startSlowdown: number;
+  readonly start: Sample;
   readonly halvedMs: number | undefined;
   readonly floors: readonly number[];
 }
@@ -31,72 +32,77 @@ export interface Floor {
   readonly drain: Drain | undefined;
   readonly measuredMs: number;
   readonly drainSpacing: number;
+  /** These three are of the samples since it was measured. */
   readonly recent: readonly Sample[];
-  /** The slowdown for each seat that has been usual since it was measured. */
-  readonly usualSlowdown: number;
+  readonly perSeat: number;
+  readonly fitted: number;
 }
 
-export interface FloorGoal {
-  readonly targetSlowdown: number;
-  readonly minSeats: number;
-  readonly mayDrain: boolean;
-}
+export const UNLOADED: Floor = measured(1, -Infinity, DRAIN_SPACING.least);
 
-export const UNLOADED: Floor = measured(1, 0, DRAIN_SPACING.first);
-
-export function nextFloor(floor: Floor, sample: Sample, goal: FloorGoal): Floor {
+export function nextFloor(floor: Floor, sample: Sample, mayDrain: boolean): Floor {
   if (floor.drain) return continueDrain(floor, floor.drain, sample);
-  const recent = [...floor.recent, sample].slice(-SAMPLES_TO_AGREE);
-  const usualSlowdown = floor.usualSlowdown + (sample.slowdown - floor.usualSlowdown) / 8;
-  const next = { ...floor, recent, usualSlowdown };
+  const next = fit(floor, sample);
+  const { recent } = next;
   if (recent.length < SAMPLES_TO_AGREE) return next;
 
-  const lowerBounds = recent.map(({ slowdown, seats }) => slowdown - MAX_SLOWDOWN_PER_SEAT * seats);
-  const upperBound = Math.max(...recent.map(({ peakSlowdown }) => peakSlowdown));
-  const { atMs, slowdown, seats, width, latencyMs, isBinding } = sample;
-  if (Math.min(...lowerBounds) > NOTICEABLE * floor.slowdown)
-    return measured(median(lowerBounds), atMs, DRAIN_SPACING.whileSlow);
-  if (upperBound < floor.slowdown) return { ...next, slowdown: withoutNoise(slowdown) };
-  if (!goal.mayDrain || seats === 0) return next;
+  const { atMs, slowdown, doubt, seats, latencyMs, isBinding } = sample;
+  const least = Math.min(...recent.map((seen) => floorIn(seen, MAX_PER_SEAT) - seen.doubt));
+  const most = Math.max(...recent.map((seen) => seen.slowdown + seen.scatter));
+  if (least > NOTICEABLE * floor.slowdown) return measured(least, atMs, DRAIN_SPACING.least);
+  if (most < floor.slowdown) return { ...next, slowdown: withoutNoise(slowdown - doubt) };
   // A server with time to spare has no floor to find.
-  if (slowdown < NOTICEABLE) return next;
+  if (!mayDrain || seats === 0 || slowdown - doubt < NOTICEABLE) return next;
 
+  const expected = trimmedMean(recent.map((seen) => floorIn(seen, floor.perSeat)));
+  const noise = trimmedMean(recent.map(({ scatter }) => scatter)) / 2;
   const isRaised = floor.slowdown > 1;
-  const isStuck = seats < goal.minSeats + width && slowdown > goal.targetSlowdown * floor.slowdown;
-  const hasEased = isRaised && NOTICEABLE * upperBound < 1.2 * usualSlowdown;
-  const mostSpacing = isRaised || isStuck ? DRAIN_SPACING.whileSlow : DRAIN_SPACING.most;
-  const spacing = hasEased ? 1 : Math.min(floor.drainSpacing, mostSpacing);
+  const hasFallen = isRaised && expected < floor.slowdown - Math.max(noise, floor.slowdown / 3);
+  const hasRisen = isBinding && expected - noise - doubt > 2 * floor.slowdown;
+  const spacing = hasFallen ? 1 : hasRisen ? DRAIN_SPACING.least : floor.drainSpacing;
   const isDue = (isRaised || isBinding) && atMs - floor.measuredMs > spacing * latencyMs;
   return isDue ? startDrain(next, sample) : next;
 }
 
-export function startDrain(floor: Floor, { atMs, seats, slowdown }: Sample): Floor {
-  const drain = { startMs: atMs, startSeats: seats, startSlowdown: slowdown };
-  return { ...floor, drain: { ...drain, halvedMs: undefined, floors: [] } };
+export function startDrain(floor: Floor, start: Sample): Floor {
+  return { ...floor, drain: { start, halvedMs: undefined, floors: [] } };
 }
 
-function continueDrain(floor: Floor, drain: Drain, { atMs, seats, slowdown }: Sample): Floor {
-  const { startMs, startSeats, startSlowdown } = drain;
-  const halvedMs = drain.halvedMs ?? (seats <= startSeats / 2 ? atMs : undefined);
+function continueDrain(floor: Floor, drain: Drain, sample: Sample): Floor {
+  const { atMs, seats, slowdown, doubt } = sample;
+  const { start } = drain;
+  const halvedMs = drain.halvedMs ?? (seats <= start.seats / 2 ? atMs : undefined);
   // The tail of a spread of costs is not waited for; its part of the slowdown is taken off instead.
-  const isDrained = seats === 0 || atMs - startMs > 3 * ((halvedMs ?? atMs) - startMs);
-  const perSeat = Math.max(0, startSlowdown - slowdown) / Math.max(1, startSeats - seats);
-  const floors = isDrained ? [...drain.floors, slowdown - perSeat * seats] : drain.floors;
+  const isDrained = seats === 0 || atMs - start.atMs > 3 * ((halvedMs ?? atMs) - start.atMs);
+  const perSeat =
+    Math.max(0, start.slowdown - slowdown) / Math.max(1, ownSeats(start) - ownSeats(sample));
+  const floors = isDrained ? [...drain.floors, floorIn(sample, perSeat)] : drain.floors;
   const spacing = Math.min(DRAIN_SPACING.most, 4 * floor.drainSpacing);
-  if (slowdown < NOTICEABLE) return measured(1, atMs, spacing);
-  if (floors.length === SAMPLES_TO_AGREE) return measured(median(floors), atMs, spacing);
-  return { ...floor, drain: { ...drain, halvedMs, floors } };
+  if (slowdown + doubt / 2 < NOTICEABLE) return measured(1, atMs, spacing);
+  if (floors.length < SAMPLES_TO_AGREE) return { ...floor, drain: { start, halvedMs, floors } };
+  const found = trimmedMean(floors) - doubt / SAMPLES_TO_AGREE;
+  return { ...measured(found, atMs, spacing), perSeat, fitted: SAMPLES_TO_AGREE };
 }
 
-function measured(slowdown: number, measuredMs: number, drainSpacing: number): Floor {
-  return {
-    slowdown: withoutNoise(slowdown),
-    drain: undefined,
-    measuredMs,
-    drainSpacing,
-    recent: [],
-    usualSlowdown: slowdown,
-  };
+function fit(floor: Floor, sample: Sample): Floor {
+  const recent = [...floor.recent, sample].slice(-SAMPLES_TO_AGREE);
+  if (sample.seats === 0) return { ...floor, recent };
+  const fitted = Math.min(FIT_SAMPLES, floor.fitted + 1);
+  const seen = Math.max(0, sample.slowdown - floor.slowdown) / ownSeats(sample);
+  return { ...floor, recent, fitted, perSeat: floor.perSeat + (seen - floor.perSeat) / fitted };
+}
+
+function floorIn(sample: Sample, perSeat: number): number {
+  return sample.slowdown - perSeat * ownSeats(sample);
+}
+
+function ownSeats({ seats, headroomSeats }: Sample): number {
+  return seats + headroomSeats;
+}
+
+function measured(found: number, measuredMs: number, drainSpacing: number): Floor {
+  const slowdown = withoutNoise(found);
+  return { slowdown, drain: undefined, measuredMs, drainSpacing, recent: [], perSeat: 0, fitted: 0 };
 }
 
 function withoutNoise(slowdown: number): number {

@@ -44,7 +44,7 @@ export function initialState(limit: number): LawState {
 }
 
 export function nextState(state: LawState, sample: Sample, goal: Goal): LawState {
-  const floor = nextFloor(state.floor, sample, goal);
+  const floor = nextFloor(state.floor, sample, goal.mayDrain);
   let next: LawState = { ...state, floor };
   // What was learnt under another floor is of no use.
   if (floor.slowdown < state.floor.slowdown / 2)
@@ -57,13 +57,14 @@ export function nextState(state: LawState, sample: Sample, goal: Goal): LawState
 
 function steer(state: LawState, sample: Sample, goal: Goal): LawState {
   const { limit, isSlowStart, floor } = state;
-  const { slowdown, seats, width, isBinding } = sample;
-  const room = (goal.targetSlowdown * floor.slowdown) / slowdown;
+  const { seats, width, isBinding } = sample;
+  const target = goal.targetSlowdown * floor.slowdown;
+  const slowdown = Math.max(1, sample.slowdown - sample.doubt);
 
-  if (room < 1 && seats > 0) {
+  if (slowdown > target && seats > 0) {
     const gain = gainAfter(state.signedGain, -1);
     // Requests from before the last decrease may still be inside, so decreases do not add up.
-    const lowered = Math.min(limit, seats * room ** gain, seats - width);
+    const lowered = Math.min(limit, seats * Math.max(1 / 4, (target / slowdown) ** gain), seats - width);
     return { ...state, limit: lowered, isSlowStart: false, signedGain: -gain };
   }
   if (!isBinding) {
@@ -73,6 +74,7 @@ function steer(state: LawState, sample: Sample, goal: Goal): LawState {
   }
   if (limit > MAX_UNUSED * Math.max(seats, width)) return state;
   if (isSlowStart) return { ...state, limit: 2 * limit };
+  const room = target / Math.max(1, sample.slowdown);
   // On a small server one more LIST is a large step, which is taken only if there is room for it.
   if (room < (seats + width) / Math.max(seats, width)) return state;
   const gain = gainAfter(state.signedGain, 1);

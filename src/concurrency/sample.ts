@@ -1,13 +1,17 @@
 /** What was seen of one API server during one round of probes. */
 export interface Sample {
   readonly atMs: number;
-  /** The round's median, and its highest. At least 1. */
+  /** The round's typical slowdown. Jitter can put it below 1. */
   readonly slowdown: number;
-  readonly peakSlowdown: number;
+  /** How much of that the network's jitter may explain. */
+  readonly doubt: number;
+  /** How far the slowest probe was above the typical one. */
+  readonly scatter: number;
   /** In flight under the limit. */
   readonly seats: number;
   /** With those that the limit does not hold: on headroom, exempt or observed. */
   readonly allSeats: number;
+  readonly headroomSeats: number;
   /** What one more typical request adds to `seats`. */
   readonly width: number;
   /** About how long those under the limit take, and so how long they would take to drain. */
@@ -16,6 +20,8 @@ export interface Sample {
   readonly isBinding: boolean;
 }
 
-export function median(values: readonly number[]): number {
-  return values.toSorted((a, b) => a - b)[values.length >> 1] ?? 0;
+/** The mean without the highest fifth, as a stall only ever adds time. */
+export function trimmedMean(values: readonly number[]): number {
+  const kept = values.toSorted((a, b) => a - b).slice(0, Math.round(0.8 * values.length));
+  return kept.reduce((sum, value) => sum + value, 0) / Math.max(1, kept.length);
 }

@@ -3,7 +3,7 @@ import { Baseline } from './baseline.ts';
 import { startDrain } from './floor.ts';
 import { initialState, nextState, type Goal, type LawState } from './law.ts';
 import { ResponseSlowdown } from './response-slowdown.ts';
-import { median, type Sample } from './sample.ts';
+import { trimmedMean, type Sample } from './sample.ts';
 import { Sampler, type Cadence, type Probes, type Round } from './sampler.ts';
 
 /** Each probe is a line in someone's audit log, so they are frequent only while they decide something. */
@@ -14,7 +14,9 @@ const CADENCES = {
   loaded: { probes: 1, gapMs: 500 },
   idle: { probes: 1, gapMs: 10_000 },
 } satisfies Record<string, Cadence>;
-const FIRST_PROBES = 25;
+const FIRST_ROUNDS = 8;
+/** Under jitter a round has more probes in the same time, up to this many. */
+const MAX_PROBES = 16;
 
 /** An API server that is ready for requests. */
 export interface LimitedServer extends Probes {
@@ -24,12 +26,13 @@ export interface LimitedServer extends Probes {
   seatLimit: number;
 }
 
-export type Load = Pick<Sample, 'seats' | 'allSeats' | 'width' | 'latencyMs'>;
+export type Load = Pick<Sample, 'seats' | 'allSeats' | 'headroomSeats' | 'width' | 'latencyMs'>;
 
 export interface LimiterHost {
   /** Of every replica. */
   loadAt(server: LimitedServer): Load;
   goal(): Omit<Goal, 'initialSeats'>;
+  readonly targetSlowdown: number;
   readonly leastInitialSeats: number;
   readonly isBinding: boolean;
   readonly isIdle: boolean;
@@ -50,7 +53,7 @@ export class ServerLimiter {
   private loads: Load[] = [];
   private wasBinding = false;
   private probeSlowdown = 1;
-  private probesSent = 0;
+  private rounds = 0;
   private isDrainWanted = false;
 
   constructor(
@@ -61,10 +64,7 @@ export class ServerLimiter {
     this.state = initialState(host.leastInitialSeats);
     this.sampler = new Sampler(server, clock, {
       cadence: () => this.cadence,
-      probing: () => {
-        this.probesSent++;
-        this.loads.push(host.loadAt(server));
-      },
+      probing: () => this.loads.push(host.loadAt(server)),
       roundEnded: (round) => this.learn(round),
     });
     this.sampler.start();
@@ -88,19 +88,27 @@ export class ServerLimiter {
 
   /** Just now: a probe that is overdue counts before it is answered. */
   get slowdown(): number {
-    return Math.max(this.probeSlowdown, this.baseline.slowdownOf(this.sampler.waitingMs, 1) / 2);
+    const { baseline, sampler } = this;
+    const overdue = baseline.slowdownOf(sampler.waitingMs) - baseline.doubt;
+    return Math.max(this.probeSlowdown, overdue / 2);
   }
 
   private get cadence(): Cadence {
     const { host, state } = this;
-    if (this.isDraining) return CADENCES.draining;
+    if (this.isDraining) return this.againstJitter(CADENCES.draining);
+    const steering = this.againstJitter(CADENCES.steering);
     if (host.isBinding && host.isVoter) {
       const mayDouble = state.isSlowStart && this.isUsingItsLimit;
-      return mayDouble ? CADENCES.slowStart : CADENCES.steering;
+      return mayDouble ? CADENCES.slowStart : steering;
     }
-    if (this.probesSent < FIRST_PROBES) return CADENCES.steering;
+    if (this.rounds < FIRST_ROUNDS) return steering;
     if (host.isIdle && state.isSlowStart) return CADENCES.idle;
-    return this.probeSlowdown > 2 && host.isVoter ? CADENCES.steering : CADENCES.loaded;
+    return this.probeSlowdown > 2 && host.isVoter ? steering : CADENCES.loaded;
+  }
+
+  private againstJitter(cadence: Cadence): Cadence {
+    const probes = Math.max(cadence.probes, Math.min(MAX_PROBES, Math.floor(this.baseline.doubt)));
+    return { probes, gapMs: (cadence.gapMs * cadence.probes) / probes };
   }
 
   private isUsingItsLimit = true;
@@ -125,6 +133,7 @@ export class ServerLimiter {
     const loads = this.loads.splice(0);
     const isBinding = this.wasBinding || host.isBinding;
     this.wasBinding = false;
+    this.rounds++;
     host.beforeSample();
     const goal = host.goal();
     for (const baseline of Object.values(this.baselines)) baseline.notePings(pingsMs);
@@ -133,16 +142,15 @@ export class ServerLimiter {
     const timesMs = answered.filter(({ outcome }) => outcome === kind).map(({ tookMs }) => tookMs);
     if (timesMs.length > 0) {
       this.baseline = this.baselines[kind];
-      this.baseline.noteProbes(timesMs, host.isIdle, this.seesOutsideLoad);
+      this.baseline.noteProbes(timesMs, host.isIdle, this.clock.nowMs());
     }
     const { baseline } = this;
-    const slowdownsOf = (count?: number): number[] =>
-      probes.flatMap(({ outcome, tookMs }) => {
-        const slowdown = baseline.slowdownOf(tookMs, count);
-        if (outcome === 'overloaded') return Math.max(slowdown, 2 * goal.targetSlowdown);
-        return outcome === kind ? slowdown : [];
-      });
-    const slowdowns = slowdownsOf(probes.length);
+    const doubt = baseline.doubt / Math.sqrt(probes.length);
+    const slowdowns = probes.flatMap(({ outcome, tookMs }) => {
+      const slowdown = baseline.slowdownOf(tookMs);
+      if (outcome === 'overloaded') return Math.max(slowdown, 2 * goal.targetSlowdown + doubt);
+      return outcome === kind ? slowdown : [];
+    });
     const ofReads = this.reads.take(goal.targetSlowdown);
     // A server that is down says nothing of its limit, and is not waited for.
     if (slowdowns.length === 0) {
@@ -151,20 +159,22 @@ export class ServerLimiter {
       host.afterSample(1);
       return;
     }
-    this.probeSlowdown = median(slowdownsOf());
-    const ofOthers = this.isDraining ? 1 : ofReads;
-    const typical = (field: keyof Load): number => median(loads.map((load) => load[field]));
+    const ofProbes = trimmedMean(slowdowns);
+    this.probeSlowdown = Math.max(1, ofProbes);
+    const typical = (field: keyof Load): number => loads.reduce((sum, load) => sum + load[field], 0) / loads.length;
     const sample: Sample = {
       atMs: this.clock.nowMs(),
-      slowdown: Math.max(ofOthers, median(slowdowns)),
-      peakSlowdown: Math.max(ofOthers, ...slowdowns),
+      slowdown: this.isDraining || ofReads === 1 ? ofProbes : Math.max(ofReads, ofProbes),
+      doubt,
+      scatter: Math.max(...slowdowns) - ofProbes,
+      headroomSeats: typical('headroomSeats'),
       seats: typical('seats'),
       allSeats: typical('allSeats'),
       width: typical('width'),
       latencyMs: Math.max(typical('latencyMs'), CADENCES.steering.gapMs),
       isBinding,
     };
-    const onTheWire = (goal.targetSlowdown * baseline.transitMs) / baseline.serviceMs;
+    const onTheWire = (host.targetSlowdown * baseline.transitMs) / baseline.serviceMs;
     const before = this.state;
     this.state = nextState(before, sample, {
       ...goal,

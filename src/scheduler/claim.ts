@@ -48,6 +48,7 @@ export class Claim {
   stallingSeats = 0;
   isParked = false;
   startedOnHeadroom = false;
+  startedMs = 0;
   heldUntilMs = 0;
   chargedSeatMs = 0;
 

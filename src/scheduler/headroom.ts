@@ -6,6 +6,7 @@ import type { Shares } from './shares.ts';
 /** The part of its share below which an account is sparse. */
 const SPARSE_PART_OF_SHARE = 0.5;
 const UNDER_PART_OF_SHARE = 0.8;
+const NEGLIGIBLE_SEATS = 0.5;
 /** The part of a typical flow's usage below which a flow is sparse among its account's others. */
 const SPARSE_PART_OF_TYPICAL_FLOW = 1 / 3;
 
@@ -20,7 +21,7 @@ export class Headroom {
   ) {}
 
   isSparse(account: Account, nowMs: number): boolean {
-    return account.lightUsage.seats(nowMs) < this.seatsOf(account, SPARSE_PART_OF_SHARE);
+    return this.isUnder(account, SPARSE_PART_OF_SHARE, nowMs);
   }
 
   arrivesSparse(claim: Claim, nowMs: number): boolean {
@@ -39,11 +40,28 @@ export class Headroom {
   mayLeaveQueue(claim: Claim, nowMs: number): boolean {
     if (!claim.job.mayUseHeadroom || !this.seats.hasHeadroomFor(claim.account)) return false;
     for (let account: Ancestor = claim.account; account; account = account.parent) {
-      const isUnderShare =
-        account.lightUsage.seats(nowMs) < this.seatsOf(account, UNDER_PART_OF_SHARE);
+      const isUnderShare = this.isUnder(account, UNDER_PART_OF_SHARE, nowMs);
       if (isUnderShare && this.hasBudget(account.parent, nowMs)) return true;
     }
     return this.isFlowSparse(claim, nowMs);
+  }
+
+  /** Whether the tenant would be sparse even if all that it has waiting ran within a second. */
+  mayOvertake({ account, job }: Claim, nowMs: number): boolean {
+    const { top } = account;
+    const waitingSeats = (top.queued * job.expectedSeatMs) / 1000;
+    return (
+      job.mayUseHeadroom &&
+      this.seats.hasHeadroomFor(account) &&
+      this.isUnder(top, SPARSE_PART_OF_SHARE, nowMs, waitingSeats)
+    );
+  }
+
+  /** A tenant that did most of the work lately waits behind itself, and headroom is not for that. */
+  private isUnder(account: Account, partOfShare: number, nowMs: number, moreSeats = 0): boolean {
+    const used = account.lightUsage.seats(nowMs) + moreSeats;
+    const most = Math.max(NEGLIGIBLE_SEATS, this.shares.workSeats(nowMs) / 2);
+    return used < Math.min(most, this.seatsOf(account, partOfShare));
   }
 
   private isFlowSparse({ account, flowUsage }: Claim, nowMs: number): boolean {

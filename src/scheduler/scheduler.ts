@@ -21,6 +21,9 @@ export interface Capacity {
   readonly groupLimit: number;
   /** Bounds, for each tenant, the jobs in the server that tend to stall there. */
   readonly stallingSeats: number;
+  /** Of a light job inside the server, and its time on the way there and back. */
+  readonly slowdown: number;
+  readonly transitMs: number;
   /** How many times longer a light job takes than it would in a server next door, under the limit. */
   readonly latencyMultiple: number;
   /** The shares of the top accounts that wait at other replicas. */
@@ -36,10 +39,10 @@ export interface Capacity {
 export class Scheduler {
   /** When a sparse tenant or flow last met a full server. */
   sparseSeenMs = -Infinity;
-  readonly shares = new Shares();
+  readonly seats = new Seats();
+  readonly shares = new Shares(this.seats);
   private limit = 0;
   private isDispatching = false;
-  private readonly seats = new Seats();
   private readonly headroom = new Headroom(this.shares, this.seats);
   private readonly waiting: Waiting;
 
@@ -77,6 +80,8 @@ export class Scheduler {
     const { seats } = this;
     seats.groupLimit = capacity.groupLimit;
     seats.latencyMultiple = capacity.latencyMultiple;
+    seats.slowdown = capacity.slowdown;
+    seats.transitMs = capacity.transitMs;
     seats.headroomPart = capacity.headroomPart;
     this.shares.weightElsewhere = capacity.weightElsewhere;
     this.waiting.setMaxStallingSeats(capacity.stallingSeats);
@@ -110,7 +115,10 @@ export class Scheduler {
     this.waiting.route(claim);
     const place = this.placeOnArrival(claim, nowMs);
     if (place !== undefined) this.start(claim, place, nowMs);
-    else this.waiting.add(claim);
+    else {
+      this.waiting.add(claim);
+      this.startSparseBacklog(claim.account, nowMs);
+    }
     if (this.queued > this.options.maxQueued)
       this.shed(this.waiting.claimToShed(claim, undefined), 'proxy-full');
     this.dispatch(nowMs);
@@ -135,7 +143,7 @@ export class Scheduler {
     if (claim.place === 'waiting') this.waiting.remove(claim);
     else if (claim.place !== 'new') {
       this.shares.noteHeld(claim, nowMs);
-      this.shares.chargeInAll(claim, costSeatMs, nowMs);
+      this.shares.chargeInAll(claim, costSeatMs);
       this.seats.vacate(claim);
       this.waiting.setStallingSeats(claim, 0);
     }
@@ -196,6 +204,17 @@ export class Scheduler {
     return true;
   }
 
+  /** A sparse tenant that had to wait once does not stay behind for as long as it keeps sending. */
+  private startSparseBacklog(account: Account, nowMs: number): void {
+    for (let claim = account.nextClaim; claim; claim = account.nextClaim) {
+      const isHeld =
+        this.waiting.mustStandAside(claim) || account.ceiling.inTheWayOf(claim.job.width);
+      if (isHeld || !this.headroom.mayOvertake(claim, nowMs)) return;
+      this.waiting.remove(claim);
+      this.start(claim, 'headroom', nowMs);
+    }
+  }
+
   private placeInTurn(claim: Claim, nowMs: number): RunningPlace | undefined {
     if (claim.account.top.isExempt) return 'unseated';
     if (this.seats.inUse < this.limit) return 'seated';
@@ -221,9 +240,9 @@ export class Scheduler {
       if (flowUsage !== undefined) claim.account.queues.noteFlowServed(flowUsage.seats(nowMs));
     }
     claim.startedOnHeadroom = place === 'headroom';
-    claim.heldUntilMs = nowMs;
+    claim.startedMs = claim.heldUntilMs = nowMs;
     this.seats.occupy(claim, place, job.width);
-    this.shares.chargeInAll(claim, job.expectedSeatMs, nowMs);
+    this.shares.chargeInAll(claim, job.expectedSeatMs);
     this.waiting.setStallingSeats(claim, job.stallingSeats);
     job.started(nowMs);
   }

@@ -19,8 +19,16 @@ export class Seats {
   headroomPart = 1;
   /** Where requests take longer, a sparse tenant has more of them in flight at the same rate. */
   latencyMultiple = 1;
+  slowdown = 1;
+  transitMs = 0;
   private headroomJobs = 0;
   private parked = 0;
+
+  /** A light job waits for whole time slices, but a wide one is slowed only by the number of its like. */
+  slowdownOf(width: number, slowdown = this.slowdown): number {
+    const seats = Math.max(width, this.all);
+    return Math.min(slowdown, seats / width + Math.max(0, slowdown - 2 * seats));
+  }
 
   hasHeadroomFor({ top }: Account): boolean {
     const jobs = Math.max(LEAST_HEADROOM_JOBS, this.groupLimit, this.inUse);

@@ -1,6 +1,7 @@
 import type { Account, Ancestor, Terms } from './account.ts';
 import type { Claim } from './claim.ts';
 import { FairOrder } from './fair-order.ts';
+import type { Seats } from './seats.ts';
 import { Usage } from './usage.ts';
 
 /** An account that was idle is ahead by this long a use of its share, so that many add up to little. */
@@ -24,11 +25,18 @@ export class Shares {
   private readonly work = new Usage();
   private readonly held = new Usage();
 
+  constructor(private readonly seats: Seats) {}
+
   /** Seats also wait, on the wire and in a busy server, so a limit is worth less than its number. */
   setCapacity(limit: number, nowMs: number): void {
     const heldSeats = this.held.seats(nowMs);
     const workPerSeat = heldSeats > 0 ? Math.min(1, this.work.seats(nowMs) / heldSeats) : 1;
     this.capacitySeats = Math.max(LEAST_CAPACITY_SEATS, Math.max(limit, heldSeats) * workPerSeat);
+  }
+
+  /** The work of all accounts lately. */
+  workSeats(nowMs: number): number {
+    return this.work.seats(nowMs);
   }
 
   /** The part of all seats that the account would get if it competed with those that wait. */
@@ -83,21 +91,32 @@ export class Shares {
   }
 
   /** Makes this what the job has been charged in all, which may be a refund. */
-  chargeInAll(claim: Claim, seatMs: number, nowMs: number): void {
-    this.charge(claim, seatMs - claim.chargedSeatMs, nowMs);
+  chargeInAll(claim: Claim, seatMs: number): void {
+    this.charge(claim, seatMs - claim.chargedSeatMs);
   }
 
   /** Charges a running job for the work that it has caused beyond its estimate. */
   chargeOverrun(claim: Claim, workSeatMs: number, nowMs: number): void {
     this.noteHeld(claim, nowMs);
-    if (workSeatMs > claim.chargedSeatMs) this.chargeInAll(claim, workSeatMs, nowMs);
+    if (workSeatMs > claim.chargedSeatMs) this.chargeInAll(claim, workSeatMs);
   }
 
+  /** Usage grows as work is done. Charges come in lumps, ahead of the work, and are refunded. */
   noteHeld(claim: Claim, nowMs: number): void {
-    const seatMs = claim.isParked ? 0 : claim.seats * (nowMs - claim.heldUntilMs);
+    const { seats, heldUntilMs, flowUsage, startedOnHeadroom } = claim;
     claim.heldUntilMs = nowMs;
-    this.held.add(seatMs, nowMs);
-    claim.job.held(seatMs);
+    if (claim.isParked) return;
+    this.held.add(seats * (nowMs - heldUntilMs), nowMs);
+    claim.job.held(seats * (nowMs - heldUntilMs));
+    const insideMs = nowMs - Math.max(heldUntilMs, claim.startedMs + this.seats.transitMs);
+    if (insideMs <= 0) return;
+    const seatMs = (seats * insideMs) / this.seats.slowdownOf(seats);
+    this.work.add(seatMs, nowMs);
+    flowUsage?.add(seatMs, nowMs);
+    for (let account: Ancestor = claim.account; account; account = account.parent) {
+      if (flowUsage !== undefined) account.lightUsage.add(seatMs, nowMs);
+      if (startedOnHeadroom) account.headroomUsage.add(seatMs, nowMs);
+    }
   }
 
   /** Charges a job that has given up its seats, such as a watch for its events. */
@@ -113,18 +132,13 @@ export class Shares {
   }
 
   /** A negative amount is a refund. */
-  private charge(claim: Claim, seatMs: number, nowMs: number): void {
-    const { lane, flowUsage, startedOnHeadroom } = claim;
+  private charge(claim: Claim, seatMs: number): void {
+    const { lane } = claim;
     if (lane === undefined || seatMs === 0) return;
     claim.chargedSeatMs += seatMs;
-    this.work.add(seatMs, nowMs);
     claim.account.queues.charge(lane, seatMs);
-    flowUsage?.add(seatMs, nowMs);
-    for (let account: Ancestor = claim.account; account; account = account.parent) {
+    for (let account: Ancestor = claim.account; account; account = account.parent)
       this.orderOf(account).charge(account, seatMs);
-      if (flowUsage !== undefined) account.lightUsage.add(seatMs, nowMs);
-      if (startedOnHeadroom) account.headroomUsage.add(seatMs, nowMs);
-    }
   }
 
   private creditSeatMs(account: Account): number {
