@@ -90,10 +90,14 @@ export class Controls {
       'Part by weight among the active tenants.',
       (row) => row.shareOwed,
     );
-    ofTenants('share_used_ratio', 'Part of the seats in use.', (row) => row.shareUsed);
+    ofTenants(
+      'share_used_ratio',
+      'Part of the work that the active tenants cause.',
+      (row) => row.shareUsed,
+    );
     ofTenants(
       'over_share',
-      '1 while the seats are full and it uses more than it is owed.',
+      '1 while the server is full and it causes more work than it is owed.',
       (row) => row.overShare,
     );
     ofTenants('observe_mode', '1 in observe mode.', (row) => row.mode === 'observe');

@@ -21,6 +21,10 @@ function numbers<Row>(title: string, cell: (row: Row) => string): Column<Row> {
   return { title, isNumber: true, cell };
 }
 
+function workColumn<Row extends { readonly workSeats?: number }>(): Column<Row> {
+  return numbers('WORK', ({ workSeats }) => (workSeats === undefined ? '-' : figure(workSeats)));
+}
+
 function shareColumn(title: string, field: 'shareOwed' | 'shareUsed'): Column<TenantRow> {
   return numbers(title, (row) => (row.shareOwed > 0 ? `${(row[field] * 100).toFixed(0)}%` : '-'));
 }
@@ -59,6 +63,7 @@ function tenantColumns(rows: readonly TenantRow[]): Column<TenantRow>[] {
       ? [numbers<TenantRow>('WOULD/S', (row) => figure(row.wouldRefusePerSecond))]
       : []),
     numbers('WATCHES', (row) => String(row.watches)),
+    workColumn(),
     { title: 'NOTE', cell: noteOn },
   ];
 }
@@ -69,6 +74,7 @@ function spenderColumns(board: BoardName): Column<Spender>[] {
     numbers('SEATS', (row) => figure(row.usedSeats)),
     numbers('REQ/S', (row) => figure(row.requestsPerSecond)),
     numbers('REFUSED/S', (row) => figure(row.refusedPerSecond)),
+    workColumn(),
     { title: BOARD_TITLES[board], cell: (row) => row.name || '(none)' },
   ];
 }

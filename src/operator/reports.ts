@@ -1,5 +1,6 @@
 import type { Brake, Sender } from '../admission/brake.ts';
 import type { Brakes } from '../admission/brakes.ts';
+import type { ConcurrencyController } from '../concurrency/controller.ts';
 import type { Refusal } from '../kube/status.ts';
 import { quote } from '../policy/fault.ts';
 import type { Roster, Tenant } from '../policy/tenant.ts';
@@ -62,7 +63,10 @@ export interface SelfReport extends TenantRow, Pick<Tenant, 'limits' | 'rateLimi
 export interface ReportSources {
   readonly activity: Activity;
   readonly brakes: Brakes;
-  readonly admission: { readonly seatLimit: number };
+  readonly admission: {
+    readonly seatLimit: number;
+    readonly controller: Pick<ConcurrencyController, 'workClock' | 'targetSlowdown'>;
+  };
   readonly tenancy: Tenancy;
 }
 
@@ -109,7 +113,11 @@ export class Reports {
         addActivity(sum, more);
       }
     }
-    const weighed = weighTenants(sums.values(), this.groupRoster(), this.#seatLimit);
+    const { workClock, targetSlowdown } = this.sources.admission.controller;
+    const weighed = weighTenants(sums.values(), this.groupRoster(), {
+      seatLimit: this.#seatLimit,
+      isServerSlow: workClock.slowdown > targetSlowdown,
+    });
     const rows = new Map(weighed.map((row) => [row.tenant, row]));
     const endMs = performance.now();
     this.#table = { rows, untilMs: endMs + Math.min(1000, (endMs - startMs) * REUSE_FACTOR) };

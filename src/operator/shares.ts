@@ -14,6 +14,15 @@ const OVER_SHARE_MARGIN = 1.1;
 /** With more seats free than this leaves, nobody would wait, however uneven the use. */
 const FULL_AT = 0.9;
 
+/** Less work than one worker does cannot be what slows a server. */
+const LEAST_FLOOD_WORK_SEATS = 1;
+
+export interface Capacity {
+  readonly seatLimit: number;
+  /** Beyond `targetSlowdown`. The limit does not show it while the load is only observed. */
+  readonly isServerSlow: boolean;
+}
+
 /** One row of `top`. */
 export interface TenantRow {
   readonly tenant: string;
@@ -22,11 +31,13 @@ export interface TenantRow {
   readonly shares: number;
   /** Its part by weight among the tenants that are active: the least that it gets if it asks. */
   readonly shareOwed: number;
-  /** Its part of the seats that those tenants use. Both are 0 for an exempt tenant. */
+  /** Its part of the work that those tenants cause. Both are 0 for an exempt tenant. */
   readonly shareUsed: number;
-  /** The seats are full, and it uses more of them than it is owed. */
+  /** The server is full, and it causes more of the work than it is owed. */
   readonly overShare: boolean;
   readonly usedSeats: number;
+  /** Absent if a replica that serves the tenant does not report it. */
+  readonly workSeats?: number;
   readonly requestsPerSecond: number;
   readonly queued: number;
   readonly meanWaitMs: number;
@@ -42,27 +53,48 @@ export interface TenantRow {
 export function weighTenants(
   activities: Iterable<TenantActivity>,
   roster: Roster,
-  seatLimit: number,
+  { seatLimit, isServerSlow }: Capacity,
 ): TenantRow[] {
   const known = [...activities].flatMap((activity) => {
     const tenant = roster.tenantNamed(activity.tenant);
-    return tenant ? [{ tenant, activity, busyness: busyness(activity) }] : [];
+    return tenant ? [{ tenant, activity }] : [];
   });
+  const workOf = measureOfWork(known.map(({ activity }) => activity));
   const rivals = known.filter(({ tenant, activity }) => !tenant.exempt && isAsking(activity));
   const owed = owedShares(rivals.map(({ tenant }) => tenant));
-  const allSeats = rivals.reduce((sum, { activity }) => sum + activity.usedSeats, 0);
-  const isFull = allSeats >= seatLimit * FULL_AT;
+  const allWork = rivals.reduce((sum, { activity }) => sum + workOf(activity), 0);
+  const fullness = rivals.reduce((sum, { activity }) => sum + activity.usedSeats, 0) / seatLimit;
+  const isFlooded = isServerSlow && allWork >= LEAST_FLOOD_WORK_SEATS;
   return known
+    .map((each) => ({ ...each, busyness: busyness(each.activity, workOf(each.activity)) }))
     .sort((a, b) => b.busyness - a.busyness)
     .map(({ tenant, activity }) => {
       const shareOwed = owed.get(tenant.name) ?? 0;
-      const usedSeats = tenant.exempt ? 0 : activity.usedSeats;
+      const work = tenant.exempt ? 0 : workOf(activity);
+      const shareUsed = work > 0 ? work / allWork : 0;
+      const wouldWait = isFlooded && tenant.mode === 'observe';
       return rowOf(tenant, activity, {
         shareOwed: rounded(shareOwed),
-        shareUsed: rounded(usedSeats > 0 ? usedSeats / allSeats : 0),
-        overShare: isFull && usedSeats > shareOwed * seatLimit * OVER_SHARE_MARGIN,
+        shareUsed: rounded(shareUsed),
+        overShare: isOverShare(shareUsed, shareOwed, wouldWait ? Infinity : fullness),
       });
     });
+}
+
+/** Work and seats held do not add up, so where a replica reports no work, seats stand in for all. */
+function measureOfWork(all: readonly TenantActivity[]): (activity: TenantActivity) => number {
+  const isKnown =
+    all.every(({ workSeats }) => workSeats !== undefined) &&
+    all.some(({ workSeats }) => workSeats !== 0);
+  return ({ workSeats = 0, usedSeats }) => (isKnown ? workSeats : usedSeats);
+}
+
+/** `fullness` is the seats held as a multiple of the limit. */
+function isOverShare(shareUsed: number, shareOwed: number, fullness: number): boolean {
+  const tolerated = shareOwed * OVER_SHARE_MARGIN;
+  // One that is owed nearly everything has no room for the whole margin.
+  const isCause = shareUsed >= Math.min(tolerated, (1 + shareOwed) / 2);
+  return fullness >= FULL_AT && isCause && shareUsed * fullness > tolerated;
 }
 
 export function rowOf(
@@ -78,6 +110,7 @@ export function rowOf(
     shares,
     ...standing,
     usedSeats: rounded(activity.usedSeats),
+    workSeats: activity.workSeats && rounded(activity.workSeats),
     requestsPerSecond: rounded(requestsPerSecond),
     queued: activity.queued,
     meanWaitMs: rounded(requestsPerSecond > 0 ? waitMsPerSecond / requestsPerSecond : 0),

@@ -1,5 +1,6 @@
 import type { Admission } from '../admission/admission.ts';
 import type { Sender } from '../admission/brake.ts';
+import { isCollection } from '../admission/request-class.ts';
 import type { Outcome, Ticket } from '../admission/ticket.ts';
 import { firstHeader } from '../identity/credential-headers.ts';
 import type { Question } from '../identity/identifier.ts';
@@ -12,6 +13,7 @@ import type { Uploads } from '../relay/uploads.ts';
 import type { AccessLog } from '../telemetry/access-log.ts';
 import type { Activity } from '../telemetry/activity.ts';
 import type { Tally } from '../telemetry/tally.ts';
+import type { Cost } from '../telemetry/tenant-activity.ts';
 
 const REASON_BY_CODE: Readonly<Record<number, string>> = {
   400: 'bad-request',
@@ -31,6 +33,7 @@ export function reasonOf({ code }: Refusal): string {
 
 /** A watch or stream is noted again each time that it has cost this much more. */
 const NOTEWORTHY_SEAT_MS = 1;
+const REPLAY_CHECK_MS = 500;
 
 /** A request, once it is known who sends it and who pays. */
 export interface Call extends Sender {
@@ -55,7 +58,8 @@ export class Visit {
   private hasBody = false;
   private isSettled = false;
   /** Undefined until the request counts as served. */
-  private notedSeatMs: number | undefined;
+  private noted: Cost | undefined;
+  private replayTimer: NodeJS.Timeout | undefined;
   private code: number | undefined;
   private refusalReason: string | undefined;
   private auditId: string | undefined;
@@ -124,6 +128,8 @@ export class Visit {
         answered(status);
         ticket.replyStarted(status, isCompressed);
         if (this.call.request.lifetime !== 'short') this.endExecution(ticket);
+        if (this.call.request.lifetime === 'watch' && isCollection(this.call.request))
+          this.noteReplayOnceEnded(ticket);
       },
       carried: (bytes) => {
         this.bytes += bytes;
@@ -157,6 +163,7 @@ export class Visit {
   settle(outcome: Outcome): void {
     if (this.isSettled) return;
     this.isSettled = true;
+    clearTimeout(this.replayTimer);
     if (outcome === 'failed') this.tally.failed++;
     this.releaseUpload?.();
     const { ticket } = this;
@@ -169,21 +176,29 @@ export class Visit {
   }
 
   /** Counts the request as served. A watch or stream does so at its headers. */
-  private endExecution({ waitedMs, costSeatMs, wouldRefuse }: Ticket): void {
+  private endExecution({ waitedMs, heldSeatMs, costSeatMs, wouldRefuse }: Ticket): void {
     if (this.seatedAtMs === undefined) return;
     this.tally.executions.observe(performance.now() - this.seatedAtMs);
     this.seatedAtMs = undefined;
     if (wouldRefuse !== undefined) this.tally.wouldReject(wouldRefuse);
-    this.parts.activity.noteServed(this.call, waitedMs, costSeatMs, wouldRefuse);
-    this.notedSeatMs = costSeatMs;
+    this.noted = { heldSeatMs, workSeatMs: costSeatMs };
+    this.parts.activity.noteServed(this.call, waitedMs, this.noted, wouldRefuse);
   }
 
   private noteFurtherCost(ticket: Ticket, aboveSeatMs: number): void {
-    if (this.notedSeatMs === undefined) return;
-    const seatMs = ticket.costSeatMs - this.notedSeatMs;
-    if (seatMs <= aboveSeatMs) return;
-    this.parts.activity.noteCost(this.call, seatMs);
-    this.notedSeatMs += seatMs;
+    if (this.noted === undefined) return;
+    const heldSeatMs = ticket.heldSeatMs - this.noted.heldSeatMs;
+    const workSeatMs = ticket.costSeatMs - this.noted.workSeatMs;
+    if (Math.max(heldSeatMs, workSeatMs) <= aboveSeatMs) return;
+    this.parts.activity.noteCost(this.call, { heldSeatMs, workSeatMs });
+    this.noted = { heldSeatMs: ticket.heldSeatMs, workSeatMs: ticket.costSeatMs };
+  }
+
+  /** A replay ends in silence, and only then has a cost. The next event may be hours away. */
+  private noteReplayOnceEnded(ticket: Ticket): void {
+    if (this.isSettled) return;
+    if (ticket.costSeatMs > 0) this.noteFurtherCost(ticket, 0);
+    else this.replayTimer = setTimeout(() => this.noteReplayOnceEnded(ticket), REPLAY_CHECK_MS);
   }
 
   private record(accessLog: AccessLog, outcome: Outcome): void {
@@ -203,7 +218,8 @@ export class Visit {
       wouldRefuse: ticket?.wouldRefuse,
       waitMs: ticket?.waitedMs ?? 0,
       durationMs: performance.now() - this.arrivedAtMs,
-      costSeatMs: ticket?.costSeatMs ?? 0,
+      costSeatMs: ticket?.heldSeatMs ?? 0,
+      workSeatMs: ticket?.costSeatMs ?? 0,
       bytes: this.bytes,
       auditID: this.auditId,
     });

@@ -20,7 +20,9 @@ export interface Access {
   readonly request?: RequestInfo;
   readonly waitMs?: number;
   readonly durationMs?: number;
+  /** Seats held, times how long. */
   readonly costSeatMs?: number;
+  readonly workSeatMs?: number;
   readonly bytes?: number;
   readonly auditID?: string;
 }
@@ -55,6 +57,7 @@ export class AccessLog {
       waitMs: tenths(access.waitMs),
       durationMs: tenths(access.durationMs),
       costSeatMs: tenths(access.costSeatMs),
+      workSeatMs: tenths(access.workSeatMs),
       bytes: access.bytes,
       auditID: clipped(access.auditID),
     });

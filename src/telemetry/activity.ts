@@ -6,6 +6,7 @@ import {
   noActivity,
   rounded,
   roundedRates,
+  type Cost,
   type OpenNow,
   type TenantActivity,
 } from './tenant-activity.ts';
@@ -14,6 +15,7 @@ const PERIOD_MS = 5000;
 const PERIODS_KEPT = 3;
 /** The tenants of a period that get leaderboards. The busy ones are among the first to come. */
 const MAX_TENANTS_WITH_BOARDS = 1000;
+const NO_COST: Cost = { heldSeatMs: 0, workSeatMs: 0 };
 
 /** What each tenant has done in the last 10 to 15 seconds. Idle tenants cost nothing. */
 export class Activity {
@@ -34,26 +36,23 @@ export class Activity {
     return Math.max(1, windowMs / 1000);
   }
 
-  noteServed(origin: Origin, waitedMs: number, seatMs: number, wouldRefuse?: string): void {
+  noteServed(origin: Origin, waitedMs: number, cost: Cost, wouldRefuse?: string): void {
     const sheet = this.sheetOf(origin);
     sheet.requests++;
     sheet.waitMs += waitedMs;
-    sheet.seatMs += seatMs;
     if (wouldRefuse !== undefined) sheet.wouldRefuse = counted(sheet.wouldRefuse, wouldRefuse);
-    sheet.rank(origin, 1, 0, seatMs);
+    sheet.charge(origin, 1, 0, cost);
   }
 
   /** What a watch or stream has cost since it was last noted. */
-  noteCost(origin: Origin, seatMs: number): void {
-    const sheet = this.sheetOf(origin);
-    sheet.seatMs += seatMs;
-    sheet.rank(origin, 0, 0, seatMs);
+  noteCost(origin: Origin, cost: Cost): void {
+    this.sheetOf(origin).charge(origin, 0, 0, cost);
   }
 
   noteRefused(origin: Origin, reason: string): void {
     const sheet = this.sheetOf(origin);
     sheet.refused = counted(sheet.refused, reason);
-    sheet.rank(origin, 0, 1, 0);
+    sheet.charge(origin, 0, 1, NO_COST);
   }
 
   /** Each tenant that has lately sent a request, or has one waiting or open. */
@@ -85,7 +84,7 @@ export class Activity {
           entry = { open: { tenant, queued: 0, watches: 0, streams: 0 }, score: 0 };
           scores.set(tenant, entry);
         }
-        entry.score += (sheet.workSeatMs / 1000) * perSecond;
+        entry.score += (sheet.rankSeatMs / 1000) * perSecond;
       });
     }
     const entries = [...scores.values()];
@@ -102,6 +101,7 @@ export class Activity {
     return rows.map((row) => ({
       ...row,
       usedSeats: rounded(row.usedSeats),
+      workSeats: row.workSeats && rounded(row.workSeats),
       requestsPerSecond: rounded(row.requestsPerSecond),
       waitMsPerSecond: rounded(row.waitMsPerSecond),
       refusedPerSecond: roundedRates(row.refusedPerSecond),
@@ -119,9 +119,10 @@ export class Activity {
       rankSpenders(
         boards
           .flatMap((each) => [...each[board].scores.values()])
-          .map(({ name, requests, refused, seatMs }) => ({
+          .map(({ name, requests, refused, heldSeatMs, workSeatMs }) => ({
             name,
-            usedSeats: (seatMs / 1000) * perSecond,
+            usedSeats: (heldSeatMs / 1000) * perSecond,
+            workSeats: (workSeatMs / 1000) * perSecond,
             requestsPerSecond: requests * perSecond,
             refusedPerSecond: refused * perSecond,
           })),

@@ -1,4 +1,4 @@
-import { SEAT_MS_PER_REQUEST } from './tenant-activity.ts';
+import { SEAT_MS_PER_REQUEST, type Cost } from './tenant-activity.ts';
 
 export const LEADERBOARD_SIZE = 32;
 const MAX_NAME_LENGTH = 200;
@@ -7,7 +7,8 @@ export interface Score {
   readonly name: string;
   requests: number;
   refused: number;
-  seatMs: number;
+  heldSeatMs: number;
+  workSeatMs: number;
   /** Its own work, and that of those whose place it took. */
   rank: number;
 }
@@ -20,13 +21,14 @@ export interface Score {
 export class Leaderboard {
   readonly scores = new Map<string, Score>();
 
-  add(name: string, requests: number, refused: number, seatMs: number): void {
+  add(name: string, requests: number, refused: number, cost: Cost): void {
     const key = name.length > MAX_NAME_LENGTH ? name.slice(0, MAX_NAME_LENGTH) : name;
     const score = this.scores.get(key) ?? this.enter(key);
     score.requests += requests;
     score.refused += refused;
-    score.seatMs += seatMs;
-    score.rank += seatMs + (requests + refused) * SEAT_MS_PER_REQUEST;
+    score.heldSeatMs += cost.heldSeatMs;
+    score.workSeatMs += cost.workSeatMs;
+    score.rank += cost.workSeatMs + (requests + refused) * SEAT_MS_PER_REQUEST;
   }
 
   private enter(key: string): Score {
@@ -37,7 +39,14 @@ export class Leaderboard {
     }
     // A slice of a request's head would keep the whole of it alive.
     const name = Buffer.from(key, 'utf16le').toString('utf16le');
-    const score = { name, requests: 0, refused: 0, seatMs: 0, rank: last?.rank ?? 0 };
+    const score = {
+      name,
+      requests: 0,
+      refused: 0,
+      heldSeatMs: 0,
+      workSeatMs: 0,
+      rank: last?.rank ?? 0,
+    };
     this.scores.set(name, score);
     return score;
   }

@@ -1,7 +1,12 @@
 import type { RequestInfo } from '../kube/request-info.ts';
 import type { Leaderboard } from './leaderboard.ts';
 import type { BoardName } from './spenders.ts';
-import { addRates, SEAT_MS_PER_REQUEST, type TenantActivity } from './tenant-activity.ts';
+import {
+  addRates,
+  SEAT_MS_PER_REQUEST,
+  type Cost,
+  type TenantActivity,
+} from './tenant-activity.ts';
 
 /** Who asks for what. */
 export interface Origin {
@@ -14,33 +19,42 @@ export interface Origin {
 export class Sheet {
   requests = 0;
   waitMs = 0;
-  seatMs = 0;
+  heldSeatMs = 0;
+  workSeatMs = 0;
   refused: Map<string, number> | undefined;
   wouldRefuse: Map<string, number> | undefined;
 
   constructor(readonly boards: Readonly<Record<BoardName, Leaderboard>> | undefined) {}
 
-  /** Its cost, and a little for each request. */
-  get workSeatMs(): number {
+  /** Its work, and a little for each request. */
+  get rankSeatMs(): number {
     let requests = this.requests;
     if (this.refused) for (const count of this.refused.values()) requests += count;
-    return this.seatMs + requests * SEAT_MS_PER_REQUEST;
+    return this.workSeatMs + requests * SEAT_MS_PER_REQUEST;
   }
 
   addTo(row: TenantActivity, perSecond: number): void {
-    row.usedSeats += (this.seatMs / 1000) * perSecond;
+    row.usedSeats += (this.heldSeatMs / 1000) * perSecond;
+    row.workSeats = (row.workSeats ?? 0) + (this.workSeatMs / 1000) * perSecond;
     row.requestsPerSecond += this.requests * perSecond;
     row.waitMsPerSecond += this.waitMs * perSecond;
     if (this.refused) addRates(row.refusedPerSecond, this.refused, perSecond);
     if (this.wouldRefuse) addRates(row.wouldRefusePerSecond, this.wouldRefuse, perSecond);
   }
 
-  rank({ payer, userAgent, request }: Origin, requests: number, refused: number, ms: number): void {
+  charge(
+    { payer, userAgent, request }: Origin,
+    requests: number,
+    refused: number,
+    cost: Cost,
+  ): void {
+    this.heldSeatMs += cost.heldSeatMs;
+    this.workSeatMs += cost.workSeatMs;
     const { boards } = this;
     if (!boards) return;
-    boards.users.add(payer.user, requests, refused, ms);
-    boards.userAgents.add(userAgent, requests, refused, ms);
-    boards.requestKinds.add(kindOf(request), requests, refused, ms);
+    boards.users.add(payer.user, requests, refused, cost);
+    boards.userAgents.add(userAgent, requests, refused, cost);
+    boards.requestKinds.add(kindOf(request), requests, refused, cost);
   }
 }
 

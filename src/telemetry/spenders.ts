@@ -1,4 +1,4 @@
-import { rounded, SEAT_MS_PER_REQUEST } from './tenant-activity.ts';
+import { rounded, SEAT_MS_PER_REQUEST, sumOfWork } from './tenant-activity.ts';
 
 export const BOARDS = ['users', 'userAgents', 'requestKinds'] as const;
 export type BoardName = (typeof BOARDS)[number];
@@ -6,6 +6,8 @@ export type BoardName = (typeof BOARDS)[number];
 export interface Spender {
   readonly name: string;
   usedSeats: number;
+  /** Absent if a replica that was asked does not report it. */
+  workSeats?: number;
   requestsPerSecond: number;
   refusedPerSecond: number;
 }
@@ -23,16 +25,24 @@ export function mapBoards<T>(make: (board: BoardName) => T): Record<BoardName, T
 /** Adds up the entries of each name, and puts the costliest first. */
 export function rankSpenders(entries: readonly Spender[]): Spender[] {
   const byName = new Map<string, Spender>();
-  for (const { name, usedSeats, requestsPerSecond, refusedPerSecond } of entries) {
+  for (const { name, usedSeats, workSeats, requestsPerSecond, refusedPerSecond } of entries) {
     const sum = byName.get(name);
     byName.set(name, {
       name,
       usedSeats: rounded(usedSeats + (sum?.usedSeats ?? 0)),
+      workSeats: sumOfWork(sum ? sum.workSeats : 0, workSeats),
       requestsPerSecond: rounded(requestsPerSecond + (sum?.requestsPerSecond ?? 0)),
       refusedPerSecond: rounded(refusedPerSecond + (sum?.refusedPerSecond ?? 0)),
     });
   }
-  const workOf = ({ usedSeats, requestsPerSecond, refusedPerSecond }: Spender): number =>
-    usedSeats * 1000 + (requestsPerSecond + refusedPerSecond) * SEAT_MS_PER_REQUEST;
+  const isWorkKnown = entries.every(({ workSeats }) => workSeats !== undefined);
+  const workOf = ({
+    usedSeats,
+    workSeats = 0,
+    requestsPerSecond,
+    refusedPerSecond,
+  }: Spender): number =>
+    (isWorkKnown ? workSeats : usedSeats) * 1000 +
+    (requestsPerSecond + refusedPerSecond) * SEAT_MS_PER_REQUEST;
   return [...byName.values()].sort((a, b) => workOf(b) - workOf(a));
 }

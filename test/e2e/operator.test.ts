@@ -137,7 +137,7 @@ it('top shows use, what would have been refused, and callers as harmless text', 
     tenants.map(({ tenant, watches }) => [tenant, watches]),
     [['noisy', 1]],
   );
-  assert.ok(tenants[0].usedSeats > 0 && tenants[0].shareOwed > 0);
+  assert.ok(tenants[0].usedSeats > 0 && tenants[0].workSeats > 0 && tenants[0].shareOwed > 0);
   assert.equal(costliest.users[0].name, 'noisy');
   assert.ok(costliest.requestKinds.some(({ name }) => name === 'list secrets'));
   await whileAsking(table, /observe; .*would refuse: rate-limit[^]*evil\\u\{9b\}2J\/v1/);
@@ -260,6 +260,7 @@ it("logs each access with the server's Audit-ID, and no credential or query", as
     [tenant, user, path, verb, code, outcome, waitMs >= 0, costSeatMs > 0],
     ['noisy', 'noisy', NOISY_MAPS, 'list', 200, 'completed', true, true],
   );
+  assert.ok(line.workSeatMs > 0);
   assert.ok(linesOf(accessLog).some(({ code, reason }) => code === 429 && reason === 'brake'));
   assert.doesNotMatch(
     readFileSync(accessLog, 'utf8'),

@@ -54,9 +54,11 @@ it('parks writes that wait on a webhook, which calls back through the only seat'
   await untilIdle(proxy);
 });
 
-it('relays a streaming list, and charges it as heavy work until its replay ends', async () => {
+it('relays a large streaming list, and charges it as heavy work until its replay ends', async () => {
   const path = '/api/v1/namespaces/noisy/limitranges';
-  for (const name of ['a', 'b']) await sandbox.request('POST', path, { metadata: { name } });
+  const annotations = { padding: 'x'.repeat(200_000) };
+  for (const name of 'abcde')
+    await sandbox.request('POST', path, { metadata: { name, annotations } });
   const earlierSeatSeconds = await ofNoisy('seat_seconds_total');
   const query =
     'watch=1&sendInitialEvents=true&resourceVersionMatch=NotOlderThan&allowWatchBookmarks=true';
@@ -64,17 +66,40 @@ it('relays a streaming list, and charges it as heavy work until its replay ends'
   let events = '';
   (await head).body.on('data', (chunk) => (events += chunk));
   await waitUntil('the end of the initial events', () => events.includes('initial-events-end'));
-  assert.equal(events.match(/"type":"ADDED"/g).length, 2);
+  assert.equal(events.match(/"type":"ADDED"/g).length, 5);
 
   await waitUntil(
     'the seats to be freed',
     async () => (await ofNoisy('current_executing_seats')) === 0,
   );
   assert.equal(await ofNoisy('current_watches'), 1);
-  // An unknown replay holds 8 seats for a silence of at least 0.15 s.
+  // A megabyte widens the replay to 8 seats, which it holds for a silence of at least 0.15 s.
   assert.ok((await ofNoisy('seat_seconds_total')) - earlierSeatSeconds >= 8 * 0.15);
   leave();
   await untilIdle(proxy);
+});
+
+it('shows the work of a replay in metrics and top while its watch is open and silent', async (t) => {
+  const [quiet, admin] = [proxy.client('quiet'), proxy.client('admin')];
+  t.after(() => [quiet, admin].forEach((client) => client.close()));
+  const ofQuiet = (name) => proxy.metric(name, { tenant: 'quiet' });
+  assert.equal(await ofQuiet('work_seconds_total'), 0);
+
+  // There is nothing to replay, so no byte follows the headers.
+  const { head, leave } = quiet.start('/api/v1/namespaces/quiet/limitranges?watch=1');
+  assert.equal((await head).status, 200);
+  const row = await waitUntil('the replay to show in top', async () => {
+    const [row] = (await admin.send('/evenkeel/v1/top?tenant=quiet')).json().tenants;
+    return row.workSeats > 0 && row;
+  });
+  assert.equal(row.watches, 1);
+  // The lull that ends a replay holds a seat, but is no work.
+  assert.ok(row.usedSeats > row.workSeats);
+  const workSeconds = await ofQuiet('work_seconds_total');
+  assert.ok(workSeconds > 0 && workSeconds < (await ofQuiet('seat_seconds_total')));
+  leave();
+  await untilIdle(proxy);
+  assert.equal(await ofQuiet('work_seconds_total'), workSeconds);
 });
 
 it('keeps the bytes of large replies apart, for quick and slow readers at once', async () => {

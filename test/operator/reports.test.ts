@@ -7,15 +7,21 @@ import { Reports } from '../../src/operator/reports.ts';
 import { readPolicy } from '../../src/policy/read-policy.ts';
 import { Activity } from '../../src/telemetry/activity.ts';
 import { createLog } from '../../src/telemetry/log.ts';
-import { noActivity } from '../../src/telemetry/tenant-activity.ts';
+import { noActivity, tenantActivitySchema } from '../../src/telemetry/tenant-activity.ts';
 import { Tenancy } from '../../src/tenancy/tenancy.ts';
 
-const busy = (tenant, usedSeats) => ({ ...noActivity(tenant), usedSeats, requestsPerSecond: 1 });
+const busy = (tenant, usedSeats, workSeats = usedSeats) => ({
+  ...noActivity(tenant),
+  usedSeats,
+  workSeats,
+  requestsPerSecond: 1,
+});
 
-function rig(policyText) {
+function rig(policyText, slowdown = 1) {
   const tenancy = new Tenancy();
   tenancy.setPolicy(readPolicy(policyText).policy);
-  const admission = { seatLimit: 1, standings: () => [] };
+  const controller = { workClock: { slowdown }, targetSlowdown: 4 };
+  const admission = { seatLimit: 1, controller, standings: () => [] };
   const brakes = new Brakes(createLog('silent'));
   const reports = new Reports({ tenancy, admission, brakes, activity: new Activity(admission) });
   return { tenancy, brakes, reports };
@@ -54,6 +60,68 @@ it('adds up a group, and divides what is owed among the active tenants and their
     reports.topOf('b', 9).tenants.map(({ tenant }) => tenant),
     ['b', 'b/ci'],
   );
+});
+
+function topOfPeers(...activities) {
+  const { reports } = rig(
+    '{version: 1, tenants: [{name: a, namespaces: [a]}, {name: b, namespaces: [b]}]}',
+  );
+  const peers = activities.map((activity, i) => ({ name: `peer-${i}`, ageMs: 0, activity }));
+  reports.group = { name: 'me', seatLimit: 10, peers: () => peers };
+  return reports.top(2);
+}
+const figuresOf = ({ tenants }) =>
+  tenants.map((row) => [row.tenant, row.usedSeats, row.workSeats, row.shareUsed, row.overShare]);
+
+it('marks the tenant that causes the work, however many seats its victim waits in', () => {
+  const top = topOfPeers([busy('a', 600, 0.1), busy('b', 200, 4.9)], [busy('b', 200, 5)]);
+  assert.deepEqual(figuresOf(top), [
+    ['b', 400, 9.9, 0.99, true],
+    ['a', 600, 0.1, 0.01, false],
+  ]);
+  assert.match(renderTop(top), / WORK +NOTE\nb +50% +99% +400 .* 9\.9 +over share\n/);
+});
+
+it('marks nobody while seats are free, and a lone tenant only beyond the limit', () => {
+  const isMarked = (...activity) => topOfPeers(activity).tenants.some((row) => row.overShare);
+  assert.deepEqual(
+    [isMarked(busy('a', 7), busy('b', 1)), isMarked(busy('a', 10)), isMarked(busy('a', 100, 10))],
+    [false, false, true],
+  );
+});
+
+it('marks an observed tenant under any limit, if the server is slow and it may be the cause', () => {
+  function isMarked(slowdown, workSeats) {
+    const { reports } = rig('{version: 1, mode: observe}', slowdown);
+    const activity = [busy('default', 100, workSeats)];
+    reports.group = {
+      name: 'me',
+      seatLimit: 200,
+      peers: () => [{ name: 'one', ageMs: 0, activity }],
+    };
+    return reports.top(1).tenants[0].overShare;
+  }
+  assert.deepEqual([isMarked(50, 2), isMarked(2, 50), isMarked(500, 0.2)], [true, false, false]);
+});
+
+it('goes by seats held while a replica of version 0.1.0 reports no work', () => {
+  const released = tenantActivitySchema.parse({
+    tenant: 'a',
+    usedSeats: 10,
+    requestsPerSecond: 1,
+    waitMsPerSecond: 0,
+    refusedPerSecond: {},
+    wouldRefusePerSecond: {},
+    queued: 0,
+    watches: 0,
+    streams: 0,
+  });
+  const top = topOfPeers([released], [busy('a', 10, 0.1), busy('b', 980, 5)]);
+  assert.deepEqual(figuresOf(top), [
+    ['b', 980, 5, 0.98, true],
+    ['a', 20, undefined, 0.02, false],
+  ]);
+  assert.match(renderTop(top), /^a .* - *$/m);
 });
 
 it("shows a caller no brake on a neighbour's namespace", () => {

@@ -82,7 +82,7 @@ export async function startScriptedProxy(t, script, options: Options = {}) {
   const tenancy = new Tenancy();
   tenancy.setPolicy(policy);
   const tallies = new Tallies(tenancy);
-  const admission = new Admission({ seats: policy.seats, probe: () => {} });
+  const admission = new Admission({ seats: policy.seats });
   const tickets = recordTickets(admission);
   const servers =
     options.servers ??
@@ -177,6 +177,9 @@ function recordTickets(admission: Admission) {
       },
       get costSeatMs() {
         return ticket.costSeatMs;
+      },
+      get heldSeatMs() {
+        return ticket.heldSeatMs;
       },
       replyStarted: (...reply) => ticket.replyStarted(...reply),
       carried(bytes) {

@@ -11,18 +11,25 @@ const from = (user, userAgent = 'x') => ({
   userAgent,
   request,
 });
+const cost = (workSeatMs, heldSeatMs = workSeatMs) => ({ workSeatMs, heldSeatMs });
 
 it('gives means over the window, and forgets a tenant that has gone quiet', () => {
   let nowMs = 0;
   const open = [{ tenant: 'b', queued: 0, watches: 3, streams: 0 }];
   const activity = new Activity({ standings: () => open }, () => nowMs);
   for (; nowMs < 62_000; nowMs += 100) {
-    activity.noteServed(from('ann'), 30, 200, nowMs % 200 === 0 ? 'rate-limit' : undefined);
+    activity.noteServed(
+      from('ann'),
+      30,
+      cost(50, 200),
+      nowMs % 200 === 0 ? 'rate-limit' : undefined,
+    );
     activity.noteRefused(from('ann'), 'brake');
   }
   assert.deepEqual(tenantActivitySchema.parse(activity.busiest(1)[0]), {
     tenant: 'a',
     usedSeats: 2,
+    workSeats: 0.5,
     requestsPerSecond: 10,
     waitMsPerSecond: 300,
     refusedPerSecond: { brake: 10 },
@@ -39,13 +46,14 @@ it('gives means over the window, and forgets a tenant that has gone quiet', () =
 it('finds the costliest user among any number of names, in bounded memory', () => {
   const activity = new Activity({ standings: () => [] }, () => 0);
   for (let i = 0; i < 5000; i++) {
-    activity.noteServed(from(`user-${i}`, `${i}${'x'.repeat(1000)}`), 0, 1);
-    if (i >= 2500 && i % 5 === 0) activity.noteServed(from('late-hog'), 0, 2);
+    activity.noteServed(from(`user-${i}`, `${i}${'x'.repeat(1000)}`), 0, cost(1));
+    if (i >= 2500 && i % 5 === 0) activity.noteServed(from('late-hog'), 0, cost(2));
   }
   const { users, userAgents } = activity.spendersOf(['a']);
   assert.deepEqual(users[0], {
     name: 'late-hog',
     usedSeats: 1,
+    workSeats: 1,
     requestsPerSecond: 500,
     refusedPerSecond: 0,
   });
@@ -57,11 +65,24 @@ it('tells the group of the busiest tenants, by cost, refusals and queue alike', 
   const open = [{ tenant: 'queues', queued: 600, watches: 0, streams: 0 }];
   const activity = new Activity({ standings: () => open }, () => 0);
   const of = (name) => ({ ...from('ann'), payer: { tenant: { name }, user: 'ann' } });
-  for (let i = 1; i <= 500; i++) activity.noteServed(of(`t${i}`), 0, i);
+  for (let i = 1; i <= 500; i++) activity.noteServed(of(`t${i}`), 0, cost(i));
   for (let i = 0; i < 2000; i++) activity.noteRefused(of('refused'), 'brake');
   assert.deepEqual(
     activity.busiest(4).map(({ tenant }) => tenant),
     ['refused', 'queues', 't500', 't499'],
   );
   assert.equal(activity.busiest(1000).length, 502);
+});
+
+it('ranks callers by their work, not by the seats in which they wait', () => {
+  const activity = new Activity({ standings: () => [] }, () => 0);
+  activity.noteServed(from('waits'), 0, cost(100, 9000));
+  activity.noteServed(from('works'), 0, cost(2000));
+  assert.deepEqual(
+    activity.spendersOf(['a']).users.map((user) => [user.name, user.usedSeats, user.workSeats]),
+    [
+      ['works', 2, 2],
+      ['waits', 9, 0.1],
+    ],
+  );
 });
