@@ -8,12 +8,18 @@ const MAX_CLASSES = 20_000;
 const MAX_CLASSES_PER_OWNER = 4000;
 /** Above any real tenant, flow, resource and namespace together. */
 const MAX_KEY_LENGTH = 512;
+/** Room for a set of a hundred long values, and the keys after it. */
+const MAX_SELECTOR_LENGTH = 8192;
+/** What follows `=`, `==` or `!=`, or the set of an `in` or `notin`, which may have been cut short. */
+const SELECTOR_VALUES = /(=)[^,]*|(\()[^)]*\)?/g;
+
+function withoutValues(selector: string): string {
+  return selector.slice(0, MAX_SELECTOR_LENGTH).replace(SELECTOR_VALUES, '$1$2');
+}
 
 /** Selectors count by their keys and operators, limits by their order of magnitude. */
 function shapeOf(options: ListOptions): string {
-  const selectors = `${options.labelSelector};${options.fieldSelector}`
-    .slice(0, MAX_KEY_LENGTH)
-    .replace(/=[^,;]*/g, '=');
+  const selectors = `${withoutValues(options.labelSelector)};${withoutValues(options.fieldSelector)}`;
   const source = options.resourceVersion === '' ? 'latest' : 'cache';
   const replay = options.sendsInitialEvents ? 'replay' : '';
   return `${Math.ceil(Math.log2(options.limit + 1))} ${source} ${replay} ${selectors}`;

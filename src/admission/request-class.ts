@@ -10,6 +10,8 @@ const BYTES_AT_ONCE = 4 * 2 ** 30;
 const LEARNING_RATE = 0.2;
 /** One stall leaves a class below this, so the tail of a spread of costs does not count. */
 const STALLING_RATE = 0.25;
+/** Likewise for one large object among the small ones of its resource. */
+const OFTEN_LARGE_RATE = 0.25;
 
 export function widthOfBytes(bytes: number): number {
   return Math.min(HEAVY_WIDTH, 1 + Math.floor(bytes / BYTES_PER_SEAT));
@@ -37,6 +39,7 @@ export class RequestClass {
   /** The time to the first byte when nothing is in the way. */
   calmFirstByteMs = Infinity;
   private stallRate = 0;
+  private largeRate = 0;
 
   /** An unknown LIST is heavy. A replay is streamed, so it can widen as it comes. */
   constructor(
@@ -71,6 +74,7 @@ export class RequestClass {
     this.isReliable ||= isReliable;
     // Growth counts at once, so that small replies cannot pave the way for a flood of huge ones.
     this.bytes = Math.max(bytes, this.bytes + (bytes - this.bytes) * rate);
+    this.noteSize(bytes);
     // Only an idle server may raise it, or it would drift up under a long overload.
     if (firstByteMs < this.calmFirstByteMs) this.calmFirstByteMs = firstByteMs;
     else if (startedIdle) this.calmFirstByteMs += (firstByteMs - this.calmFirstByteMs) * rate;
@@ -80,12 +84,19 @@ export class RequestClass {
   /** A request that was given up or timed out shows only that its like take at least so much. */
   learnAtLeast(bytes: number, workMs: number): void {
     this.bytes = Math.max(this.bytes, bytes);
+    if (bytes >= BYTES_PER_SEAT) this.noteSize(bytes);
     if (this.isCollection) this.workMs = Math.max(this.workMs, workMs);
     this.width = Math.max(this.width, this.widthFor(workMs));
   }
 
+  private noteSize(bytes: number): void {
+    this.largeRate += (Number(bytes >= BYTES_PER_SEAT) - this.largeRate) * LEARNING_RATE;
+  }
+
   private widthFor(workMs: number): number {
-    const workWidth = this.isCollection ? Math.floor(workMs / WORK_MS_PER_SEAT) + 1 : 1;
+    // Objects of all sizes share a class. A rare large one widens as its bytes come, and pays then.
+    if (!this.isCollection) return this.largeRate > OFTEN_LARGE_RATE ? widthOfBytes(this.bytes) : 1;
+    const workWidth = Math.floor(workMs / WORK_MS_PER_SEAT) + 1;
     return Math.min(HEAVY_WIDTH, Math.max(widthOfBytes(this.bytes), workWidth));
   }
 }
