@@ -145,6 +145,14 @@ describe('the chart', () => {
     }
   });
 
+  it('sets targetSlowdown only when asked, as version 0.1.0 refuses the key', async () => {
+    assert.doesNotMatch(policyOf(await render()), /targetSlowdown/);
+    assert.deepEqual(parse(policyOf(await render('--set=policy.targetSlowdown=8'))), {
+      version: 1,
+      targetSlowdown: 8,
+    });
+  });
+
   it('uses the stable MutatingAdmissionPolicy where the cluster has it', async () => {
     const { find } = await render(
       '--set=podRouting.enabled=true',

@@ -63,6 +63,7 @@ for (const file of readdirSync('config/examples')) {
     const { policy, faults } = readPolicy(text);
     assert.equal(faults, undefined);
     assert.deepEqual([...deadRulesIn(policy)], []);
+    assert.equal(policy.targetSlowdown, undefined, 'version 0.1.0 would refuse it');
     assert.ok(fitsSchema(text) && fitsSchema(formatPolicy(policy)));
 
     const tenancy = new Tenancy();
@@ -85,6 +86,7 @@ test('the JSON Schema refuses what an editor should mark', () => {
   for (const keys of [
     'seat: 4',
     'seats: 0',
+    'targetSlowdown: 1',
     'mode: audit',
     'tenants: [{shares: 1}]',
     'rateLimits: [{}]',

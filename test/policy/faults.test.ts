@@ -47,6 +47,10 @@ describe('faults', () => {
     ['seats: 4', /^1: version is missing/],
     ['version: 2', /^1: version must be 1, not "2"/],
     ['version: 1\nseats: {min: 9, max: 3}', /^2: seats.min must not be more than max/],
+    ...['1', '101', '2.5', '4x'].map((value) => [
+      `version: 1\ntargetSlowdown: ${value}`,
+      /^2: targetSlowdown must be a whole number from 2 to 100/,
+    ]),
     ['version: 1\nseats:', /^2: seats has no value/],
     ['version: 1\n---\nversion: 1', /^3: a second document/],
     ['version: 1\n__proto__: {seats: 4}', /^2: a key must be a plain name/],
@@ -160,6 +164,7 @@ describe('faults', () => {
       [many(65), /at most 64 entries/],
       [`tenants: []\n#${'x'.repeat(64 * 1024)}`, /larger than 64 KiB/],
       ['tenants: []\nseats: 9', /^2: seats can be set only in the cluster's policy/],
+      ['tenants: []\ntargetSlowdown: 9', /^2: targetSlowdown can be set only in the cluster's/],
       ['tenants: [{name: a, exempt: true}]', /follows its parent/],
       ['tenants: [{name: a, rateLimits: []}]', /only in the cluster's policy/],
       ['tenants: [{name: a, limits: {queued: 2001}}]', /not be more than the 2000 of b/],

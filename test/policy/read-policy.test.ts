@@ -18,7 +18,7 @@ describe('defaults', () => {
   test('the smallest policy is the built-in one', () => {
     const policy = policyOf('version: 1');
     assert.deepEqual(policy, BUILT_IN_POLICY);
-    assert.deepEqual(policy.seats, { min: 4, max: 1000 });
+    assert.deepEqual(policy.seats, { min: 4, max: 10_000 });
     assert.deepEqual(
       policy.tenants.map(({ name, shares, limitsPerFlow }) => [name, shares, limitsPerFlow]),
       [
@@ -76,13 +76,22 @@ describe('defaults', () => {
 
   test('seats are a range', () => {
     const cases = {
-      Auto: [4, 1000],
+      Auto: [4, 10_000],
       '"8"': [8, 8],
       '{max: 1}': [1, 1],
-      '{min: 5000}': [5000, 5000],
+      '{min: 5000}': [5000, 10_000],
+      '{min: 50000}': [50_000, 50_000],
     };
     for (const [text, [min, max]] of Object.entries(cases)) {
       assert.deepEqual(policyOf(`version: 1\nseats: ${text}`).seats, { min, max });
+    }
+  });
+
+  test('targetSlowdown is printed only if it was written, as version 0.1.0 refuses the key', () => {
+    assert.doesNotMatch(formatPolicy(policyOf(EXAMPLE)), /targetSlowdown/);
+    for (const targetSlowdown of [2, 4, 100]) {
+      const printed = formatPolicy(policyOf(`version: 1\ntargetSlowdown: ${targetSlowdown}`));
+      assert.equal(policyOf(printed).targetSlowdown, targetSlowdown);
     }
   });
 

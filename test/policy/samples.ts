@@ -7,6 +7,7 @@ export const EXAMPLE = readFileSync('config/example.yaml', 'utf8');
 
 export const EVERY_KEY = `
   version: 1
+  targetSlowdown: 8
   mode: observe
   defaults: {shares: 3, rateLimits: [{qps: 5}]}
   tenants:

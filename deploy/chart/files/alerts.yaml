@@ -93,7 +93,7 @@ groups:
           summary: The seats are full, and several tenants have queued for half an hour.
           description: >-
             Shares only divide what there is. Unless `evenkeel top` shows waste, add or enlarge
-            API servers, or raise a fixed `seats`.
+            API servers, or raise a fixed `seats`. A higher `targetSlowdown` trades latency for throughput.
 
       - alert: EvenkeelCertificateExpiring
         expr: min without (instance, pod) (evenkeel_serving_certificate_expiration_timestamp_seconds) - time() < 7 * 86400
