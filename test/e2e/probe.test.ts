@@ -1,30 +1,61 @@
 import assert from 'node:assert/strict';
-import { test } from 'node:test';
+import { after, before, it } from 'node:test';
 import { startSandbox } from '../../bench/sandbox/sandbox.ts';
+import { waitUntil } from '../../bench/sandbox/wait-until.ts';
 import { startDelayRelay } from '../../bench/testbed/delay-relay.ts';
-import { serverProbe } from '../../src/admission/server-probe.ts';
-import { ApiClient } from '../../src/cluster/api-client.ts';
 import { loadCluster } from '../../src/cluster/credential.ts';
+import { ServerClient } from '../../src/cluster/server-client.ts';
+import { serverProbes } from '../../src/cluster/server-probe.ts';
 import { recordingLog } from '../support/scratch.ts';
 
-test('the cached probe overtakes a plain one that waits for etcd', async (t) => {
-  const sandbox = await startSandbox();
-  t.after(() => sandbox.stop());
-  const relay = await startDelayRelay(sandbox.etcdPort);
-  t.after(() => relay.close());
-  await sandbox.restartServer({ etcdPort: relay.port });
-  const cluster = await loadCluster(sandbox.adminKubeconfig, recordingLog().log);
-  const api = new ApiClient(cluster);
-  t.after(() => (api.close(), cluster.credential.stop()));
-  const probe = serverProbe(api);
-  const answered = [];
-  const send = async (kind) => {
-    assert.ok(await new Promise((resolve) => probe(resolve, kind === 'cached')), kind);
-    answered.push(kind);
-  };
+let sandbox, etcdRelay;
 
-  relay.delayMs = 3000;
-  // Two in a row, since one that also waited for etcd could overtake by chance.
-  await Promise.all([send('plain'), send('cached').then(() => send('cached'))]);
-  assert.deepEqual(answered, ['cached', 'cached', 'plain']);
+before(async () => {
+  sandbox = await startSandbox({ users: [{ name: 'nobody' }] });
+  etcdRelay = await startDelayRelay(sandbox.etcdPort);
+  await sandbox.restartServer({ etcdPort: etcdRelay.port });
+});
+after(async () => {
+  await sandbox?.stop();
+  await etcdRelay?.close();
+});
+
+async function probesAs(t, user) {
+  const cluster = await loadCluster(sandbox.kubeconfigFor(user), recordingLog().log);
+  const client = new ServerClient(cluster, cluster.credential);
+  t.after(() => (client.dropConnections(), cluster.credential.stop()));
+  const { probe, ping } = serverProbes(client);
+  return {
+    probe: () => new Promise((resolve) => probe(resolve)),
+    untilPingIsAnswered() {
+      let isAnswered = false;
+      return waitUntil('an answer to a PING', () => (ping(() => (isAnswered = true)), isAnswered));
+    },
+  };
+}
+
+it('a probe is served, or refused for want of a role or a valid token', async (t) => {
+  const outcomes = [];
+  for (const user of ['admin', 'nobody', { token: 'made-up' }]) {
+    const { probe, untilPingIsAnswered } = await probesAs(t, user);
+    outcomes.push(await probe());
+    await untilPingIsAnswered();
+  }
+  assert.deepEqual(outcomes, ['served', 'refused', 'refused']);
+});
+
+it('a probe waits for etcd until it times out as overloaded, and a PING does not', async (t) => {
+  const { probe, untilPingIsAnswered } = await probesAs(t, 'admin');
+  etcdRelay.delayMs = 30_000;
+  let outcome;
+  const probing = probe().then((found) => (outcome = found));
+  await untilPingIsAnswered();
+  assert.equal(outcome, undefined);
+  assert.equal(await probing, 'overloaded');
+});
+
+it('a probe finds a dead server down', async (t) => {
+  const { probe } = await probesAs(t, 'admin');
+  await sandbox.killServer('SIGKILL');
+  assert.equal(await probe(), 'down');
 });
