@@ -74,14 +74,18 @@ export class ModelServer {
     this.travel((reply) => reply(), done);
   }
 
-  /** Load from next to the server: keeps so many requests inside, until the result is called. */
+  /** Load from next to the server: keeps so many requests inside, until the result ends them all. */
   startOutsideLoad(requests: number, cpuMs: number): () => void {
     let isStopped = false;
-    const send = (): void => {
-      if (!isStopped) this.cpu.run(this.noisy(cpuMs), send);
+    const drops: (() => void)[] = [];
+    const send = (client: number): void => {
+      if (!isStopped) drops[client] = this.cpu.run(this.noisy(cpuMs), () => send(client));
     };
-    for (let count = 0; count < requests; count++) send();
-    return () => (isStopped = true);
+    for (let client = 0; client < requests; client++) send(client);
+    return () => {
+      isStopped = true;
+      for (const drop of drops) drop();
+    };
   }
 
   private travel(arrived: (reply: () => void) => void, done: () => void): void {
@@ -102,7 +106,7 @@ export class ModelServer {
   }
 
   private work({ hook, etcdMs, isWrite, cpuMs }: Effort, done: () => void): void {
-    const compute = (): void => this.cpu.run(this.noisy(cpuMs), done);
+    const compute = (): void => void this.cpu.run(this.noisy(cpuMs), done);
     const etcd = isWrite ? this.etcdWrites : this.etcdReads;
     const store = (): void => this.wait(this.model.etcdNetworkMs, () => etcd.run(etcdMs, compute));
     const begin = etcdMs === 0 ? compute : store;

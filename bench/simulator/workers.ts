@@ -11,7 +11,8 @@ const SLICE_MS = 10;
 const ROUNDING_MS = 1e-6;
 
 export interface Workers {
-  run(workMs: number, done: () => void): void;
+  /** The result drops what is left of the job, which then ends at its next turn. */
+  run(workMs: number, done: () => void): () => void;
   /** 0 stalls every job. */
   setCount(count: number): void;
 }
@@ -40,12 +41,18 @@ class SharedWorkers implements Workers {
     private count: number,
   ) {}
 
-  run(workMs: number, done: () => void): void {
+  run(workMs: number, done: () => void): () => void {
     this.catchUp();
-    const doneAtServedMs = this.servedMs + workMs;
-    this.jobs.add({ position: -1, doneAtServedMs, done }, doneAtServedMs);
+    const job = { position: -1, doneAtServedMs: this.servedMs + workMs, done };
+    this.jobs.add(job, job.doneAtServedMs);
     this.inside++;
     this.schedule();
+    return () => {
+      if (job.position < 0) return;
+      this.jobs.remove(job);
+      this.jobs.add(job, (job.doneAtServedMs = 0));
+      this.schedule();
+    };
   }
 
   setCount(count: number): void {
@@ -98,9 +105,11 @@ class QueuedWorkers implements Workers {
     private readonly sliceMs: number,
   ) {}
 
-  run(workMs: number, done: () => void): void {
-    this.runnable.push({ leftMs: workMs, done });
+  run(workMs: number, done: () => void): () => void {
+    const job = { leftMs: workMs, done };
+    this.runnable.push(job);
     this.fill();
+    return () => (job.leftMs = 0);
   }
 
   setCount(count: number): void {

@@ -82,9 +82,9 @@ export class Execution {
       requestClass.learnAtLeast(bytes, workMs);
       return this.width * workMs;
     }
-    const { serviceMs } = controller.workClock;
-    const firstByteMs = Math.max(serviceMs, progress.serverMs(sentMs + heardAfterMs));
-    if (requestClass.isKnown && isHeard) tell(firstByteMs / requestClass.calmFirstByteMs);
+    const { serviceMs, jitterMs } = controller.workClock;
+    const firstByteMs = Math.max(serviceMs + jitterMs, progress.serverMs(sentMs + heardAfterMs));
+    if (requestClass.isKnown && isHeard) tell(requestClass.leastSlowdownOf(firstByteMs));
     const isReliable = progress.slowdown(nowMs) <= MAX_RELIABLE_SLOWDOWN;
     requestClass.learn({ workMs, isReliable, bytes, firstByteMs, startedIdle });
     return Math.max(widthOfBytes(bytes), Math.min(this.width, requestClass.width)) * workMs;
@@ -105,11 +105,10 @@ export class Execution {
 
 /** Requests of a tenant that has just been enforced count as under the limit, and parked ones not at all. */
 export function inFlightOf(running: Iterable<Execution>, nowMs: number): InFlight {
-  let [requests, seats, allSeats, headroomSeats, writes, agesMs] = [0, 0, 0, 0, 0, 0];
+  let [requests, seats, allSeats, writes, agesMs] = [0, 0, 0, 0, 0];
   for (const { claim, width, kind, progress } of running) {
     if (claim.isParked) continue;
     allSeats += width;
-    if (claim.place === 'headroom') headroomSeats += width;
     if (claim.place === 'headroom' || claim.account.top.isExempt) continue;
     requests++;
     seats += width;
@@ -118,5 +117,5 @@ export function inFlightOf(running: Iterable<Execution>, nowMs: number): InFligh
   }
   requests ||= 1;
   // On average a request is half way.
-  return { seats, allSeats, headroomSeats, writes, width: seats / requests, latencyMs: (2 * agesMs) / requests };
+  return { seats, allSeats, writes, width: seats / requests, latencyMs: (2 * agesMs) / requests };
 }

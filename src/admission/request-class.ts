@@ -37,7 +37,10 @@ export class RequestClass {
   workMs: number;
   bytes = 0;
   /** The time to the first byte when nothing is in the way. */
-  calmFirstByteMs = Infinity;
+  private calmFirstByteMs = Infinity;
+  private lastFirstByteMs = 0;
+  /** How far apart the times of consecutive replies are, as a logarithm. Load does not change it. */
+  private logSpread = 0;
   private stallRate = 0;
   private largeRate = 0;
 
@@ -63,6 +66,11 @@ export class RequestClass {
       : Math.max(HEAVY_WIDTH, Math.ceil(seatLimit * part));
   }
 
+  /** The quickest of a spread of costs is far quicker than the rest, and that is no slowdown. */
+  leastSlowdownOf(firstByteMs: number): number {
+    return firstByteMs / (this.calmFirstByteMs * Math.exp(2 * this.logSpread));
+  }
+
   noteStall(hasStalled: boolean): void {
     this.stallRate += (Number(hasStalled) - this.stallRate) * LEARNING_RATE;
   }
@@ -70,6 +78,9 @@ export class RequestClass {
   learn({ workMs, isReliable, bytes, firstByteMs, startedIdle }: CostSample): void {
     const rate = this.isKnown ? LEARNING_RATE : 1;
     this.workMs += (workMs - this.workMs) * (isReliable && !this.isReliable ? 1 : rate);
+    const logStep = Math.abs(Math.log(firstByteMs / (this.lastFirstByteMs || firstByteMs)));
+    this.logSpread += (logStep - this.logSpread) * LEARNING_RATE;
+    this.lastFirstByteMs = firstByteMs;
     this.isKnown = true;
     this.isReliable ||= isReliable;
     // Growth counts at once, so that small replies cannot pave the way for a flood of huge ones.

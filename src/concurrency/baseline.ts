@@ -18,7 +18,7 @@ export class Baseline {
   private quickestMs = Infinity;
   private distanceMs = 0;
   /** How much longer than the quickest a typical idle probe takes. */
-  private spreadMs = 0;
+  spreadMs = 0;
   private pingsMs: number[] = [];
   private idleProbesMs: number[] = [];
   private learntMs = 0;

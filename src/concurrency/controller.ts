@@ -222,7 +222,6 @@ export class ConcurrencyController implements LimiterHost {
     return {
       seats: (here.seats + elsewhere) * part,
       allSeats: (here.allSeats + elsewhere) * part,
-      headroomSeats: here.headroomSeats * part,
       width: this.width,
       latencyMs: here.latencyMs + (group.partHeldElsewhere > 0 ? GROUP_HEARS_MS : 0),
     };

@@ -75,7 +75,7 @@ function continueDrain(floor: Floor, drain: Drain, sample: Sample): Floor {
   // The tail of a spread of costs is not waited for; its part of the slowdown is taken off instead.
   const isDrained = seats === 0 || atMs - start.atMs > 3 * ((halvedMs ?? atMs) - start.atMs);
   const perSeat =
-    Math.max(0, start.slowdown - slowdown) / Math.max(1, ownSeats(start) - ownSeats(sample));
+    Math.max(0, start.slowdown - slowdown) / Math.max(1, start.seats - seats);
   const floors = isDrained ? [...drain.floors, floorIn(sample, perSeat)] : drain.floors;
   const spacing = Math.min(DRAIN_SPACING.most, 4 * floor.drainSpacing);
   if (slowdown + doubt / 2 < NOTICEABLE) return measured(1, atMs, spacing);
@@ -88,16 +88,12 @@ function fit(floor: Floor, sample: Sample): Floor {
   const recent = [...floor.recent, sample].slice(-SAMPLES_TO_AGREE);
   if (sample.seats === 0) return { ...floor, recent };
   const fitted = Math.min(FIT_SAMPLES, floor.fitted + 1);
-  const seen = Math.max(0, sample.slowdown - floor.slowdown) / ownSeats(sample);
+  const seen = Math.max(0, sample.slowdown - floor.slowdown) / sample.seats;
   return { ...floor, recent, fitted, perSeat: floor.perSeat + (seen - floor.perSeat) / fitted };
 }
 
 function floorIn(sample: Sample, perSeat: number): number {
-  return sample.slowdown - perSeat * ownSeats(sample);
-}
-
-function ownSeats({ seats, headroomSeats }: Sample): number {
-  return seats + headroomSeats;
+  return sample.slowdown - perSeat * sample.seats;
 }
 
 function measured(found: number, measuredMs: number, drainSpacing: number): Floor {

@@ -51,7 +51,7 @@ export function nextState(state: LawState, sample: Sample, goal: Goal): LawState
     next = { ...initialState(goal.initialSeats), floor };
   else if (floor.slowdown > state.floor.slowdown * 2)
     next = { ...initialState(state.limit), floor };
-  else if (!floor.drain && !state.floor.drain) next = steer(next, sample, goal);
+  else if (!state.floor.drain) next = steer(next, sample, goal);
   return { ...next, limit: Math.min(goal.maxSeats, Math.max(goal.minSeats, next.limit)) };
 }
 
@@ -59,7 +59,7 @@ function steer(state: LawState, sample: Sample, goal: Goal): LawState {
   const { limit, isSlowStart, floor } = state;
   const { seats, width, isBinding } = sample;
   const target = goal.targetSlowdown * floor.slowdown;
-  const slowdown = Math.max(1, sample.slowdown - sample.doubt);
+  const slowdown = Math.max(1, sample.slowdown - sample.doubt, sample.ofResponses);
 
   if (slowdown > target && seats > 0) {
     const gain = gainAfter(state.signedGain, -1);
@@ -74,7 +74,7 @@ function steer(state: LawState, sample: Sample, goal: Goal): LawState {
   }
   if (limit > MAX_UNUSED * Math.max(seats, width)) return state;
   if (isSlowStart) return { ...state, limit: 2 * limit };
-  const room = target / Math.max(1, sample.slowdown);
+  const room = target / Math.max(slowdown, sample.slowdown);
   // On a small server one more LIST is a large step, which is taken only if there is room for it.
   if (room < (seats + width) / Math.max(seats, width)) return state;
   const gain = gainAfter(state.signedGain, 1);

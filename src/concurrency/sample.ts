@@ -7,11 +7,12 @@ export interface Sample {
   readonly doubt: number;
   /** How far the slowest probe was above the typical one. */
   readonly scatter: number;
+  /** The slowdown that even the luckiest of the tenants' responses met. */
+  readonly ofResponses: number;
   /** In flight under the limit. */
   readonly seats: number;
   /** With those that the limit does not hold: on headroom, exempt or observed. */
   readonly allSeats: number;
-  readonly headroomSeats: number;
   /** What one more typical request adds to `seats`. */
   readonly width: number;
   /** About how long those under the limit take, and so how long they would take to drain. */

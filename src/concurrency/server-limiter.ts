@@ -26,7 +26,7 @@ export interface LimitedServer extends Probes {
   seatLimit: number;
 }
 
-export type Load = Pick<Sample, 'seats' | 'allSeats' | 'headroomSeats' | 'width' | 'latencyMs'>;
+export type Load = Pick<Sample, 'seats' | 'allSeats' | 'width' | 'latencyMs'>;
 
 export interface LimiterHost {
   /** Of every replica. */
@@ -84,6 +84,10 @@ export class ServerLimiter {
 
   get serviceMs(): number {
     return this.baseline.serviceMs;
+  }
+
+  get jitterMs(): number {
+    return this.baseline.spreadMs;
   }
 
   /** Just now: a probe that is overdue counts before it is answered. */
@@ -164,10 +168,10 @@ export class ServerLimiter {
     const typical = (field: keyof Load): number => loads.reduce((sum, load) => sum + load[field], 0) / loads.length;
     const sample: Sample = {
       atMs: this.clock.nowMs(),
-      slowdown: this.isDraining || ofReads === 1 ? ofProbes : Math.max(ofReads, ofProbes),
+      slowdown: ofProbes,
       doubt,
       scatter: Math.max(...slowdowns) - ofProbes,
-      headroomSeats: typical('headroomSeats'),
+      ofResponses: ofReads,
       seats: typical('seats'),
       allSeats: typical('allSeats'),
       width: typical('width'),

@@ -2,6 +2,7 @@ interface ServerTimes {
   readonly slowdown: number;
   readonly transitMs: number;
   readonly serviceMs: number;
+  readonly jitterMs: number;
 }
 
 /**
@@ -9,10 +10,11 @@ interface ServerTimes {
  * spare, and slower by its slowdown. What passes on it is work, and the rest is waiting.
  */
 export class WorkClock implements ServerTimes {
-  /** These three are means over the servers. */
+  /** These are means over the servers. */
   slowdown = 1;
   transitMs = 0;
   serviceMs = 1;
+  jitterMs = 0;
   private workMs = 0;
   private updatedMs = 0;
 
@@ -29,7 +31,7 @@ export class WorkClock implements ServerTimes {
     this.workMs = this.at(nowMs);
     this.updatedMs = nowMs;
     if (servers.length === 0) return;
-    for (const field of ['slowdown', 'transitMs', 'serviceMs'] as const)
+    for (const field of ['slowdown', 'transitMs', 'serviceMs', 'jitterMs'] as const)
       this[field] = servers.reduce((sum, server) => sum + server[field], 0) / servers.length;
   }
 }

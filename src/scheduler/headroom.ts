@@ -1,7 +1,8 @@
 import type { Account, Ancestor } from './account.ts';
-import type { Claim } from './claim.ts';
+import type { Claim, Job } from './claim.ts';
 import type { Seats } from './seats.ts';
 import type { Shares } from './shares.ts';
+import { MEMORY_MS } from './usage.ts';
 
 /** The part of its share below which an account is sparse. */
 const SPARSE_PART_OF_SHARE = 0.5;
@@ -20,15 +21,15 @@ export class Headroom {
     private readonly seats: Seats,
   ) {}
 
-  isSparse(account: Account, nowMs: number): boolean {
-    return this.isUnder(account, SPARSE_PART_OF_SHARE, nowMs);
+  isSparse(account: Account, job: Job, nowMs: number): boolean {
+    return this.isUnder(account, SPARSE_PART_OF_SHARE, seatsFor(job), nowMs);
   }
 
   arrivesSparse(claim: Claim, nowMs: number): boolean {
     if (!claim.job.mayUseHeadroom) return false;
     for (let account: Ancestor = claim.account; account; account = account.parent) {
       if (account.lightQueued > 0) break;
-      if (this.isSparse(account, nowMs) && this.hasBudget(account.parent, nowMs)) return true;
+      if (this.isSparse(account, claim.job, nowMs) && this.hasBudget(account.parent, nowMs)) return true;
     }
     return claim.lane?.length === 0 && this.isFlowSparse(claim, nowMs);
   }
@@ -40,7 +41,7 @@ export class Headroom {
   mayLeaveQueue(claim: Claim, nowMs: number): boolean {
     if (!claim.job.mayUseHeadroom || !this.seats.hasHeadroomFor(claim.account)) return false;
     for (let account: Ancestor = claim.account; account; account = account.parent) {
-      const isUnderShare = this.isUnder(account, UNDER_PART_OF_SHARE, nowMs);
+      const isUnderShare = this.isUnder(account, UNDER_PART_OF_SHARE, seatsFor(claim.job), nowMs);
       if (isUnderShare && this.hasBudget(account.parent, nowMs)) return true;
     }
     return this.isFlowSparse(claim, nowMs);
@@ -49,25 +50,24 @@ export class Headroom {
   /** Whether the tenant would be sparse even if all that it has waiting ran within a second. */
   mayOvertake({ account, job }: Claim, nowMs: number): boolean {
     const { top } = account;
-    const waitingSeats = (top.queued * job.expectedSeatMs) / 1000;
     return (
       job.mayUseHeadroom &&
       this.seats.hasHeadroomFor(account) &&
-      this.isUnder(top, SPARSE_PART_OF_SHARE, nowMs, waitingSeats)
+      this.isUnder(top, SPARSE_PART_OF_SHARE, top.queued * seatsFor(job), nowMs)
     );
   }
 
   /** A tenant that did most of the work lately waits behind itself, and headroom is not for that. */
-  private isUnder(account: Account, partOfShare: number, nowMs: number, moreSeats = 0): boolean {
+  private isUnder(account: Account, partOfShare: number, moreSeats: number, nowMs: number): boolean {
     const used = account.lightUsage.seats(nowMs) + moreSeats;
     const most = Math.max(NEGLIGIBLE_SEATS, this.shares.workSeats(nowMs) / 2);
     return used < Math.min(most, this.seatsOf(account, partOfShare));
   }
 
-  private isFlowSparse({ account, flowUsage }: Claim, nowMs: number): boolean {
+  private isFlowSparse({ account, flowUsage, job }: Claim, nowMs: number): boolean {
     return (
       flowUsage !== undefined &&
-      flowUsage.seats(nowMs) < account.queues.typicalFlowSeats * SPARSE_PART_OF_TYPICAL_FLOW &&
+      flowUsage.seats(nowMs) + seatsFor(job) < account.queues.typicalFlowSeats * SPARSE_PART_OF_TYPICAL_FLOW &&
       this.hasBudget(account, nowMs)
     );
   }
@@ -83,4 +83,9 @@ export class Headroom {
   private seatsOf(account: Account, partOfShare: number): number {
     return this.shares.capacitySeats * this.shares.owedPart(account) * partOfShare;
   }
+}
+
+/** What the job will add to a usage. Without it, whoever sends slow jobs rarely would look idle. */
+function seatsFor(job: Job): number {
+  return job.expectedSeatMs / MEMORY_MS;
 }

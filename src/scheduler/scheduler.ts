@@ -108,7 +108,7 @@ export class Scheduler {
 
   /** Whether the job is light, and its tenant's light jobs use well under its share. */
   isSparse({ account, job }: Claim, nowMs: number): boolean {
-    return job.kind !== 'heavy' && this.headroom.isSparse(account.top, nowMs);
+    return job.kind !== 'heavy' && this.headroom.isSparse(account.top, job, nowMs);
   }
 
   submit(claim: Claim, nowMs: number): void {

@@ -1,8 +1,8 @@
-const MEMORY_MS = 1000;
+export const MEMORY_MS = 1000;
 /** Fading in steps errs by 1% at most, and spares a busy account most of its cost. */
 const STEP_MS = 10;
 
-/** The mean number of seats used lately: charges, fading with a time constant of one second. */
+/** The mean number of seats used lately, fading with a time constant of one second. */
 export class Usage {
   private seatMs = 0;
   private atMs = 0;
