@@ -118,10 +118,12 @@ export class Simulation {
   readonly random: () => number;
   readonly server: ModelServer;
   readonly admission: Admission;
+  private readonly seed: number;
   private readonly experiences = new Set<Experience>();
 
   constructor({ seed, seats, server, beside }: SimulationOptions) {
     const clock = (this.clock = beside?.clock ?? new VirtualClock());
+    this.seed = seed;
     this.random = beside?.random ?? seededRandom(seed);
     this.server =
       beside?.server ?? new ModelServer(clock, this.random, { ...TWO_CORE_SERVER, ...server });
@@ -144,8 +146,9 @@ export class Simulation {
       if (pace.loop === 'open') this.clock.after(1000 / pace.perSecond, sendNow);
       this.send(crowd, experience, pace.loop === 'closed' ? sendAgain : undefined);
     };
+    // With a source of its own, the turns come at the same times with and without the proxy.
     const sendAgain = maxPerSecond
-      ? rateLimited(this.clock, this.random, maxPerSecond, sendNow)
+      ? rateLimited(this.clock, seededRandom(this.seed + this.experiences.size), maxPerSecond, sendNow)
       : sendNow;
     if (pace.loop === 'open') this.clock.after((this.random() * 1000) / pace.perSecond, sendAgain);
     else

@@ -47,18 +47,19 @@ export class Execution {
   /** Runs every few milliseconds. */
   tick(nowMs: number): void {
     const { claim, progress, requestClass } = this;
-    const { scheduler } = this.parts;
+    const { scheduler, controller } = this.parts;
     const workMs = this.workMs(nowMs);
     scheduler.shares.chargeOverrun(claim, this.width * workMs, nowMs);
     if (this.kind === 'watch' && progress.hasReplayed(this.width, nowMs)) {
       this.owner.replayed(nowMs);
       return;
     }
-    if (!this.hasStalled && progress.hasStalled(nowMs)) {
+    if (!this.hasStalled && progress.hasStalled(nowMs, controller.isOverTarget)) {
       this.hasStalled = true;
       requestClass.noteStall(true);
     }
-    if (claim.isParked || !(this.hasStalled || progress.isLikelyToStall(nowMs))) return;
+    const isLikelyToStall = progress.isLikelyToStall(nowMs) && !controller.isOverTarget;
+    if (claim.isParked || !(this.hasStalled || isLikelyToStall)) return;
     // A silent collection may be hard at work for all that we know, so it goes on paying.
     if (scheduler.park(claim, nowMs) && !requestClass.isCollection) this.finalWorkMs = workMs;
   }

@@ -90,13 +90,13 @@ export class Progress {
   }
 
   /** It waits for something other than the server's workers. */
-  hasStalled(nowMs: number): boolean {
+  hasStalled(nowMs: number, isServerOverloaded: boolean): boolean {
     const { isCollection, isStalling, workMs } = this.requestClass;
     const patienceMs = isCollection
       ? COLLECTION_STALLS_AFTER_MS + 2 * (isStalling ? 0 : workMs)
       : STALLS_AFTER_MS;
     return (
-      nowMs - this.blockedSinceMs >= BLOCKED_STALLS_AFTER_MS || this.silentMs(nowMs) >= patienceMs
+      nowMs - this.blockedSinceMs >= BLOCKED_STALLS_AFTER_MS || (!isServerOverloaded && this.silentMs(nowMs) >= patienceMs)
     );
   }
 

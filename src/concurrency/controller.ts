@@ -49,6 +49,8 @@ export class ConcurrencyController implements LimiterHost {
   groupLimit = 0;
   /** For each tenant, the bound on requests that wait in the server without working. */
   stallingSeats = SHARED_STALLING_SEATS;
+  /** So far over that whatever is slow in the server is taken to be working, and not stalled. */
+  isOverTarget = false;
   /** Called when a drain begins or ends, and when a server is lost. */
   onUrgentNews: (() => void) | undefined;
   private group = NO_GROUP;
@@ -245,6 +247,7 @@ export class ConcurrencyController implements LimiterHost {
     const { limiters, group, scheduler, workClock } = this;
     const nowMs = this.clock.nowMs();
     workClock.follow(limiters, nowMs);
+    this.isOverTarget = limiters.some(({ isOverTarget }) => isOverTarget);
     // With no server known to be ready, a few requests still find out.
     const borneSeats = limiters.length === 0 ? HEAVY_WIDTH : this.sumOfLimits;
     this.groupLimit = Math.round(this.bounded(group.agreedLimit ?? borneSeats));

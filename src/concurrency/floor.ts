@@ -72,11 +72,11 @@ function continueDrain(floor: Floor, drain: Drain, sample: Sample): Floor {
   const { atMs, seats, slowdown, doubt } = sample;
   const { start } = drain;
   const halvedMs = drain.halvedMs ?? (seats <= start.seats / 2 ? atMs : undefined);
-  // The tail of a spread of costs is not waited for; its part of the slowdown is taken off instead.
+  // The tail of a spread of costs is not waited for; the most that it may add is taken off instead.
   const isDrained = seats === 0 || atMs - start.atMs > 3 * ((halvedMs ?? atMs) - start.atMs);
   const perSeat =
     Math.max(0, start.slowdown - slowdown) / Math.max(1, start.seats - seats);
-  const floors = isDrained ? [...drain.floors, floorIn(sample, perSeat)] : drain.floors;
+  const floors = isDrained ? [...drain.floors, floorIn(sample, NOTICEABLE * perSeat)] : drain.floors;
   const spacing = Math.min(DRAIN_SPACING.most, 4 * floor.drainSpacing);
   if (slowdown + doubt / 2 < NOTICEABLE) return measured(1, atMs, spacing);
   if (floors.length < SAMPLES_TO_AGREE) return { ...floor, drain: { start, halvedMs, floors } };

@@ -45,13 +45,15 @@ export function initialState(limit: number): LawState {
 
 export function nextState(state: LawState, sample: Sample, goal: Goal): LawState {
   const floor = nextFloor(state.floor, sample, goal.mayDrain);
-  let next: LawState = { ...state, floor };
-  // What was learnt under another floor is of no use.
-  if (floor.slowdown < state.floor.slowdown / 2)
-    next = { ...initialState(goal.initialSeats), floor };
-  else if (floor.slowdown > state.floor.slowdown * 2)
-    next = { ...initialState(state.limit), floor };
-  else if (!state.floor.drain) next = steer(next, sample, goal);
+  const { drain, slowdown: floorBefore } = state.floor;
+  const hasMoved = Math.abs(Math.log2(floor.slowdown / floorBefore)) > 1;
+  let next: LawState = hasMoved ? { ...initialState(state.limit), floor } : { ...state, floor };
+  if (!floor.drain && (drain || hasMoved)) {
+    // All that waited is about to start at once, so the limit is corrected in one step.
+    const { seats, slowdown, doubt } = drain?.start ?? sample;
+    const room = (goal.targetSlowdown * floor.slowdown) / Math.max(1, slowdown - doubt);
+    if (room < 1) next = { ...next, limit: Math.min(next.limit, seats * room) };
+  } else if (!drain) next = steer(next, sample, goal);
   return { ...next, limit: Math.min(goal.maxSeats, Math.max(goal.minSeats, next.limit)) };
 }
 

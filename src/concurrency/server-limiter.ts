@@ -78,6 +78,11 @@ export class ServerLimiter {
     return this.state.floor.slowdown > this.host.goal().targetSlowdown;
   }
 
+  get isOverTarget(): boolean {
+    const { probeSlowdown, baseline, state, host } = this;
+    return probeSlowdown - baseline.doubt > 2 * host.goal().targetSlowdown * state.floor.slowdown;
+  }
+
   get transitMs(): number {
     return this.baseline.transitMs;
   }
