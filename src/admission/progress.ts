@@ -105,9 +105,11 @@ export class Progress {
     return isStalling && !isCollection && this.silentMs(nowMs) >= PARK_STALLING_AFTER_MS;
   }
 
+  /** The least that it can be, as jitter may hide some of the slowdown. */
   private silentMs(nowMs: number): number {
-    const { workClock } = this;
-    return workClock.at(nowMs) - this.heardWorkMs - workClock.transitMs / workClock.slowdown;
+    const { slowdown, transitMs, jitterMs, serviceMs } = this.workClock;
+    const workMs = this.workClock.at(nowMs) - this.heardWorkMs - transitMs / slowdown;
+    return workMs / (1 + jitterMs / (3 * serviceMs * slowdown));
   }
 
   private noteFlow(nowMs: number): void {

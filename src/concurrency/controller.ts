@@ -96,7 +96,8 @@ export class ConcurrencyController implements LimiterHost {
 
   get isIdle(): boolean {
     const seatsElsewhere = this.groupLimit * this.group.partHeldElsewhere;
-    return this.scheduler.allSeats + seatsElsewhere < HEAVY_WIDTH && !this.isBinding;
+    const { all, parked } = this.scheduler.seats;
+    return all + parked + seatsElsewhere < HEAVY_WIDTH && !this.isBinding;
   }
 
   get isBinding(): boolean {

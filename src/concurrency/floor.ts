@@ -78,7 +78,7 @@ function continueDrain(floor: Floor, drain: Drain, sample: Sample): Floor {
     Math.max(0, start.slowdown - slowdown) / Math.max(1, start.seats - seats);
   const floors = isDrained ? [...drain.floors, floorIn(sample, NOTICEABLE * perSeat)] : drain.floors;
   const spacing = Math.min(DRAIN_SPACING.most, 4 * floor.drainSpacing);
-  if (slowdown + doubt / 2 < NOTICEABLE) return measured(1, atMs, spacing);
+  if (slowdown < NOTICEABLE) return measured(1, atMs, spacing);
   if (floors.length < SAMPLES_TO_AGREE) return { ...floor, drain: { start, halvedMs, floors } };
   const found = trimmedMean(floors) - doubt / SAMPLES_TO_AGREE;
   return { ...measured(found, atMs, spacing), perSeat, fitted: SAMPLES_TO_AGREE };

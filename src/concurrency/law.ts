@@ -16,7 +16,7 @@ import type { Sample } from './sample.ts';
 
 /** A step that overshot halves the gain, and one that fell short raises it by half. */
 const MAX_GAIN = 1 / 2;
-const MIN_GAIN = 1 / 16;
+const MIN_GAIN = 1 / 8;
 /** A limit that is not used is not tested, so it stays within this multiple of its use. */
 const MAX_UNUSED = 2;
 
@@ -44,7 +44,10 @@ export function initialState(limit: number): LawState {
 }
 
 export function nextState(state: LawState, sample: Sample, goal: Goal): LawState {
-  const floor = nextFloor(state.floor, sample, goal.mayDrain);
+  const isOverTarget = sample.slowdown - sample.doubt > goal.targetSlowdown * state.floor.slowdown;
+  // A drain would only delay a burst that the limit is about to let in.
+  const isOpening = state.isSlowStart && sample.isBinding && !isOverTarget;
+  const floor = nextFloor(state.floor, sample, goal.mayDrain && !isOpening);
   const { drain, slowdown: floorBefore } = state.floor;
   const hasMoved = Math.abs(Math.log2(floor.slowdown / floorBefore)) > 1;
   let next: LawState = hasMoved ? { ...initialState(state.limit), floor } : { ...state, floor };
@@ -75,7 +78,7 @@ function steer(state: LawState, sample: Sample, goal: Goal): LawState {
     return { ...initialState(resting), floor };
   }
   if (limit > MAX_UNUSED * Math.max(seats, width)) return state;
-  if (isSlowStart) return { ...state, limit: 2 * limit };
+  if (isSlowStart) return { ...state, limit: limit * Math.min(2, target / slowdown) };
   const room = target / Math.max(slowdown, sample.slowdown);
   // On a small server one more LIST is a large step, which is taken only if there is room for it.
   if (room < (seats + width) / Math.max(seats, width)) return state;

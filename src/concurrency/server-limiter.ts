@@ -108,15 +108,15 @@ export class ServerLimiter {
     const steering = this.againstJitter(CADENCES.steering);
     if (host.isBinding && host.isVoter) {
       const mayDouble = state.isSlowStart && this.isUsingItsLimit;
-      return mayDouble ? CADENCES.slowStart : steering;
+      return mayDouble ? this.againstJitter(CADENCES.slowStart, 4) : steering;
     }
     if (this.rounds < FIRST_ROUNDS) return steering;
     if (host.isIdle && state.isSlowStart) return CADENCES.idle;
-    return this.probeSlowdown > 2 && host.isVoter ? steering : CADENCES.loaded;
+    return this.probeSlowdown > 2 && host.isVoter ? steering : this.againstJitter(CADENCES.loaded, 8);
   }
 
-  private againstJitter(cadence: Cadence): Cadence {
-    const probes = Math.max(cadence.probes, Math.min(MAX_PROBES, Math.floor(this.baseline.doubt)));
+  private againstJitter(cadence: Cadence, most = MAX_PROBES): Cadence {
+    const probes = Math.max(cadence.probes, Math.min(most, Math.floor(this.baseline.doubt)));
     return { probes, gapMs: (cadence.gapMs * cadence.probes) / probes };
   }
 

@@ -228,7 +228,9 @@ export class Scheduler {
     if (account.top.isExempt) return 'unseated';
     if (this.seats.inUse < this.limit && !this.isShortOfSeats) return 'seated';
     if (!this.headroom.arrivesSparse(claim, nowMs)) return undefined;
-    this.sparseSeenMs = nowMs;
+    // The start of a lone tenant's burst is sparse too, but has nobody to be protected from.
+    const isAlone = account.top.seats === this.seats.all && this.isSparse(claim, nowMs);
+    if (!isAlone) this.sparseSeenMs = nowMs;
     return this.seats.hasHeadroomFor(account) ? 'headroom' : undefined;
   }
 

@@ -15,6 +15,7 @@ export class Seats {
   inUse = 0;
   /** With those on headroom and the exempt ones, but not the parked. */
   all = 0;
+  parked = 0;
   groupLimit = 0;
   headroomPart = 1;
   /** Where requests take longer, a sparse tenant has more of them in flight at the same rate. */
@@ -22,7 +23,6 @@ export class Seats {
   slowdown = 1;
   transitMs = 0;
   private headroomJobs = 0;
-  private parked = 0;
 
   /** A light job waits for whole time slices, but a wide one is slowed only by the number of its like. */
   slowdownOf(width: number, slowdown = this.slowdown): number {
