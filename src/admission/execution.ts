@@ -6,7 +6,7 @@ import { widthOfBytes, type RequestClass } from './request-class.ts';
 import type { Outcome } from './ticket.ts';
 
 /** Beyond this slowdown a request also waits in the server's own queues, which the probe may not. */
-const MAX_RELIABLE_SLOWDOWN = 32;
+const CONGESTED_SLOWDOWN = 32;
 
 export interface ExecutionParts {
   readonly scheduler: Scheduler;
@@ -86,21 +86,25 @@ export class Execution {
     const { serviceMs, jitterMs } = controller.workClock;
     const firstByteMs = Math.max(serviceMs + jitterMs, progress.serverMs(sentMs + heardAfterMs));
     if (requestClass.isKnown && isHeard) tell(requestClass.leastSlowdownOf(firstByteMs));
-    const isReliable = progress.slowdown(nowMs) <= MAX_RELIABLE_SLOWDOWN;
-    requestClass.learn({ workMs, isReliable, bytes, firstByteMs, startedIdle });
+    const isCongested = progress.slowdown(nowMs) > CONGESTED_SLOWDOWN;
+    const measuredMs = this.finalWorkMs ?? this.measuredWorkMs(nowMs);
+    requestClass.learn({ workMs: measuredMs, isCongested, bytes, firstByteMs, startedIdle });
     return Math.max(widthOfBytes(bytes), Math.min(this.width, requestClass.width)) * workMs;
   }
 
   /** How long it would have taken so far on an idle server next door. */
   private workMs(nowMs: number): number {
-    const { progress, requestClass, finalWorkMs } = this;
-    if (finalWorkMs !== undefined) return finalWorkMs;
+    if (this.finalWorkMs !== undefined) return this.finalWorkMs;
+    const measuredMs = this.measuredWorkMs(nowMs);
+    const isCongested = this.progress.slowdown(nowMs) > CONGESTED_SLOWDOWN;
+    return isCongested ? this.requestClass.withoutQueueing(measuredMs) : measuredMs;
+  }
+
+  private measuredWorkMs(nowMs: number): number {
+    const { progress } = this;
     const isReplaying = this.kind === 'watch' && progress.status !== 0;
     const serverMs = progress.serverMs(isReplaying ? progress.flowedMs : nowMs);
-    const slowdown = progress.slowdown(nowMs);
-    if (slowdown > MAX_RELIABLE_SLOWDOWN && requestClass.isReliable)
-      return Math.min(serverMs, requestClass.workMs);
-    return serverMs / this.parts.scheduler.seats.slowdownOf(this.width, slowdown);
+    return serverMs / this.parts.scheduler.seats.slowdownOf(this.width, progress.slowdown(nowMs));
   }
 }
 

@@ -20,8 +20,8 @@ export function widthOfBytes(bytes: number): number {
 /** What one good reply shows. */
 export interface CostSample {
   readonly workMs: number;
-  /** False if the server was so slow that `workMs` is a guess. */
-  readonly isReliable: boolean;
+  /** The server was so slow that `workMs` may include a wait in its own queues. */
+  readonly isCongested: boolean;
   readonly bytes: number;
   /** Its time in the server until the first byte, with any waiting there. */
   readonly firstByteMs: number;
@@ -31,13 +31,15 @@ export interface CostSample {
 /** What has been learnt about requests of one shape. */
 export class RequestClass {
   isKnown = false;
-  isReliable = false;
   hasEnded = false;
   width: number;
   workMs: number;
   bytes = 0;
   /** The time to the first byte when nothing is in the way. */
   private calmFirstByteMs = Infinity;
+  /** The mean work as measured without and with congestion. */
+  private calm = { workMs: 0, replies: 0 };
+  private congestedWorkMs: number | undefined;
   private lastFirstByteMs = 0;
   /** How far apart the times of consecutive replies are, as a logarithm. Load does not change it. */
   private logSpread = 0;
@@ -71,18 +73,27 @@ export class RequestClass {
     return firstByteMs / (this.calmFirstByteMs * Math.exp(2 * this.logSpread));
   }
 
+  /** Takes off the wait in the server's own queues, by what its like took without. */
+  withoutQueueing(congestedMs: number): number {
+    const { calm, congestedWorkMs = congestedMs } = this;
+    const isTrusted = calm.replies >= 1 / LEARNING_RATE;
+    return congestedMs * (isTrusted ? Math.min(1, calm.workMs / congestedWorkMs) : 1);
+  }
+
   noteStall(hasStalled: boolean): void {
     this.stallRate += (Number(hasStalled) - this.stallRate) * LEARNING_RATE;
   }
 
-  learn({ workMs, isReliable, bytes, firstByteMs, startedIdle }: CostSample): void {
+  learn({ workMs, isCongested, bytes, firstByteMs, startedIdle }: CostSample): void {
     const rate = this.isKnown ? LEARNING_RATE : 1;
-    this.workMs += (workMs - this.workMs) * (isReliable && !this.isReliable ? 1 : rate);
+    const { calm, congestedWorkMs = workMs } = this;
+    if (isCongested) this.congestedWorkMs = congestedWorkMs + (workMs - congestedWorkMs) * rate;
+    else calm.workMs += (workMs - calm.workMs) * Math.max(LEARNING_RATE / 4, 1 / ++calm.replies);
+    this.workMs += ((isCongested ? this.withoutQueueing(workMs) : workMs) - this.workMs) * rate;
     const logStep = Math.abs(Math.log(firstByteMs / (this.lastFirstByteMs || firstByteMs)));
     this.logSpread += (logStep - this.logSpread) * LEARNING_RATE;
     this.lastFirstByteMs = firstByteMs;
     this.isKnown = true;
-    this.isReliable ||= isReliable;
     // Growth counts at once, so that small replies cannot pave the way for a flood of huge ones.
     this.bytes = Math.max(bytes, this.bytes + (bytes - this.bytes) * rate);
     this.noteSize(bytes);

@@ -7,7 +7,7 @@
  * ended, and look. Halving the limit would be cheaper, but a server that queues by itself shows no
  * change until then. A drain is made when samples stop fitting the last one, and rarely otherwise.
  */
-import { trimmedMean, type Sample } from './sample.ts';
+import { mean, type Sample } from './sample.ts';
 
 /** One seat adds 1 on a server with one worker. Twice that leaves room for doubt. */
 const MAX_PER_SEAT = 2;
@@ -23,7 +23,8 @@ const FIT_SAMPLES = 32;
 interface Drain {
   readonly start: Sample;
   readonly halvedMs: number | undefined;
-  readonly floors: readonly number[];
+  readonly line: Line;
+  readonly last: readonly Sample[];
 }
 
 export interface Floor {
@@ -32,10 +33,11 @@ export interface Floor {
   readonly drain: Drain | undefined;
   readonly measuredMs: number;
   readonly drainSpacing: number;
-  /** These three are of the samples since it was measured. */
+  /** These are of the samples since it was measured. */
   readonly recent: readonly Sample[];
   readonly perSeat: number;
   readonly fitted: number;
+  readonly peakSeats: number;
 }
 
 export const UNLOADED: Floor = measured(1, -Infinity, DRAIN_SPACING.least);
@@ -54,33 +56,34 @@ export function nextFloor(floor: Floor, sample: Sample, mayDrain: boolean): Floo
   // A server with time to spare has no floor to find.
   if (!mayDrain || seats === 0 || slowdown - doubt < NOTICEABLE) return next;
 
-  const expected = trimmedMean(recent.map((seen) => floorIn(seen, floor.perSeat)));
-  const noise = trimmedMean(recent.map(({ scatter }) => scatter)) / 2;
+  const expected = mean(recent.map((seen) => floorIn(seen, floor.perSeat)));
+  const noise = mean(recent.map(({ scatter }) => scatter)) / 2;
   const isRaised = floor.slowdown > 1;
   const hasFallen = isRaised && expected < floor.slowdown - Math.max(noise, floor.slowdown / 3);
-  const hasRisen = isBinding && expected - noise - doubt > 2 * floor.slowdown;
-  const spacing = hasFallen ? 1 : hasRisen ? DRAIN_SPACING.least : floor.drainSpacing;
+  const isSqueezed = seats < floor.peakSeats / 2;
+  const hasRisen = isBinding && (isSqueezed || expected - noise - doubt > 2 * floor.slowdown);
+  const spacing = hasFallen || hasRisen ? 1 : floor.drainSpacing;
   const isDue = (isRaised || isBinding) && atMs - floor.measuredMs > spacing * latencyMs;
   return isDue ? startDrain(next, sample) : next;
 }
 
 export function startDrain(floor: Floor, start: Sample): Floor {
-  return { ...floor, drain: { start, halvedMs: undefined, floors: [] } };
+  return { ...floor, drain: { start, halvedMs: undefined, line: addPoint(NO_LINE, start), last: [] } };
 }
 
 function continueDrain(floor: Floor, drain: Drain, sample: Sample): Floor {
   const { atMs, seats, slowdown, doubt } = sample;
   const { start } = drain;
-  const halvedMs = drain.halvedMs ?? (seats <= start.seats / 2 ? atMs : undefined);
-  // The tail of a spread of costs is not waited for; the most that it may add is taken off instead.
-  const isDrained = seats === 0 || atMs - start.atMs > 3 * ((halvedMs ?? atMs) - start.atMs);
-  const perSeat =
-    Math.max(0, start.slowdown - slowdown) / Math.max(1, start.seats - seats);
-  const floors = isDrained ? [...drain.floors, floorIn(sample, NOTICEABLE * perSeat)] : drain.floors;
   const spacing = Math.min(DRAIN_SPACING.most, 4 * floor.drainSpacing);
   if (slowdown < NOTICEABLE) return measured(1, atMs, spacing);
-  if (floors.length < SAMPLES_TO_AGREE) return { ...floor, drain: { start, halvedMs, floors } };
-  const found = trimmedMean(floors) - doubt / SAMPLES_TO_AGREE;
+  const line = addPoint(drain.line, sample);
+  const halvedMs = drain.halvedMs ?? (seats <= start.seats / 2 ? atMs : undefined);
+  // The tail of a spread of costs is not waited for; what it adds is taken off instead.
+  const isDrained = seats === 0 || atMs - start.atMs > 4 * ((halvedMs ?? atMs) - start.atMs);
+  const last = isDrained ? [...drain.last, sample] : [];
+  if (last.length < SAMPLES_TO_AGREE) return { ...floor, drain: { start, halvedMs, line, last } };
+  const perSeat = Math.max(0, slopeOf(line));
+  const found = mean(last.map((seen) => floorIn(seen, 1.25 * perSeat))) - doubt / SAMPLES_TO_AGREE;
   return { ...measured(found, atMs, spacing), perSeat, fitted: SAMPLES_TO_AGREE };
 }
 
@@ -89,7 +92,8 @@ function fit(floor: Floor, sample: Sample): Floor {
   if (sample.seats === 0) return { ...floor, recent };
   const fitted = Math.min(FIT_SAMPLES, floor.fitted + 1);
   const seen = Math.max(0, sample.slowdown - floor.slowdown) / sample.seats;
-  return { ...floor, recent, fitted, perSeat: floor.perSeat + (seen - floor.perSeat) / fitted };
+  const perSeat = floor.perSeat + (seen - floor.perSeat) / fitted;
+  return { ...floor, recent, fitted, perSeat, peakSeats: Math.max(floor.peakSeats, sample.seats) };
 }
 
 function floorIn(sample: Sample, perSeat: number): number {
@@ -98,9 +102,22 @@ function floorIn(sample: Sample, perSeat: number): number {
 
 function measured(found: number, measuredMs: number, drainSpacing: number): Floor {
   const slowdown = withoutNoise(found);
-  return { slowdown, drain: undefined, measuredMs, drainSpacing, recent: [], perSeat: 0, fitted: 0 };
+  return { slowdown, drain: undefined, measuredMs, drainSpacing, recent: [], perSeat: 0, fitted: 0, peakSeats: 0 };
 }
 
 function withoutNoise(slowdown: number): number {
   return slowdown < NOTICEABLE ? 1 : slowdown;
+}
+
+/** The sums for a least-squares line of slowdown (y) against seats (x). */
+type Line = Readonly<Record<'n' | 'x' | 'y' | 'xx' | 'xy', number>>;
+
+const NO_LINE: Line = { n: 0, x: 0, y: 0, xx: 0, xy: 0 };
+
+function addPoint({ n, x, y, xx, xy }: Line, { seats, slowdown }: Sample): Line {
+  return { n: n + 1, x: x + seats, y: y + slowdown, xx: xx + seats ** 2, xy: xy + seats * slowdown };
+}
+
+function slopeOf({ n, x, y, xx, xy }: Line): number {
+  return (n * xy - x * y) / Math.max(1, n * xx - x * x);
 }

@@ -23,6 +23,9 @@ export interface Sample {
 
 /** The mean without the highest fifth, as a stall only ever adds time. */
 export function trimmedMean(values: readonly number[]): number {
-  const kept = values.toSorted((a, b) => a - b).slice(0, Math.round(0.8 * values.length));
-  return kept.reduce((sum, value) => sum + value, 0) / Math.max(1, kept.length);
+  return mean(values.toSorted((a, b) => a - b).slice(0, Math.round(0.8 * values.length)));
+}
+
+export function mean(values: readonly number[]): number {
+  return values.reduce((sum, value) => sum + value, 0) / Math.max(1, values.length);
 }

@@ -3,7 +3,7 @@ import { Baseline } from './baseline.ts';
 import { startDrain } from './floor.ts';
 import { initialState, nextState, type Goal, type LawState } from './law.ts';
 import { ResponseSlowdown } from './response-slowdown.ts';
-import { trimmedMean, type Sample } from './sample.ts';
+import { mean, trimmedMean, type Sample } from './sample.ts';
 import { Sampler, type Cadence, type Probes, type Round } from './sampler.ts';
 
 /** Each probe is a line in someone's audit log, so they are frequent only while they decide something. */
@@ -170,7 +170,7 @@ export class ServerLimiter {
     }
     const ofProbes = trimmedMean(slowdowns);
     this.probeSlowdown = Math.max(1, ofProbes);
-    const typical = (field: keyof Load): number => loads.reduce((sum, load) => sum + load[field], 0) / loads.length;
+    const typical = (field: keyof Load): number => mean(loads.map((load) => load[field]));
     const sample: Sample = {
       atMs: this.clock.nowMs(),
       slowdown: ofProbes,
