@@ -15,8 +15,11 @@ const MAX_PER_SEAT = 2;
 const SAMPLES_TO_AGREE = 3;
 /** A smaller ratio between two slowdowns is noise. */
 const NOTICEABLE = 1.5;
-/** Drains come this many times their length apart: soon at first, then ever more rarely. */
-const DRAIN_SPACING = { least: 8, most: 128 };
+/**
+ * A drain costs about half of its length in throughput, so drains come this many lengths apart. One
+ * that finds nothing new makes the next wait four times as long.
+ */
+const DRAIN_SPACING = { least: 1, onSuspicion: 4, whileRaised: 32, most: 256 };
 /** The number of samples over which `perSeat` follows the mix of requests. */
 const FIT_SAMPLES = 32;
 
@@ -32,6 +35,7 @@ export interface Floor {
   /** While there is one, nothing may start under the limit. */
   readonly drain: Drain | undefined;
   readonly measuredMs: number;
+  readonly drainMs: number;
   readonly drainSpacing: number;
   /** These are of the samples since it was measured. */
   readonly recent: readonly Sample[];
@@ -40,7 +44,17 @@ export interface Floor {
   readonly peakSeats: number;
 }
 
-export const UNLOADED: Floor = measured(1, -Infinity, DRAIN_SPACING.least);
+export const UNLOADED: Floor = {
+  slowdown: 1,
+  drain: undefined,
+  measuredMs: -Infinity,
+  drainMs: 0,
+  drainSpacing: DRAIN_SPACING.onSuspicion,
+  recent: [],
+  perSeat: 0,
+  fitted: 0,
+  peakSeats: 0,
+};
 
 export function nextFloor(floor: Floor, sample: Sample, mayDrain: boolean): Floor {
   if (floor.drain) return continueDrain(floor, floor.drain, sample);
@@ -51,7 +65,7 @@ export function nextFloor(floor: Floor, sample: Sample, mayDrain: boolean): Floo
   const { atMs, slowdown, doubt, seats, latencyMs, isBinding } = sample;
   const least = Math.min(...recent.map((seen) => floorIn(seen, MAX_PER_SEAT) - seen.doubt));
   const most = Math.max(...recent.map((seen) => seen.slowdown + seen.scatter));
-  if (least > NOTICEABLE * floor.slowdown) return measured(least, atMs, DRAIN_SPACING.least);
+  if (least > NOTICEABLE * floor.slowdown) return measured(floor, least, atMs);
   if (most < floor.slowdown) return { ...next, slowdown: withoutNoise(slowdown - doubt) };
   // A server with time to spare has no floor to find.
   if (!mayDrain || seats === 0 || slowdown - doubt < NOTICEABLE) return next;
@@ -62,9 +76,15 @@ export function nextFloor(floor: Floor, sample: Sample, mayDrain: boolean): Floo
   const hasFallen = isRaised && expected < floor.slowdown - Math.max(noise, floor.slowdown / 3);
   const isSqueezed = seats < floor.peakSeats / 2;
   const hasRisen = isBinding && (isSqueezed || expected - noise - doubt > 2 * floor.slowdown);
-  const spacing = hasFallen || hasRisen ? 1 : floor.drainSpacing;
-  const isDue = (isRaised || isBinding) && atMs - floor.measuredMs > spacing * latencyMs;
-  return isDue ? startDrain(next, sample) : next;
+  const { onSuspicion, whileRaised, most: mostSpacing } = DRAIN_SPACING;
+  const spacing =
+    hasFallen || hasRisen
+      ? Math.min(onSuspicion, floor.drainSpacing)
+      : Math.min(isRaised ? whileRaised : mostSpacing, onSuspicion ** 2 * floor.drainSpacing);
+  const lengthMs = Math.max(latencyMs, floor.drainMs);
+  const isDue = (isRaised || isBinding) && atMs - floor.measuredMs > spacing * lengthMs;
+  const isGone = hasFallen && expected + noise < floor.slowdown / 2 && atMs - floor.measuredMs > floor.drainMs;
+  return isDue || isGone ? startDrain(next, sample) : next;
 }
 
 export function startDrain(floor: Floor, start: Sample): Floor {
@@ -74,8 +94,7 @@ export function startDrain(floor: Floor, start: Sample): Floor {
 function continueDrain(floor: Floor, drain: Drain, sample: Sample): Floor {
   const { atMs, seats, slowdown, doubt } = sample;
   const { start } = drain;
-  const spacing = Math.min(DRAIN_SPACING.most, 4 * floor.drainSpacing);
-  if (slowdown < NOTICEABLE) return measured(1, atMs, spacing);
+  if (slowdown < NOTICEABLE) return measured(floor, 1, atMs);
   const line = addPoint(drain.line, sample);
   const halvedMs = drain.halvedMs ?? (seats <= start.seats / 2 ? atMs : undefined);
   // The tail of a spread of costs is not waited for; what it adds is taken off instead.
@@ -84,7 +103,7 @@ function continueDrain(floor: Floor, drain: Drain, sample: Sample): Floor {
   if (last.length < SAMPLES_TO_AGREE) return { ...floor, drain: { start, halvedMs, line, last } };
   const perSeat = Math.max(0, slopeOf(line));
   const found = mean(last.map((seen) => floorIn(seen, 1.25 * perSeat))) - doubt / SAMPLES_TO_AGREE;
-  return { ...measured(found, atMs, spacing), perSeat, fitted: SAMPLES_TO_AGREE };
+  return { ...measured(floor, found, atMs), perSeat, fitted: SAMPLES_TO_AGREE };
 }
 
 function fit(floor: Floor, sample: Sample): Floor {
@@ -100,9 +119,13 @@ function floorIn(sample: Sample, perSeat: number): number {
   return sample.slowdown - perSeat * sample.seats;
 }
 
-function measured(found: number, measuredMs: number, drainSpacing: number): Floor {
+function measured(before: Floor, found: number, measuredMs: number): Floor {
   const slowdown = withoutNoise(found);
-  return { slowdown, drain: undefined, measuredMs, drainSpacing, recent: [], perSeat: 0, fitted: 0, peakSeats: 0 };
+  const isNews = Math.max(slowdown / before.slowdown, before.slowdown / slowdown) > NOTICEABLE;
+  const { least, most } = DRAIN_SPACING;
+  const drainSpacing = isNews ? least : Math.min(most, 4 * before.drainSpacing);
+  const drainMs = measuredMs - (before.drain?.start.atMs ?? measuredMs);
+  return { ...UNLOADED, slowdown, measuredMs, drainMs, drainSpacing };
 }
 
 function withoutNoise(slowdown: number): number {

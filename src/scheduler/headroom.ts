@@ -22,7 +22,7 @@ export class Headroom {
   ) {}
 
   isSparse(account: Account, job: Job, nowMs: number): boolean {
-    return this.isUnder(account, SPARSE_PART_OF_SHARE, seatsFor(job), nowMs);
+    return this.isUnder(account, SPARSE_PART_OF_SHARE, job, nowMs);
   }
 
   arrivesSparse(claim: Claim, nowMs: number): boolean {
@@ -41,25 +41,27 @@ export class Headroom {
   mayLeaveQueue(claim: Claim, nowMs: number): boolean {
     if (!claim.job.mayUseHeadroom || !this.seats.hasHeadroomFor(claim.account)) return false;
     for (let account: Ancestor = claim.account; account; account = account.parent) {
-      const isUnderShare = this.isUnder(account, UNDER_PART_OF_SHARE, seatsFor(claim.job), nowMs);
+      const isUnderShare = this.isUnder(account, UNDER_PART_OF_SHARE, claim.job, nowMs);
       if (isUnderShare && this.hasBudget(account.parent, nowMs)) return true;
     }
     return this.isFlowSparse(claim, nowMs);
   }
 
-  /** Whether the tenant would be sparse even if all that it has waiting ran within a second. */
-  mayOvertake({ account, job }: Claim, nowMs: number): boolean {
-    const { top } = account;
+  /** For a job that is not first in the fair order. */
+  mayOvertake(claim: Claim, nowMs: number): boolean {
+    const { account, job } = claim;
     return (
       job.mayUseHeadroom &&
       this.seats.hasHeadroomFor(account) &&
-      this.isUnder(top, SPARSE_PART_OF_SHARE, top.queued * seatsFor(job), nowMs)
+      this.isUnder(account.top, SPARSE_PART_OF_SHARE, job, nowMs)
     );
   }
 
   /** A tenant that did most of the work lately waits behind itself, and headroom is not for that. */
-  private isUnder(account: Account, partOfShare: number, moreSeats: number, nowMs: number): boolean {
-    const used = account.lightUsage.seats(nowMs) + moreSeats;
+  private isUnder(account: Account, partOfShare: number, job: Job, nowMs: number): boolean {
+    // While no seat is open, a flood uses little too. Its backlog tells it apart.
+    const jobs = this.seats.limit > 0 ? 1 : Math.max(1, account.queued);
+    const used = account.lightUsage.seats(nowMs) + jobs * seatsFor(job);
     const most = Math.max(NEGLIGIBLE_SEATS, this.shares.workSeats(nowMs) / 2);
     return used < Math.min(most, this.seatsOf(account, partOfShare));
   }

@@ -41,7 +41,6 @@ export class Scheduler {
   sparseSeenMs = -Infinity;
   readonly seats = new Seats();
   readonly shares = new Shares(this.seats);
-  private limit = 0;
   private isDispatching = false;
   private readonly headroom = new Headroom(this.shares, this.seats);
   private readonly waiting: Waiting;
@@ -70,7 +69,7 @@ export class Scheduler {
   }
 
   setLimit(limit: number, nowMs: number): void {
-    this.limit = limit;
+    this.seats.limit = limit;
     this.shares.setCapacity(Math.max(limit, this.seats.groupLimit), nowMs);
     this.dispatch(nowMs);
   }
@@ -217,7 +216,7 @@ export class Scheduler {
 
   private placeInTurn(claim: Claim, nowMs: number): RunningPlace | undefined {
     if (claim.account.top.isExempt) return 'unseated';
-    if (this.seats.inUse < this.limit) return 'seated';
+    if (this.seats.inUse < this.seats.limit) return 'seated';
     return this.headroom.mayLeaveQueue(claim, nowMs) ? 'headroom' : undefined;
   }
 
@@ -226,7 +225,7 @@ export class Scheduler {
     if (this.waiting.mustStandAside(claim) || account.ceiling.inTheWayOf(job.width))
       return undefined;
     if (account.top.isExempt) return 'unseated';
-    if (this.seats.inUse < this.limit && !this.isShortOfSeats) return 'seated';
+    if (this.seats.inUse < this.seats.limit && !this.isShortOfSeats) return 'seated';
     if (!this.headroom.arrivesSparse(claim, nowMs)) return undefined;
     // The start of a lone tenant's burst is sparse too, but has nobody to be protected from.
     const isAlone = account.top.seats === this.seats.all && this.isSparse(claim, nowMs);

@@ -16,6 +16,7 @@ export class Seats {
   /** With those on headroom and the exempt ones, but not the parked. */
   all = 0;
   parked = 0;
+  limit = 0;
   groupLimit = 0;
   headroomPart = 1;
   /** Where requests take longer, a sparse tenant has more of them in flight at the same rate. */
