@@ -11,9 +11,11 @@ export const REPLAY = `${LIST}?watch=1`;
 export const LOG = `${GET}/log`;
 
 /** Admission with no server behind it: the test plays the replies. */
-export function bench(seats, probe = (done) => done({ ownBusyMs: 0 })) {
+export function bench(seats, probe) {
   const clock = new VirtualClock();
-  const admission = new Admission({ seats: fixed(seats), probe, clock, random: seededRandom(1) });
+  probe ??= (done) => clock.after(1, () => done('served'));
+  const probes = { probe, ping: (done) => done() };
+  const admission = new Admission({ seats: fixed(seats), probes, clock, random: seededRandom(1) });
   const ask = (
     payingTenant,
     target,
@@ -53,7 +55,6 @@ export function bench(seats, probe = (done) => done({ ownBusyMs: 0 })) {
   const askMany = (count, ...question) => Array.from({ length: count }, () => ask(...question));
   return { clock, admission, ask, askMany, answer, seatsOf };
 }
-export const silentProbe = () => {};
 export const withLimits = (name, limits, rest) =>
   tenant(name, 10, { limits: { queued: 100, watches: 100, streams: 100, ...limits }, ...rest });
 

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
-import { bench, GET, LIST, silentProbe, verdictsOf, withLimits } from './bench.ts';
+import { bench, GET, LIST, verdictsOf, withLimits } from './bench.ts';
 import {
   assertShares,
   atLeast,
@@ -87,7 +87,7 @@ describe('limits.seats', () => {
   });
 
   it('is all that an exempt tenant waits for', () => {
-    const { askMany, answer } = bench(1, silentProbe);
+    const { askMany, answer } = bench(1);
     askMany(5, tenant('other'), GET);
     const asked = askMany(3, withLimits('on-call', { seats: 2 }, { exempt: true }), GET);
     assert.deepEqual(verdictsOf(asked), ['seated', 'seated', 'waiting']);
@@ -96,7 +96,7 @@ describe('limits.seats', () => {
   });
 
   it('holds for each flow of `default`, under a ceiling for all', () => {
-    const { ask } = bench(100, silentProbe);
+    const { ask } = bench(100);
     const strangers = withLimits('default', { seats: 1 }, { limitsPerFlow: true });
     const asked = [...'aabcde'].map((flow) => ask(strangers, GET, { flow }));
     assert.deepEqual(verdictsOf(asked), [
@@ -110,7 +110,7 @@ describe('limits.seats', () => {
   });
 
   it('follows the policy, counting what already runs', () => {
-    const { askMany, admission, seatsOf } = bench(100, silentProbe);
+    const { askMany, admission, seatsOf } = bench(100);
     const a = tenant('a');
     askMany(3, a, GET);
     configure(admission, fixed(100), [withLimits('a', { seats: 4 })]);
@@ -121,7 +121,7 @@ describe('limits.seats', () => {
   });
 
   it('lets others in when a wide request gives up, and is named when one times out', () => {
-    const { ask, clock } = bench(100, silentProbe);
+    const { ask, clock } = bench(100);
     const a = withLimits('a', { seats: 2 });
     ask(a, GET);
     const wide = ask(a, `${LIST}?timeout=4s`);

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
-import { bench, GET, LIST, silentProbe } from './bench.ts';
+import { bench, GET, LIST } from './bench.ts';
 import { tenant } from './model.ts';
 
 describe('cost', () => {
@@ -80,7 +80,7 @@ describe('cost', () => {
 
   it('is refunded down to the time held, but not after an abort', () => {
     const nextAfter = (outcome) => {
-      const { ask, answer, clock } = bench(1, silentProbe);
+      const { ask, answer, clock } = bench(1);
       const [quitter, honest] = [tenant('quitter'), tenant('honest')];
       const first = ask(quitter, LIST);
       const second = ask(honest, GET);

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
 import { ALONE } from '../../src/admission/ledger.ts';
-import { bench, GET, LIST, silentProbe, verdictsOf, WATCH, withLimits } from './bench.ts';
+import { bench, GET, LIST, verdictsOf, WATCH, withLimits } from './bench.ts';
 import {
   assertShares,
   atMost,
@@ -42,7 +42,7 @@ describe('tenants that come and go', () => {
 
 describe('standings and loads', () => {
   it('leave a sub-tenant’s work out of its parent’s', () => {
-    const { ask, askMany, admission, clock } = bench(3, silentProbe);
+    const { ask, askMany, admission, clock } = bench(3);
     const team = tenant('team');
     const ci = subTenant(team, 'ci');
     ask(ci, WATCH).ticket.replyStarted(200, false);
@@ -81,7 +81,7 @@ describe('a replica’s terms', () => {
   });
 
   it('take what is held elsewhere off its limits, but leave it one seat', () => {
-    const { askMany, admission } = bench(100, silentProbe);
+    const { askMany, admission } = bench(100);
     const a = withLimits('a', { seats: 4, watches: 3 });
     admission.setGroupTerms(new Map([['a', { ...ALONE, seatsElsewhere: 9, watchesElsewhere: 2 }]]));
     const asked = [...askMany(2, a, WATCH), ...askMany(1, a, GET)];

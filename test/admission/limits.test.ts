@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
-import { bench, GET, LOG, REPLAY, silentProbe, WATCH, withLimits } from './bench.ts';
+import { bench, GET, LOG, REPLAY, WATCH, withLimits } from './bench.ts';
 import { tenant } from './model.ts';
 
 describe('watches and streams', () => {
@@ -71,7 +71,7 @@ describe('watches and streams', () => {
 
 describe('shedding', () => {
   it('falls on the fullest queue of a full tenant', () => {
-    const { ask } = bench(1, silentProbe);
+    const { ask } = bench(1);
     const a = withLimits('a', { queued: 30 });
     const runaway = Array.from({ length: 32 }, () => ask(a, GET, { flow: 'runaway' }));
     assert.deepEqual(runaway.at(-1).verdicts, ['queue-full']);
@@ -80,7 +80,7 @@ describe('shedding', () => {
   });
 
   it('spares the other flows of `default`', () => {
-    const { ask } = bench(1, silentProbe);
+    const { ask } = bench(1);
     const strangers = withLimits('default', { queued: 2 }, { limitsPerFlow: true });
     const verdicts = ['a', 'a', 'a', 'a', 'b'].map(
       (flow) => ask(strangers, GET, { flow }).verdicts[0],
@@ -89,7 +89,7 @@ describe('shedding', () => {
   });
 
   it('falls on the tenant most over its share when the proxy is full, and names no other', () => {
-    const { ask, admission } = bench(1, silentProbe);
+    const { ask, admission } = bench(1);
     const [big, small, newcomer] = [
       ['big', 100],
       ['small', 1],
@@ -108,7 +108,7 @@ describe('shedding', () => {
   });
 
   it('comes after maxWait, or a quarter of the request’s timeout, with a jittered Retry-After', () => {
-    const { ask, clock } = bench(1, silentProbe);
+    const { ask, clock } = bench(1);
     const a = tenant('a', 10, { queuing: { queues: 8, handSize: 2, maxWaitMs: 5000 } });
     ask(a, GET);
     const patient = Array.from({ length: 50 }, () => ask(a, GET));
@@ -125,7 +125,7 @@ describe('shedding', () => {
   });
 
   it('never sends a request whose client has left', () => {
-    const { ask, answer } = bench(1, silentProbe);
+    const { ask, answer } = bench(1);
     const [running, gone, next] = [1, 2, 3].map(() => ask(tenant('a'), GET));
     gone.ticket.settle('aborted');
     answer(running, 100);

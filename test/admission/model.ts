@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { modelRequest } from '../../bench/simulator/model-requests.ts';
 import { Simulation } from '../../bench/simulator/simulation.ts';
 
-export const AUTO = { min: 4, max: 1000 };
+export const AUTO = { min: 4, max: 10_000 };
 export const fixed = (seats) => ({ min: seats, max: seats });
 
 export const tenant = (name, shares = 10, rest = {}) => ({

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
-import { bench, GET, LIST, silentProbe, verdictsOf, WATCH, withLimits } from './bench.ts';
+import { bench, GET, LIST, verdictsOf, WATCH, withLimits } from './bench.ts';
 import { configure, fixed, rateLimit, standing, tenant } from './model.ts';
 
 const observed = (limits, rest = {}) => withLimits('a', limits, { mode: 'observe', ...rest });
@@ -12,7 +12,7 @@ function wouldRefuse(asked) {
 
 describe('observe mode', () => {
   it('starts everything at once, counts it, and takes no seat from an enforced tenant', () => {
-    const { ask, askMany, clock, admission } = bench(1, silentProbe);
+    const { ask, askMany, clock, admission } = bench(1);
     const asked = askMany(5, observed({ seats: 1 }), LIST);
     assert.deepEqual(wouldRefuse(asked), Array(5).fill('no'));
     assert.deepEqual(verdictsOf([1, 2].map(() => ask(tenant('b'), GET))), ['seated', 'waiting']);
@@ -22,7 +22,7 @@ describe('observe mode', () => {
   });
 
   it('tells which requests a rate limit or a watch limit would have refused', () => {
-    const { askMany } = bench(100, silentProbe);
+    const { askMany } = bench(100);
     const a = observed({ watches: 1 }, { rateLimits: [rateLimit({ verbs: ['get'], burst: 2 })] });
     assert.deepEqual(wouldRefuse(askMany(3, a, GET)), ['no', 'no', 'rate-limit']);
     assert.deepEqual(wouldRefuse(askMany(2, a, WATCH)), ['no', 'watch-limit']);
@@ -34,9 +34,9 @@ describe('observe mode', () => {
   ]) {
     it(`finds the queue full for as many as enforcing does, with ${seats} seats`, () => {
       const enforced = verdictsOf(
-        bench(seats, silentProbe).askMany(10, withLimits('a', limits), GET),
+        bench(seats).askMany(10, withLimits('a', limits), GET),
       );
-      const { ask, askMany, answer } = bench(seats, silentProbe);
+      const { ask, askMany, answer } = bench(seats);
       const asked = askMany(10, observed(limits), GET);
       const refusals = (verdicts) => verdicts.filter((verdict) => verdict === 'queue-full');
       assert.deepEqual(refusals(wouldRefuse(asked)), refusals(enforced));
@@ -46,7 +46,7 @@ describe('observe mode', () => {
   }
 
   it('tells which would have waited too long', () => {
-    const { ask, askMany, answer, clock } = bench(1, silentProbe);
+    const { ask, askMany, answer, clock } = bench(1);
     const a = observed({}, { queuing: { queues: 8, handSize: 2, maxWaitMs: 250 } });
     const first = ask(a, GET);
     clock.advance(100);
@@ -55,7 +55,7 @@ describe('observe mode', () => {
   });
 
   it('starts what waits when it begins, and has new requests wait when it ends', () => {
-    const { askMany, admission } = bench(1, silentProbe);
+    const { askMany, admission } = bench(1);
     const a = withLimits('a', { seats: 1 });
     const earlier = askMany(3, a, GET);
     configure(admission, fixed(1), [observed({ seats: 1 })]);

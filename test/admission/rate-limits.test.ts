@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
 import { matcherOf } from '../../src/admission/request-match.ts';
 import { parseRequest } from '../../src/kube/parse-request.ts';
-import { bench, GET, silentProbe, verdictsOf } from './bench.ts';
+import { bench, GET, verdictsOf } from './bench.ts';
 import { configure, fixed, rateLimit, subTenant, tenant } from './model.ts';
 
 const limited = (name, limit, rest = {}) =>
@@ -15,14 +15,14 @@ const passes = (asked) =>
     .join('');
 
 function limitedOverall(limit) {
-  const at = bench(1000, silentProbe);
+  const at = bench(1000);
   configure(at.admission, fixed(1000), [], [rateLimit(limit)]);
   return at;
 }
 
 describe('a rate limit', () => {
   it('lets its burst through, then its rate, and saves up no more than its burst', () => {
-    const { askMany, clock } = bench(1000, silentProbe);
+    const { askMany, clock } = bench(1000);
     const a = limited('a', { qps: 2, burst: 3 });
     assert.equal(passes(askMany(5, a, GET)), 'yyynn');
     clock.advance(1000);
@@ -32,7 +32,7 @@ describe('a rate limit', () => {
   });
 
   it('names itself, and a jittered time after which there is a token', () => {
-    const { ask, askMany, clock } = bench(1000, silentProbe);
+    const { ask, askMany, clock } = bench(1000);
     const a = limited('a', { qps: 0.1, verbs: ['get'], apiGroups: [''] });
     ask(a, GET);
     clock.advance(2500);
@@ -76,7 +76,7 @@ describe('a rate limit', () => {
   });
 
   it('takes no token for a request that another limit refuses, and counts once if written twice', () => {
-    const { ask, askMany } = bench(1000, silentProbe);
+    const { ask, askMany } = bench(1000);
     const rateLimits = [{ burst: 3 }, { burst: 3 }, { per: 'user' }].map(rateLimit);
     const a = tenant('a', 10, { rateLimits });
     const asked = [...askMany(4, a, GET), ...[...'xyz'].map((flow) => ask(a, GET, { flow }))];

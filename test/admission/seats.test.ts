@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
 import fc from 'fast-check';
-import { bench, GET, LIST, LOG, REPLAY, silentProbe, WATCH, withLimits } from './bench.ts';
+import { bench, GET, LIST, LOG, REPLAY, WATCH, withLimits } from './bench.ts';
 import {
   atLeast,
   atMost,
@@ -17,7 +17,7 @@ import {
 
 describe('an exempt tenant', () => {
   it('never waits, is counted, and takes no seat from others', () => {
-    const { ask, seatsOf } = bench(1, silentProbe);
+    const { ask, seatsOf } = bench(1);
     const onCall = tenant('on-call', 10, { exempt: true });
     for (let count = 0; count < 5; count++)
       assert.deepEqual(ask(onCall, LIST).verdicts, ['seated']);
@@ -26,14 +26,14 @@ describe('an exempt tenant', () => {
   });
 
   it('loses that with the policy, even if its first request was resolved before the change', () => {
-    const { ask, admission } = bench(1, silentProbe);
+    const { ask, admission } = bench(1);
     configure(admission, fixed(1), [tenant('a')]);
     const [, second] = [1, 2].map(() => ask(tenant('a', 10, { exempt: true }), GET));
     assert.deepEqual(second.verdicts, []);
   });
 
   it('has its queue started when it becomes exempt', () => {
-    const { ask, admission } = bench(1, silentProbe);
+    const { ask, admission } = bench(1);
     const [, waiting] = [1, 2].map(() => ask(tenant('a'), GET));
     configure(admission, fixed(1), [tenant('a', 10, { exempt: true })]);
     assert.deepEqual(waiting.verdicts, ['seated']);
@@ -42,7 +42,7 @@ describe('an exempt tenant', () => {
 
 describe('headroom', () => {
   it('is bounded for each tenant, and closed to heavy requests and unidentified callers', () => {
-    const { ask, seatsOf } = bench(100, silentProbe);
+    const { ask, seatsOf } = bench(100);
     for (let count = 0; count < 13; count++) ask(tenant('noisy'), LIST);
     for (let count = 0; count < 50; count++)
       ask(tenant('burst'), GET, { flow: `user-${count}`, mayUseHeadroom: true });

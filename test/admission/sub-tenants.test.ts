@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
-import { bench, GET, silentProbe, verdictsOf, WATCH, withLimits } from './bench.ts';
+import { bench, GET, verdictsOf, WATCH, withLimits } from './bench.ts';
 import {
   assertShares,
   atLeast,
@@ -88,7 +88,7 @@ describe('sub-tenants', () => {
   }
 
   it('share their parent’s headroom', () => {
-    const { ask, admission } = bench(100, silentProbe);
+    const { ask, admission } = bench(100);
     const team = tenant('team');
     for (let count = 0; count < 100; count++) ask(tenant('noisy'), GET);
     const asked = Array.from({ length: 30 }, (_, at) =>
@@ -110,7 +110,7 @@ describe('sub-tenants', () => {
   });
 
   it('overflow their parent’s queue at the cost of the fullest', () => {
-    const { ask, askMany } = bench(1, silentProbe);
+    const { ask, askMany } = bench(1);
     const team = withLimits('team', { queued: 10 });
     const noisy = askMany(11, subTenant(team, 'noisy'), GET);
     assert.deepEqual(ask(subTenant(team, 'quiet'), GET).verdicts, []);
@@ -120,7 +120,7 @@ describe('sub-tenants', () => {
   });
 
   it('count as one when the proxy is full', () => {
-    const { askMany, admission } = bench(1, silentProbe);
+    const { askMany, admission } = bench(1);
     const [team, other] = ['team', 'other'].map((name) => withLimits(name, { queued: 10_000 }));
     askMany(3001, other, GET);
     for (let at = 0; at < 8; at++) askMany(1000, subTenant(team, `s${at}`), GET);
@@ -128,7 +128,7 @@ describe('sub-tenants', () => {
   });
 
   it('may first appear while their parent’s own requests wait', () => {
-    const { ask, askMany, answer, clock } = bench(1, silentProbe);
+    const { ask, askMany, answer, clock } = bench(1);
     const team = tenant('team');
     const all = [...askMany(20, team, GET), ask(subTenant(team, 'new'), GET)];
     const served = [];
@@ -174,7 +174,7 @@ describe('a shared tenant at work for another', () => {
   });
 
   it('passes that tenant’s full queue, seat ceiling and watch limit', () => {
-    const { ask, askMany } = bench(100, silentProbe);
+    const { ask, askMany } = bench(100);
     const host = withLimits('host', { seats: 1, queued: 2, watches: 0 });
     const own = askMany(4, host, GET);
     const guests = [GET, WATCH].map((target) => ask(host, target, { limitedBy: tenant('gitops') }));
@@ -183,7 +183,7 @@ describe('a shared tenant at work for another', () => {
   });
 
   it('stays under its own limits over all tenants, and is refused in its own name', () => {
-    const { ask, answer } = bench(100, silentProbe);
+    const { ask, answer } = bench(100);
     const limitedBy = withLimits('gitops', { seats: 2, watches: 1 });
     const [a, b] = [tenant('a'), tenant('b')];
     const asked = [
@@ -200,7 +200,7 @@ describe('a shared tenant at work for another', () => {
   });
 
   it('overflows its queue where most of it waits', () => {
-    const { ask, askMany } = bench(1, silentProbe);
+    const { ask, askMany } = bench(1);
     const limitedBy = withLimits('gitops', { queued: 10 });
     const stuck = askMany(11, tenant('a'), GET, { limitedBy });
     assert.deepEqual(ask(tenant('b'), GET, { limitedBy }).verdicts, []);

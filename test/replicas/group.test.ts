@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
+import { probesOf } from '../../bench/simulator/simulation.ts';
 import { GroupSimulation } from '../../bench/simulator/group-simulation.ts';
 import { simulateLargeGroup } from '../../bench/simulator/large-group.ts';
 import {
@@ -17,7 +18,6 @@ import {
 /** Fewer of these fill the server, which keeps the simulations short. */
 const SLOW_GET = request('get', { cpuMs: 3 });
 
-const PROBE_EFFORT = { cpuMs: 0.8, etcdMs: 0.2, isWrite: false };
 
 const groupOf = (replicas, seats = AUTO) => new GroupSimulation(replicas, { seed: 1, seats });
 const served = ({ latenciesMs }) => latenciesMs.length;
@@ -128,9 +128,8 @@ it('keeps the server busy during a rolling restart, and has its limit back soon 
 
 /** Gives each replica a second API server, which shares the first one's cores. */
 function addSecondServer({ members, server: model }) {
-  const probe = (done) => model.serveExempt(PROBE_EFFORT, () => done({ ownBusyMs: 0 }));
   return members.map(({ proxy: { admission } }) => {
-    const server = { probe, load: 1, seatLimit: 0 };
+    const server = { ...probesOf(model), load: 1, seatLimit: 0 };
     admission.addServer(server);
     return () => admission.removeServer(server);
   });
