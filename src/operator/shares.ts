@@ -63,7 +63,10 @@ export function weighTenants(
   const rivals = known.filter(({ tenant, activity }) => !tenant.exempt && isAsking(activity));
   const owed = owedShares(rivals.map(({ tenant }) => tenant));
   const allWork = rivals.reduce((sum, { activity }) => sum + workOf(activity), 0);
-  const fullness = rivals.reduce((sum, { activity }) => sum + activity.usedSeats, 0) / seatLimit;
+  const allSeats = rivals.reduce((sum, { activity }) => sum + activity.usedSeats, 0);
+  // The limit is that of this moment and may just have leapt, whereas the waits span the window.
+  const wasFull = rivals.some(({ tenant, activity }) => queuedForTheLimit(tenant, activity));
+  const fullness = Math.max(allSeats / seatLimit, wasFull ? 1 : 0);
   const isFlooded = isServerSlow && allWork >= LEAST_FLOOD_WORK_SEATS;
   return known
     .map((each) => ({ ...each, busyness: busyness(each.activity, workOf(each.activity)) }))
@@ -87,6 +90,12 @@ function measureOfWork(all: readonly TenantActivity[]): (activity: TenantActivit
     all.every(({ workSeats }) => workSeats !== undefined) &&
     all.some(({ workSeats }) => workSeats !== 0);
   return ({ workSeats = 0, usedSeats }) => (isKnown ? workSeats : usedSeats);
+}
+
+/** On average a request of its waited, and no ceiling of its own can be the reason. */
+function queuedForTheLimit({ limits, parent }: Tenant, activity: TenantActivity): boolean {
+  const ceiling = Math.min(limits.seats, parent?.limits.seats ?? Infinity);
+  return ceiling === Infinity && activity.waitMsPerSecond >= 1000;
 }
 
 /** `fullness` is the seats held as a multiple of the limit. */

@@ -90,6 +90,22 @@ it('marks nobody while seats are free, and a lone tenant only beyond the limit',
   );
 });
 
+it('marks a tenant that has queued under a lower limit, but not one at its own ceiling', () => {
+  function isMarked(limits) {
+    const { reports } = rig(
+      `{version: 1, tenants: [{name: a, namespaces: [a], limits: ${limits}}]}`,
+    );
+    const activity = [{ ...busy('a', 16), waitMsPerSecond: 40_000 }, busy('default', 0.1)];
+    reports.group = {
+      name: 'me',
+      seatLimit: 25,
+      peers: () => [{ name: 'one', ageMs: 0, activity }],
+    };
+    return reports.top(1).tenants[0].overShare;
+  }
+  assert.deepEqual([isMarked('{}'), isMarked('{seats: 16}')], [true, false]);
+});
+
 it('marks an observed tenant under any limit, if the server is slow and it may be the cause', () => {
   function isMarked(slowdown, workSeats) {
     const { reports } = rig('{version: 1, mode: observe}', slowdown);
