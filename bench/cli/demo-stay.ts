@@ -56,7 +56,7 @@ Edit the shares, which apply at once:
   ${kubectlAs('admin', POLICY_NAMESPACE)} edit configmap ${POLICY_NAME}
 
 See what each tenant has used:
-  curl -s ${proxy.adminUrl}/metrics | grep seat_seconds_total
+  curl -s ${proxy.adminUrl}/metrics | grep work_seconds_total
 
 Find a runaway controller and stop it (docs/operating.md has more):
   . ${shellWords(shellFile)}

@@ -149,7 +149,12 @@ export class GroupSimulation {
 
 /** Rows as long as those that `top` would get, so that the Leases have their real size. */
 function notesOf({ admission }: Simulation, replicas: number): Pick<Report, 'activity'> {
-  const figures = { usedSeats: 0.1234, requestsPerSecond: 12.34, waitMsPerSecond: 1234 };
+  const figures = {
+    usedSeats: 0.1234,
+    workSeats: 0.1234,
+    requestsPerSecond: 12.34,
+    waitMsPerSecond: 1234,
+  };
   const standings = admission.standings().slice(0, activityRowsFor(replicas));
   return { activity: standings.map(({ tenant }) => ({ ...noActivity(tenant), ...figures })) };
 }

@@ -148,7 +148,12 @@ export class Simulation {
     };
     // With a source of its own, the turns come at the same times with and without the proxy.
     const sendAgain = maxPerSecond
-      ? rateLimited(this.clock, seededRandom(this.seed + this.experiences.size), maxPerSecond, sendNow)
+      ? rateLimited(
+          this.clock,
+          seededRandom(this.seed + this.experiences.size),
+          maxPerSecond,
+          sendNow,
+        )
       : sendNow;
     if (pace.loop === 'open') this.clock.after((this.random() * 1000) / pace.perSecond, sendAgain);
     else

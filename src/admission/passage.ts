@@ -57,7 +57,8 @@ export class Passage implements Job, Ticket {
     this.flow = demand.payer.flow;
     this.isWrite = lifetime === 'short' && !READ_VERBS.has(verb);
     this.isObserved = limitedBy.isObserved;
-    this.kind = this.ownWidth > 1 ? 'heavy' : this.isWrite ? 'write' : 'read';
+    const mayBeLarge = this.ownWidth > 1 || (requestClass.isCollection && !requestClass.isKnown);
+    this.kind = mayBeLarge ? 'heavy' : this.isWrite ? 'write' : 'read';
     this.maxWaitMs = Math.min(limitedBy.tenant.queuing.maxWaitMs, timeoutMs / 4);
     this.deadlineMs = arrivedMs + this.maxWaitMs;
     this.claim = new Claim(limitedBy.accountFor(payer, this.flow), this);

@@ -9,7 +9,7 @@ const BLOCKED_STALLS_AFTER_MS = 50;
  * answer for one object within a second, and one that takes most of that waits for something else.
  */
 const STALLS_AFTER_MS = 750;
-/** Where its like have lately stalled, there is little doubt. */
+/** Where its like have lately stalled, or none has ever been answered. */
 const PARK_STALLING_AFTER_MS = 200;
 /** A collection is silent while the server works on it, so it gets longer. */
 const COLLECTION_STALLS_AFTER_MS = 1000;
@@ -96,13 +96,16 @@ export class Progress {
       ? COLLECTION_STALLS_AFTER_MS + 2 * (isStalling ? 0 : workMs)
       : STALLS_AFTER_MS;
     return (
-      nowMs - this.blockedSinceMs >= BLOCKED_STALLS_AFTER_MS || (!isServerOverloaded && this.silentMs(nowMs) >= patienceMs)
+      nowMs - this.blockedSinceMs >= BLOCKED_STALLS_AFTER_MS ||
+      (!isServerOverloaded && this.silentMs(nowMs) >= patienceMs)
     );
   }
 
   isLikelyToStall(nowMs: number): boolean {
-    const { isCollection, isStalling } = this.requestClass;
-    return isStalling && !isCollection && this.silentMs(nowMs) >= PARK_STALLING_AFTER_MS;
+    const { isCollection, isStalling, hasEnded } = this.requestClass;
+    return (
+      (isStalling || !hasEnded) && !isCollection && this.silentMs(nowMs) >= PARK_STALLING_AFTER_MS
+    );
   }
 
   /** The least that it can be, as jitter may hide some of the slowdown. */

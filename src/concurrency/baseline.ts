@@ -53,7 +53,8 @@ export class Baseline {
     if (wasLearntUnderLoad && beyondMs.length > 1) this.idleProbesMs = [];
     const known = this.idleProbesMs.length;
     if (!isIdle && known > 0) return;
-    const isUsual = this.slowdownOf(trimmedMean(probesMs)) < 2 + this.doubt / Math.sqrt(probesMs.length);
+    const isUsual =
+      this.slowdownOf(trimmedMean(probesMs)) < 2 + this.doubt / Math.sqrt(probesMs.length);
     if (isUsual || known < FIRST_PROBES) this.idleProbesMs = latest(this.idleProbesMs, beyondMs);
     else if (nowMs - this.learntMs < UNUSUAL_GAP_MS) return;
     else this.idleProbesMs = latest(this.idleProbesMs, beyondMs.slice(-1));

@@ -100,6 +100,10 @@ export class ConcurrencyController implements LimiterHost {
     return all + parked + seatsElsewhere < HEAVY_WIDTH && !this.isBinding;
   }
 
+  get allSeats(): number {
+    return this.scheduler.allSeats;
+  }
+
   get isBinding(): boolean {
     return this.scheduler.isShortOfSeats || this.group.weightElsewhere > 0;
   }
@@ -264,12 +268,14 @@ export class ConcurrencyController implements LimiterHost {
     this.stallingSeats =
       Math.max(SHARED_STALLING_SEATS, this.groupLimit * STALLING_PART_OF_LIMIT) *
       (isAlone || this.seesOutsideLoad ? ALONE_STALLING_MULTIPLE : 1);
+    // More in flight helps a quiet tenant at a slow server, but not at one that has stopped.
+    const answered = Math.max(1, ...limiters.map(({ probeSlowdown }) => probeSlowdown));
     scheduler.setCapacity({
       groupLimit: this.groupLimit,
       stallingSeats: this.stallingSeats,
       slowdown: workClock.slowdown,
       transitMs: workClock.transitMs,
-      latencyMultiple: workClock.probeMs / (this.targetSlowdown * workClock.serviceMs),
+      latencyMultiple: (workClock.transitMs / workClock.serviceMs + answered) / this.targetSlowdown,
       weightElsewhere: group.weightElsewhere,
       headroomPart: group.headroomPart,
     });

@@ -77,18 +77,21 @@ export function nextFloor(floor: Floor, sample: Sample, mayDrain: boolean): Floo
   const isSqueezed = seats < floor.peakSeats / 2;
   const hasRisen = isBinding && (isSqueezed || expected - noise - doubt > 2 * floor.slowdown);
   const { onSuspicion, whileRaised, most: mostSpacing } = DRAIN_SPACING;
-  const spacing =
-    hasFallen || hasRisen
-      ? Math.min(onSuspicion, floor.drainSpacing)
-      : Math.min(isRaised ? whileRaised : mostSpacing, onSuspicion ** 2 * floor.drainSpacing);
+  const suspicious = Math.min(hasFallen ? onSuspicion : whileRaised, floor.drainSpacing);
+  const routine = Math.min(isRaised ? whileRaised : mostSpacing, 16 * floor.drainSpacing);
+  const spacing = hasFallen || hasRisen ? suspicious : routine;
   const lengthMs = Math.max(latencyMs, floor.drainMs);
   const isDue = (isRaised || isBinding) && atMs - floor.measuredMs > spacing * lengthMs;
-  const isGone = hasFallen && expected + noise < floor.slowdown / 2 && atMs - floor.measuredMs > floor.drainMs;
+  const isGone =
+    hasFallen && expected + noise < floor.slowdown / 2 && atMs - floor.measuredMs > floor.drainMs;
   return isDue || isGone ? startDrain(next, sample) : next;
 }
 
 export function startDrain(floor: Floor, start: Sample): Floor {
-  return { ...floor, drain: { start, halvedMs: undefined, line: addPoint(NO_LINE, start), last: [] } };
+  return {
+    ...floor,
+    drain: { start, halvedMs: undefined, line: addPoint(NO_LINE, start), last: [] },
+  };
 }
 
 function continueDrain(floor: Floor, drain: Drain, sample: Sample): Floor {
@@ -138,7 +141,13 @@ type Line = Readonly<Record<'n' | 'x' | 'y' | 'xx' | 'xy', number>>;
 const NO_LINE: Line = { n: 0, x: 0, y: 0, xx: 0, xy: 0 };
 
 function addPoint({ n, x, y, xx, xy }: Line, { seats, slowdown }: Sample): Line {
-  return { n: n + 1, x: x + seats, y: y + slowdown, xx: xx + seats ** 2, xy: xy + seats * slowdown };
+  return {
+    n: n + 1,
+    x: x + seats,
+    y: y + slowdown,
+    xx: xx + seats ** 2,
+    xy: xy + seats * slowdown,
+  };
 }
 
 function slopeOf({ n, x, y, xx, xy }: Line): number {

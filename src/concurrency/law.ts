@@ -52,10 +52,11 @@ export function nextState(state: LawState, sample: Sample, goal: Goal): LawState
   const hasMoved = Math.abs(Math.log2(floor.slowdown / floorBefore)) > 1;
   let next: LawState = hasMoved ? { ...initialState(state.limit), floor } : { ...state, floor };
   if (!floor.drain && (drain || hasMoved)) {
-    // All that waited is about to start at once, so the limit is corrected in one step.
+    // All that waited is about to start at once, so the limit takes a double step.
     const { seats, slowdown, doubt } = drain?.start ?? sample;
     const room = (goal.targetSlowdown * floor.slowdown) / Math.max(1, slowdown - doubt);
-    if (room < 1) next = { ...next, limit: Math.min(next.limit, seats * room) };
+    const gain = 2 * Math.abs(next.signedGain);
+    if (room < 1) next = { ...next, limit: Math.min(next.limit, seats * room ** gain) };
   } else if (!drain) next = steer(next, sample, goal);
   return { ...next, limit: Math.min(goal.maxSeats, Math.max(goal.minSeats, next.limit)) };
 }
@@ -69,7 +70,11 @@ function steer(state: LawState, sample: Sample, goal: Goal): LawState {
   if (slowdown > target && seats > 0) {
     const gain = gainAfter(state.signedGain, -1);
     // Requests from before the last decrease may still be inside, so decreases do not add up.
-    const lowered = Math.min(limit, seats * Math.max(1 / 4, (target / slowdown) ** gain), seats - width);
+    const lowered = Math.min(
+      limit,
+      seats * Math.max(1 / 4, (target / slowdown) ** gain),
+      seats - width,
+    );
     return { ...state, limit: lowered, isSlowStart: false, signedGain: -gain };
   }
   if (!isBinding) {
@@ -83,7 +88,7 @@ function steer(state: LawState, sample: Sample, goal: Goal): LawState {
   // On a small server one more LIST is a large step, which is taken only if there is room for it.
   if (room < (seats + width) / Math.max(seats, width)) return state;
   const gain = gainAfter(state.signedGain, 1);
-  const raised = Math.max(limit * Math.min(2, room ** gain), Math.min(limit + width, seats + 1));
+  const raised = Math.max(limit * Math.min(4, room) ** gain, Math.min(limit + width, seats + 1));
   return { ...state, limit: raised, signedGain: gain };
 }
 

@@ -34,6 +34,7 @@ export interface SamplerHost {
 export class Sampler {
   private pingsMs: number[] = [];
   private readonly unanswered = new Set<{ readonly sentMs: number }>();
+  private latestMs = 0;
   private lastSentMs = -Infinity;
   /** That of the round which is waiting to begin. */
   private awaitedGapMs = 0;
@@ -46,10 +47,10 @@ export class Sampler {
     private readonly host: SamplerHost,
   ) {}
 
-  /** How long most of the probes that are under way have waited. */
+  /** Of the round that is under way: the latest probe's time, or the wait so far if that is longer. */
   get waitingMs(): number {
     const [oldest] = this.unanswered;
-    return oldest ? this.clock.nowMs() - oldest.sentMs : 0;
+    return Math.max(this.latestMs, oldest ? this.clock.nowMs() - oldest.sentMs : 0);
   }
 
   /** Plans the next round. */
@@ -84,8 +85,10 @@ export class Sampler {
       server.ping(() => this.pingsMs.push(clock.nowMs() - sent.sentMs));
       server.probe((outcome) => {
         this.unanswered.delete(sent);
-        probes.push({ outcome, tookMs: clock.nowMs() - sent.sentMs });
+        this.latestMs = clock.nowMs() - sent.sentMs;
+        probes.push({ outcome, tookMs: this.latestMs });
         if (probes.length < cadence.probes || this.isStopped) return;
+        this.latestMs = 0;
         host.roundEnded({ probes, pingsMs: this.pingsMs.splice(0) });
         this.start();
       });

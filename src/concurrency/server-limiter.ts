@@ -1,22 +1,24 @@
 import type { Clock } from '../scheduler/clock.ts';
-import { Baseline } from './baseline.ts';
 import { startDrain } from './floor.ts';
 import { initialState, nextState, type Goal, type LawState } from './law.ts';
+import { ProbeReader } from './probe-reader.ts';
 import { ResponseSlowdown } from './response-slowdown.ts';
-import { mean, trimmedMean, type Sample } from './sample.ts';
+import { mean, type Sample } from './sample.ts';
 import { Sampler, type Cadence, type Probes, type Round } from './sampler.ts';
 
-/** Each probe is a line in someone's audit log, so they are frequent only while they decide something. */
+/**
+ * How long a round takes, and its probes: the more, the more jitter there is. Each is a line in
+ * someone's audit log, so they are frequent only while they decide something.
+ */
 const CADENCES = {
-  slowStart: { probes: 1, gapMs: 0 },
-  draining: { probes: 1, gapMs: 20 },
-  steering: { probes: 5, gapMs: 50 },
-  loaded: { probes: 1, gapMs: 500 },
-  idle: { probes: 1, gapMs: 10_000 },
-} satisfies Record<string, Cadence>;
+  slowStart: { spanMs: 0, least: 1, most: 4 },
+  changing: { spanMs: 20, least: 1, most: 16 },
+  steering: { spanMs: 250, least: 5, most: 16 },
+  loaded: { spanMs: 500, least: 1, most: 8 },
+  idle: { spanMs: 10_000, least: 1, most: 1 },
+};
+/** They give the first baseline. */
 const FIRST_ROUNDS = 8;
-/** Under jitter a round has more probes in the same time, up to this many. */
-const MAX_PROBES = 16;
 
 /** An API server that is ready for requests. */
 export interface LimitedServer extends Probes {
@@ -34,6 +36,8 @@ export interface LimiterHost {
   goal(): Omit<Goal, 'initialSeats'>;
   readonly targetSlowdown: number;
   readonly leastInitialSeats: number;
+  /** Of this replica, at all servers. */
+  readonly allSeats: number;
   readonly isBinding: boolean;
   readonly isIdle: boolean;
   /** False if other replicas find the limit, so that frequent probes would be wasted. */
@@ -45,15 +49,17 @@ export interface LimiterHost {
 /** Samples one API server, and keeps the law's state for it. */
 export class ServerLimiter {
   state: LawState;
+  /** Of the latest round that has ended. */
+  probeSlowdown = 1;
   readonly reads = new ResponseSlowdown();
   private readonly sampler: Sampler;
-  /** A refusal is quicker than an answer, so each is held against its like. */
-  private readonly baselines = { served: new Baseline(), refused: new Baseline() };
-  private baseline = this.baselines.served;
+  private readonly reader = new ProbeReader();
   private loads: Load[] = [];
   private wasBinding = false;
-  private probeSlowdown = 1;
   private rounds = 0;
+  private sampledSeats = 0;
+  /** False once a sample has left a binding limit as it was, so that probes do not spin. */
+  private mayOpen = true;
   private isDrainWanted = false;
 
   constructor(
@@ -79,48 +85,47 @@ export class ServerLimiter {
   }
 
   get isOverTarget(): boolean {
-    const { probeSlowdown, baseline, state, host } = this;
-    return probeSlowdown - baseline.doubt > 2 * host.goal().targetSlowdown * state.floor.slowdown;
+    const { probeSlowdown, reader, state, host } = this;
+    return (
+      probeSlowdown - reader.baseline.doubt > 2 * host.goal().targetSlowdown * state.floor.slowdown
+    );
   }
 
   get transitMs(): number {
-    return this.baseline.transitMs;
+    return this.reader.baseline.transitMs;
   }
 
   get serviceMs(): number {
-    return this.baseline.serviceMs;
+    return this.reader.baseline.serviceMs;
   }
 
   get jitterMs(): number {
-    return this.baseline.spreadMs;
+    return this.reader.baseline.spreadMs;
   }
 
-  /** Just now: a probe that is overdue counts before it is answered. */
+  /** Just now: a slow probe counts before its round has ended. */
   get slowdown(): number {
-    const { baseline, sampler } = this;
-    const overdue = baseline.slowdownOf(sampler.waitingMs) - baseline.doubt;
+    const { baseline } = this.reader;
+    const overdue = baseline.slowdownOf(this.sampler.waitingMs) - baseline.doubt;
     return Math.max(this.probeSlowdown, overdue / 2);
   }
 
   private get cadence(): Cadence {
-    const { host, state } = this;
-    if (this.isDraining) return this.againstJitter(CADENCES.draining);
-    const steering = this.againstJitter(CADENCES.steering);
-    if (host.isBinding && host.isVoter) {
-      const mayDouble = state.isSlowStart && this.isUsingItsLimit;
-      return mayDouble ? this.againstJitter(CADENCES.slowStart, 4) : steering;
-    }
-    if (this.rounds < FIRST_ROUNDS) return steering;
-    if (host.isIdle && state.isSlowStart) return CADENCES.idle;
-    return this.probeSlowdown > 2 && host.isVoter ? steering : this.againstJitter(CADENCES.loaded, 8);
+    const { host, state, sampledSeats } = this;
+    const isSteering = host.isBinding && host.isVoter;
+    const hasJumped = host.allSeats > 2 * sampledSeats + host.leastInitialSeats;
+    if (isSteering && state.isSlowStart && this.mayOpen) return this.sized(CADENCES.slowStart);
+    if (this.isDraining || hasJumped) return this.sized(CADENCES.changing);
+    if (isSteering || this.rounds < FIRST_ROUNDS) return this.sized(CADENCES.steering);
+    if (host.isIdle && state.isSlowStart) return this.sized(CADENCES.idle);
+    const isSlow = this.probeSlowdown > 2 && host.isVoter;
+    return this.sized(isSlow ? CADENCES.steering : CADENCES.loaded);
   }
 
-  private againstJitter(cadence: Cadence, most = MAX_PROBES): Cadence {
-    const probes = Math.max(cadence.probes, Math.min(most, Math.floor(this.baseline.doubt)));
-    return { probes, gapMs: (cadence.gapMs * cadence.probes) / probes };
+  private sized({ spanMs, least, most }: (typeof CADENCES)['idle']): Cadence {
+    const probes = Math.max(least, Math.min(most, Math.floor(this.reader.baseline.doubt)));
+    return { probes, gapMs: spanMs / probes };
   }
-
-  private isUsingItsLimit = true;
 
   /** Called after each submission, and every few milliseconds while anything runs or waits. */
   noteLoad(): void {
@@ -137,62 +142,42 @@ export class ServerLimiter {
     this.sampler.stop();
   }
 
-  private learn({ probes, pingsMs }: Round): void {
-    const { host } = this;
+  private learn(round: Round): void {
+    const { host, reader } = this;
     const loads = this.loads.splice(0);
     const isBinding = this.wasBinding || host.isBinding;
+    const atMs = this.clock.nowMs();
     this.wasBinding = false;
     this.rounds++;
+    this.sampledSeats = host.allSeats;
     host.beforeSample();
     const goal = host.goal();
-    for (const baseline of Object.values(this.baselines)) baseline.notePings(pingsMs);
-    const answered = probes.filter(({ outcome }) => outcome === 'served' || outcome === 'refused');
-    const kind = answered.some(({ outcome }) => outcome === 'served') ? 'served' : 'refused';
-    const timesMs = answered.filter(({ outcome }) => outcome === kind).map(({ tookMs }) => tookMs);
-    if (timesMs.length > 0) {
-      this.baseline = this.baselines[kind];
-      this.baseline.noteProbes(timesMs, host.isIdle, this.clock.nowMs());
-    }
-    const { baseline } = this;
-    const doubt = baseline.doubt / Math.sqrt(probes.length);
-    const slowdowns = probes.flatMap(({ outcome, tookMs }) => {
-      const slowdown = baseline.slowdownOf(tookMs);
-      if (outcome === 'overloaded') return Math.max(slowdown, 2 * goal.targetSlowdown + doubt);
-      return outcome === kind ? slowdown : [];
-    });
-    const ofReads = this.reads.take(goal.targetSlowdown);
-    // A server that is down says nothing of its limit, and is not waited for.
-    if (slowdowns.length === 0) {
-      this.state = { ...this.state, floor: { ...this.state.floor, drain: undefined } };
-      this.isUsingItsLimit = false;
-      host.afterSample(1);
-      return;
-    }
-    const ofProbes = trimmedMean(slowdowns);
-    this.probeSlowdown = Math.max(1, ofProbes);
-    const typical = (field: keyof Load): number => mean(loads.map((load) => load[field]));
-    const sample: Sample = {
-      atMs: this.clock.nowMs(),
-      slowdown: ofProbes,
-      doubt,
-      scatter: Math.max(...slowdowns) - ofProbes,
-      ofResponses: ofReads,
-      seats: typical('seats'),
-      allSeats: typical('allSeats'),
-      width: typical('width'),
-      latencyMs: Math.max(typical('latencyMs'), CADENCES.steering.gapMs),
-      isBinding,
-    };
-    const onTheWire = (host.targetSlowdown * baseline.transitMs) / baseline.serviceMs;
+    const reading = reader.read(round, { ...goal, isIdle: host.isIdle, nowMs: atMs });
+    const ofResponses = this.reads.take(goal.targetSlowdown);
     const before = this.state;
-    this.state = nextState(before, sample, {
-      ...goal,
-      initialSeats: host.leastInitialSeats + onTheWire,
-    });
-    this.isUsingItsLimit = !isBinding || this.state.limit !== before.limit;
-    if (this.isDrainWanted && goal.mayDrain && !this.isDraining)
-      this.state = { ...this.state, floor: startDrain(this.state.floor, sample) };
-    this.isDrainWanted = false;
+    if (reading === undefined) {
+      this.state = { ...before, floor: { ...before.floor, drain: undefined } };
+    } else {
+      const typical = (field: keyof Load): number => mean(loads.map((load) => load[field]));
+      const sample: Sample = {
+        ...reading,
+        atMs,
+        ofResponses,
+        isBinding,
+        seats: typical('seats'),
+        allSeats: typical('allSeats'),
+        width: typical('width'),
+        latencyMs: Math.max(typical('latencyMs'), 3 * CADENCES.changing.spanMs),
+      };
+      const onTheWire = (host.targetSlowdown * this.transitMs) / this.serviceMs;
+      const initialSeats = host.leastInitialSeats + onTheWire;
+      this.state = nextState(before, sample, { ...goal, initialSeats });
+      if (this.isDrainWanted && goal.mayDrain && !this.isDraining)
+        this.state = { ...this.state, floor: startDrain(this.state.floor, sample) };
+      this.isDrainWanted = false;
+    }
+    this.probeSlowdown = Math.max(1, reading?.slowdown ?? 1);
+    this.mayOpen = !isBinding || this.state.limit !== before.limit;
     host.afterSample(this.probeSlowdown);
   }
 }

@@ -18,11 +18,6 @@ export class WorkClock implements ServerTimes {
   private workMs = 0;
   private updatedMs = 0;
 
-  /** How long the cheapest of requests takes just now. */
-  get probeMs(): number {
-    return this.transitMs + this.serviceMs * this.slowdown;
-  }
-
   at(nowMs: number): number {
     return this.workMs + (nowMs - this.updatedMs) / this.slowdown;
   }

@@ -1,13 +1,12 @@
 import type { Account, Ancestor } from './account.ts';
 import type { Claim, Job } from './claim.ts';
 import type { Seats } from './seats.ts';
-import type { Shares } from './shares.ts';
+import { LEAST_WORKERS, type Shares } from './shares.ts';
 import { MEMORY_MS } from './usage.ts';
 
 /** The part of its share below which an account is sparse. */
 const SPARSE_PART_OF_SHARE = 0.5;
 const UNDER_PART_OF_SHARE = 0.8;
-const NEGLIGIBLE_SEATS = 0.5;
 /** The part of a typical flow's usage below which a flow is sparse among its account's others. */
 const SPARSE_PART_OF_TYPICAL_FLOW = 1 / 3;
 
@@ -25,11 +24,16 @@ export class Headroom {
     return this.isUnder(account, SPARSE_PART_OF_SHARE, job, nowMs);
   }
 
+  hasRoomFor({ account: { top }, job }: Claim, nowMs: number): boolean {
+    return this.seats.hasHeadroomFor(top, this.isUnder(top, UNDER_PART_OF_SHARE, job, nowMs));
+  }
+
   arrivesSparse(claim: Claim, nowMs: number): boolean {
     if (!claim.job.mayUseHeadroom) return false;
     for (let account: Ancestor = claim.account; account; account = account.parent) {
       if (account.lightQueued > 0) break;
-      if (this.isSparse(account, claim.job, nowMs) && this.hasBudget(account.parent, nowMs)) return true;
+      if (this.isSparse(account, claim.job, nowMs) && this.hasBudget(account.parent, nowMs))
+        return true;
     }
     return claim.lane?.length === 0 && this.isFlowSparse(claim, nowMs);
   }
@@ -39,7 +43,7 @@ export class Headroom {
    * caller's burst then drains through headroom, and not behind a heavy or a stalled job.
    */
   mayLeaveQueue(claim: Claim, nowMs: number): boolean {
-    if (!claim.job.mayUseHeadroom || !this.seats.hasHeadroomFor(claim.account)) return false;
+    if (!claim.job.mayUseHeadroom || !this.hasRoomFor(claim, nowMs)) return false;
     for (let account: Ancestor = claim.account; account; account = account.parent) {
       const isUnderShare = this.isUnder(account, UNDER_PART_OF_SHARE, claim.job, nowMs);
       if (isUnderShare && this.hasBudget(account.parent, nowMs)) return true;
@@ -48,42 +52,39 @@ export class Headroom {
   }
 
   /** For a job that is not first in the fair order. */
-  mayOvertake(claim: Claim, nowMs: number): boolean {
-    const { account, job } = claim;
+  mayOvertake({ account: { top }, job }: Claim, nowMs: number): boolean {
     return (
-      job.mayUseHeadroom &&
-      this.seats.hasHeadroomFor(account) &&
-      this.isUnder(account.top, SPARSE_PART_OF_SHARE, job, nowMs)
+      job.mayUseHeadroom && this.isSparse(top, job, nowMs) && this.seats.hasHeadroomFor(top, true)
     );
   }
 
-  /** A tenant that did most of the work lately waits behind itself, and headroom is not for that. */
   private isUnder(account: Account, partOfShare: number, job: Job, nowMs: number): boolean {
+    const used = account.lightUsage.seats(nowMs) + seatsFor(job);
+    const wanted = used + account.queued * seatsFor(job);
+    const part = this.shares.owedPart(account) * partOfShare;
+    // However little the others get just now, as under outside load.
+    if (wanted < LEAST_WORKERS * Math.min(part, 1 / 4)) return true;
+    // Whoever keeps most of the workers busy waits behind itself, and headroom is not for that.
+    const bound = Math.min(this.shares.busyWorkers(nowMs) / 2, this.shares.capacitySeats * part);
     // While no seat is open, a flood uses little too. Its backlog tells it apart.
-    const jobs = this.seats.limit > 0 ? 1 : Math.max(1, account.queued);
-    const used = account.lightUsage.seats(nowMs) + jobs * seatsFor(job);
-    const most = Math.max(NEGLIGIBLE_SEATS, this.shares.workSeats(nowMs) / 2);
-    return used < Math.min(most, this.seatsOf(account, partOfShare));
+    return (this.seats.limit > 0 ? used : wanted) < bound;
   }
 
   private isFlowSparse({ account, flowUsage, job }: Claim, nowMs: number): boolean {
+    const bound = account.queues.typicalFlowSeats * SPARSE_PART_OF_TYPICAL_FLOW;
     return (
       flowUsage !== undefined &&
-      flowUsage.seats(nowMs) + seatsFor(job) < account.queues.typicalFlowSeats * SPARSE_PART_OF_TYPICAL_FLOW &&
+      flowUsage.seats(nowMs) + seatsFor(job) < bound &&
       this.hasBudget(account, nowMs)
     );
   }
 
   private hasBudget(from: Ancestor, nowMs: number): boolean {
     for (let account = from; account; account = account.parent) {
-      if (account.headroomUsage.seats(nowMs) >= this.seatsOf(account, SPARSE_PART_OF_SHARE))
+      if (account.headroomUsage.seats(nowMs) >= this.shares.seatsOf(account) * SPARSE_PART_OF_SHARE)
         return false;
     }
     return true;
-  }
-
-  private seatsOf(account: Account, partOfShare: number): number {
-    return this.shares.capacitySeats * this.shares.owedPart(account) * partOfShare;
   }
 }
 

@@ -228,9 +228,11 @@ export class Scheduler {
     if (this.seats.inUse < this.seats.limit && !this.isShortOfSeats) return 'seated';
     if (!this.headroom.arrivesSparse(claim, nowMs)) return undefined;
     // The start of a lone tenant's burst is sparse too, but has nobody to be protected from.
-    const isAlone = account.top.seats === this.seats.all && this.isSparse(claim, nowMs);
+    const { seats, queued, lightQueued } = account.top;
+    const isAlone =
+      seats === this.seats.all && queued === lightQueued && this.isSparse(claim, nowMs);
     if (!isAlone) this.sparseSeenMs = nowMs;
-    return this.seats.hasHeadroomFor(account) ? 'headroom' : undefined;
+    return this.headroom.hasRoomFor(claim, nowMs) ? 'headroom' : undefined;
   }
 
   private start(claim: Claim, place: RunningPlace, nowMs: number): void {

@@ -31,9 +31,10 @@ export class Seats {
     return Math.min(slowdown, seats / width + Math.max(0, slowdown - 2 * seats));
   }
 
-  hasHeadroomFor({ top }: Account): boolean {
+  hasHeadroomFor(top: Account, isUnderShare: boolean): boolean {
     const jobs = Math.max(LEAST_HEADROOM_JOBS, this.groupLimit, this.inUse);
-    const tenantPart = Math.min(1 / 2, TENANT_PART * Math.max(1, this.latencyMultiple));
+    const multiple = isUnderShare ? this.latencyMultiple : 1;
+    const tenantPart = Math.min(1 / 2, TENANT_PART * Math.max(1, multiple));
     return this.headroomJobs < jobs * this.headroomPart && top.headroomJobs < jobs * tenantPart;
   }
 

@@ -8,8 +8,8 @@ import { Usage } from './usage.ts';
 const CREDIT_MS = 400;
 /** Charges that hold no seat leave an account behind by at most this long a use of all seats. */
 const MAX_UNSEATED_DEBT_MS = 2000;
-/** Any server has two workers. */
-const LEAST_CAPACITY_SEATS = 2;
+/** Any server has this many. */
+export const LEAST_WORKERS = 2;
 
 /**
  * What each account is owed and has been charged. Every level has a fair order of its own, and a job is
@@ -17,12 +17,13 @@ const LEAST_CAPACITY_SEATS = 2;
  */
 export class Shares {
   /** The work that a full server does, which credit, debt and shares are measured against. */
-  capacitySeats = LEAST_CAPACITY_SEATS;
+  capacitySeats = 0;
   weightElsewhere = 0;
   readonly order = new FairOrder<Account>();
   /** Exempt accounts wait only at their own ceilings, and never for a turn among the others. */
   readonly exemptOrder = new FairOrder<Account>();
   private readonly work = new Usage();
+  private readonly workers = new Usage();
   private readonly held = new Usage();
 
   constructor(private readonly seats: Seats) {}
@@ -31,12 +32,12 @@ export class Shares {
   setCapacity(limit: number, nowMs: number): void {
     const heldSeats = this.held.seats(nowMs);
     const workPerSeat = heldSeats > 0 ? Math.min(1, this.work.seats(nowMs) / heldSeats) : 1;
-    this.capacitySeats = Math.max(LEAST_CAPACITY_SEATS, Math.max(limit, heldSeats) * workPerSeat);
+    this.capacitySeats = Math.max(limit, heldSeats) * workPerSeat;
   }
 
-  /** The work of all accounts lately. */
-  workSeats(nowMs: number): number {
-    return this.work.seats(nowMs);
+  /** The work of all accounts lately, with each job as one seat. */
+  busyWorkers(nowMs: number): number {
+    return this.workers.seats(nowMs);
   }
 
   /** The part of all seats that the account would get if it competed with those that wait. */
@@ -48,6 +49,11 @@ export class Shares {
       part *= weight / (this.orderOf(account).waitingWeight + absentWeight);
     }
     return part;
+  }
+
+  /** The work that the account is owed. */
+  seatsOf(account: Account): number {
+    return Math.max(LEAST_WORKERS, this.capacitySeats) * this.owedPart(account);
   }
 
   setTerms(account: Account, { shares, isExempt }: Terms): void {
@@ -112,6 +118,7 @@ export class Shares {
     if (insideMs <= 0) return;
     const seatMs = (seats * insideMs) / this.seats.slowdownOf(seats);
     this.work.add(seatMs, nowMs);
+    this.workers.add(seatMs / seats, nowMs);
     flowUsage?.add(seatMs, nowMs);
     for (let account: Ancestor = claim.account; account; account = account.parent) {
       if (flowUsage !== undefined) account.lightUsage.add(seatMs, nowMs);
@@ -122,7 +129,7 @@ export class Shares {
   /** Charges a job that has given up its seats, such as a watch for its events. */
   chargeUnseated(claim: Claim, seatMs: number): void {
     const { account: from, lane } = claim;
-    const maxDebtSeatMs = this.capacitySeats * MAX_UNSEATED_DEBT_MS;
+    const maxDebtSeatMs = Math.max(LEAST_WORKERS, this.capacitySeats) * MAX_UNSEATED_DEBT_MS;
     if (lane !== undefined && from.queues.debtSeatMs(lane) < maxDebtSeatMs)
       from.queues.charge(lane, seatMs);
     for (let account: Ancestor = from; account; account = account.parent) {
@@ -142,7 +149,7 @@ export class Shares {
   }
 
   private creditSeatMs(account: Account): number {
-    return this.capacitySeats * this.owedPart(account) * CREDIT_MS;
+    return this.seatsOf(account) * CREDIT_MS;
   }
 
   private orderOf({ parent, isExempt }: Account): FairOrder<Account> {

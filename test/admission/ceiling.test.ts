@@ -9,7 +9,7 @@ import {
   fixed,
   flood,
   request,
-  seatSecondsOver,
+  workOver,
   simulation,
   standing,
   steady,
@@ -36,7 +36,7 @@ describe('limits.seats', () => {
     sim.add(flood(withLimits('capped', { seats: 4 }, { shares: 1000 }), get, 50));
     sim.add(flood(tenant('other'), get));
     sim.clock.advance(2000);
-    const [capped, other] = seatSecondsOver(sim, ['capped', 'other'], 5000);
+    const [capped, other] = workOver(sim, ['capped', 'other'], 5000, 'seatSeconds');
     atMost(capped, 4.01 * 5);
     atLeast(capped, 3.5 * 5);
     atLeast(other, 11.9 * 5);
@@ -76,7 +76,7 @@ describe('limits.seats', () => {
     for (const sub of subs) sim.add(flood(sub, get, 50));
     sim.clock.advance(2000);
     assertShares(
-      seatSecondsOver(
+      workOver(
         sim,
         subs.map(({ name }) => name),
         8000,

@@ -51,10 +51,18 @@ describe('standings and loads', () => {
     ask(ci, LIST);
     clock.advance(100);
     const none = { parkedSeats: 0, streams: 0 };
-    assert.deepEqual(admission.standings(), [
-      { tenant: 'team', queued: 0, seats: 1, seatSeconds: 0.1, watches: 0, ...none },
-      { tenant: 'team/ci', queued: 2, seats: 2, seatSeconds: 0.2, watches: 1, ...none },
-    ]);
+    const standings = admission.standings();
+    assert.deepEqual(
+      standings.map(({ workSeconds }) => workSeconds > 0),
+      [false, true],
+    );
+    assert.deepEqual(
+      standings.map(({ workSeconds: _, ...rest }) => rest),
+      [
+        { tenant: 'team', queued: 0, seats: 1, seatSeconds: 0.1, watches: 0, ...none },
+        { tenant: 'team/ci', queued: 2, seats: 2, seatSeconds: 0.2, watches: 1, ...none },
+      ],
+    );
     assert.deepEqual(admission.takeLoads(), [
       { tenant: team, usedSeatMs: 100, waitingSeats: 0, watches: 0, streams: 0 },
       { tenant: ci, usedSeatMs: 200, waitingSeats: 9, watches: 1, streams: 0 },

@@ -110,7 +110,13 @@ describe('shedding', () => {
   it('comes after maxWait, or a quarter of the request’s timeout, with a jittered Retry-After', () => {
     const { ask, clock } = bench(1);
     const a = tenant('a', 10, { queuing: { queues: 8, handSize: 2, maxWaitMs: 5000 } });
-    ask(a, GET);
+    // Its bytes keep coming, so it keeps its seat.
+    const { ticket } = ask(a, GET);
+    const trickle = () => {
+      ticket.carried(1);
+      clock.after(100, trickle);
+    };
+    trickle();
     const patient = Array.from({ length: 50 }, () => ask(a, GET));
     const hurried = ask(a, `${GET}?timeout=4s`);
     const verdictsAfter = (spanMs) => {

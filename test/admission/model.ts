@@ -94,9 +94,9 @@ export function assertShares(amounts, expected, points = 2) {
 export const atMost = (value, bound) => assert.ok(value <= bound, `${value} is above ${bound}`);
 export const atLeast = (value, bound) => assert.ok(value >= bound, `${value} is below ${bound}`);
 
-/** Seat-seconds that each tenant uses over `spanMs`. */
-export function seatSecondsOver(sim, names, spanMs) {
-  const read = () => names.map((name) => standing(sim, name)?.seatSeconds ?? 0);
+/** The work that each tenant causes over `spanMs`, or another of its totals. */
+export function workOver(sim, names, spanMs, total = 'workSeconds') {
+  const read = () => names.map((name) => standing(sim, name)?.[total] ?? 0);
   const before = read();
   sim.measure(0, spanMs);
   return read().map((after, at) => after - before[at]);

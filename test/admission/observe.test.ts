@@ -18,7 +18,7 @@ describe('observe mode', () => {
     assert.deepEqual(verdictsOf([1, 2].map(() => ask(tenant('b'), GET))), ['seated', 'waiting']);
     clock.advance(500);
     const { seats, seatSeconds } = standing({ admission }, 'a');
-    assert.deepEqual([seats, seatSeconds, asked[0].ticket.costSeatMs], [40, 20, 4000]);
+    assert.deepEqual([seats, seatSeconds, asked[0].ticket.heldSeatMs], [40, 20, 4000]);
   });
 
   it('tells which requests a rate limit or a watch limit would have refused', () => {
@@ -33,9 +33,7 @@ describe('observe mode', () => {
     [100, { queued: 4, seats: 2 }],
   ]) {
     it(`finds the queue full for as many as enforcing does, with ${seats} seats`, () => {
-      const enforced = verdictsOf(
-        bench(seats).askMany(10, withLimits('a', limits), GET),
-      );
+      const enforced = verdictsOf(bench(seats).askMany(10, withLimits('a', limits), GET));
       const { ask, askMany, answer } = bench(seats);
       const asked = askMany(10, observed(limits), GET);
       const refusals = (verdicts) => verdicts.filter((verdict) => verdict === 'queue-full');

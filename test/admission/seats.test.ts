@@ -42,8 +42,8 @@ describe('an exempt tenant', () => {
 
 describe('headroom', () => {
   it('is bounded for each tenant, and closed to heavy requests and unidentified callers', () => {
-    const { ask, seatsOf } = bench(100);
-    for (let count = 0; count < 13; count++) ask(tenant('noisy'), LIST);
+    const { ask, seatsOf } = bench(64);
+    for (let count = 0; count < 8; count++) ask(tenant('noisy'), LIST);
     for (let count = 0; count < 50; count++)
       ask(tenant('burst'), GET, { flow: `user-${count}`, mayUseHeadroom: true });
     ask(tenant('lister'), LIST, { mayUseHeadroom: true });
@@ -57,10 +57,12 @@ describe('the probe', () => {
     let probes = 0;
     const { ask, clock } = bench(1, (done) => {
       probes++;
-      done({ ownBusyMs: 0 });
+      clock.after(1, () => done('served'));
     });
+    clock.advance(5000);
+    probes = 0;
     clock.advance(60_000);
-    atMost(probes, 15);
+    atMost(probes, 6);
     for (let count = 0; count < 100; count++) ask(tenant('a'), GET);
     probes = 0;
     clock.advance(1000);

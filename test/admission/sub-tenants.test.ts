@@ -9,7 +9,7 @@ import {
   fixed,
   flood,
   request,
-  seatSecondsOver,
+  workOver,
   simulation,
   standing,
   steady,
@@ -30,9 +30,9 @@ describe('sub-tenants', () => {
         team,
         tenant('other', 10),
       ];
-      tenants.forEach((each, at) => sim.add(flood(each, at === 0 ? 'list' : get, 100)));
-      sim.clock.advance(2000);
-      const used = seatSecondsOver(
+      tenants.forEach((each, at) => sim.add(flood(each, at === 0 ? 'list' : 'get', 100)));
+      sim.clock.advance(8000);
+      const used = workOver(
         sim,
         tenants.map(({ name }) => name),
         15_000,
@@ -88,9 +88,9 @@ describe('sub-tenants', () => {
   }
 
   it('share their parent’s headroom', () => {
-    const { ask, admission } = bench(100);
+    const { ask, admission } = bench(64);
     const team = tenant('team');
-    for (let count = 0; count < 100; count++) ask(tenant('noisy'), GET);
+    for (let count = 0; count < 64; count++) ask(tenant('noisy'), GET);
     const asked = Array.from({ length: 30 }, (_, at) =>
       ask(subTenant(team, `s${at}`), GET, { mayUseHeadroom: true }),
     );

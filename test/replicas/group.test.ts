@@ -18,7 +18,6 @@ import {
 /** Fewer of these fill the server, which keeps the simulations short. */
 const SLOW_GET = request('get', { cpuMs: 3 });
 
-
 const groupOf = (replicas, seats = AUTO) => new GroupSimulation(replicas, { seed: 1, seats });
 const served = ({ latenciesMs }) => latenciesMs.length;
 const seatsOf = (group) => group.members.map(({ proxy }) => Math.round(proxy.admission.seatLimit));
@@ -108,7 +107,7 @@ it('gives a new replica no more than its part from the moment that it has read t
 it('keeps the server busy during a rolling restart, and has its limit back soon after', () => {
   const group = groupOf(3);
   const load = (member) => group.add(member, flood(tenant('a'), SLOW_GET, 60));
-  const limit = () => group.members.at(-1).proxy.admission.governor.groupLimit;
+  const limit = () => group.members.at(-1).proxy.admission.controller.groupLimit;
   const floods = group.members.map(load);
   const total = () => floods.reduce((sum, each) => sum + served(each), 0);
   group.measure(6000, 3000);
@@ -141,7 +140,7 @@ it('holds shares in front of two servers, and gives up the seats of one that is 
   const floods = floodApart(group, SLOW_GET);
   group.measure(4000, 4000);
   assertShares(floods.map(served), [0.25, 0.75], 3);
-  const limit = () => group.members[0].proxy.admission.governor.groupLimit;
+  const limit = () => group.members[0].proxy.admission.controller.groupLimit;
   const before = limit();
   for (const remove of removals) remove();
   for (let step = 0; step < 8; step++) {

@@ -1,0 +1,33 @@
+import { Baseline } from './baseline.ts';
+import { trimmedMean, type Sample } from './sample.ts';
+import type { Round } from './sampler.ts';
+
+/** Turns the times of a round of probes into a slowdown. */
+export class ProbeReader {
+  /** A refusal is quicker than an answer, so each is held against its like. */
+  private readonly baselines = { served: new Baseline(), refused: new Baseline() };
+  baseline = this.baselines.served;
+
+  /** Gives nothing if the server is down, which says nothing of its limit. */
+  read(
+    { probes, pingsMs }: Round,
+    seen: { isIdle: boolean; nowMs: number; targetSlowdown: number },
+  ): Pick<Sample, 'slowdown' | 'doubt' | 'scatter'> | undefined {
+    for (const baseline of Object.values(this.baselines)) baseline.notePings(pingsMs);
+    const kind = probes.some(({ outcome }) => outcome === 'served') ? 'served' : 'refused';
+    const timesMs = probes.filter(({ outcome }) => outcome === kind).map(({ tookMs }) => tookMs);
+    if (timesMs.length > 0) {
+      this.baseline = this.baselines[kind];
+      this.baseline.noteProbes(timesMs, seen.isIdle, seen.nowMs);
+    }
+    const doubt = this.baseline.doubt / Math.sqrt(probes.length);
+    const slowdowns = probes.flatMap(({ outcome, tookMs }) => {
+      const slowdown = this.baseline.slowdownOf(tookMs);
+      if (outcome === 'overloaded') return Math.max(slowdown, 2 * seen.targetSlowdown + doubt);
+      return outcome === kind ? slowdown : [];
+    });
+    if (slowdowns.length === 0) return undefined;
+    const slowdown = trimmedMean(slowdowns);
+    return { slowdown, doubt, scatter: Math.max(...slowdowns) - slowdown };
+  }
+}
