@@ -5,9 +5,6 @@ import { Progress } from './progress.ts';
 import { widthOfBytes, type RequestClass } from './request-class.ts';
 import type { Outcome } from './ticket.ts';
 
-/** Beyond this slowdown a request also waits in the server's own queues, which the probe may not. */
-const CONGESTED_SLOWDOWN = 32;
-
 export interface ExecutionParts {
   readonly scheduler: Scheduler;
   readonly controller: ConcurrencyController;
@@ -86,9 +83,9 @@ export class Execution {
     const { serviceMs, jitterMs } = controller.workClock;
     const firstByteMs = Math.max(serviceMs + jitterMs, progress.serverMs(sentMs + heardAfterMs));
     if (requestClass.isKnown && isHeard) tell(requestClass.leastSlowdownOf(firstByteMs));
-    const isCongested = progress.slowdown(nowMs) > CONGESTED_SLOWDOWN;
+    const slowdown = progress.slowdown(nowMs);
     const measuredMs = this.finalWorkMs ?? this.measuredWorkMs(nowMs);
-    requestClass.learn({ workMs: measuredMs, isCongested, bytes, firstByteMs, startedIdle });
+    requestClass.learn({ workMs: measuredMs, slowdown, bytes, firstByteMs, startedIdle });
     return Math.max(widthOfBytes(bytes), Math.min(this.width, requestClass.width)) * workMs;
   }
 
@@ -96,8 +93,7 @@ export class Execution {
   private workMs(nowMs: number): number {
     if (this.finalWorkMs !== undefined) return this.finalWorkMs;
     const measuredMs = this.measuredWorkMs(nowMs);
-    const isCongested = this.progress.slowdown(nowMs) > CONGESTED_SLOWDOWN;
-    return isCongested ? this.requestClass.withoutQueueing(measuredMs) : measuredMs;
+    return this.requestClass.withoutQueueing(measuredMs, this.progress.slowdown(nowMs));
   }
 
   private measuredWorkMs(nowMs: number): number {

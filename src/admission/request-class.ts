@@ -8,6 +8,7 @@ const WORK_MS_PER_SEAT = 20;
 const BYTES_AT_ONCE = 4 * 2 ** 30;
 /** How far one reply moves an estimate. */
 const LEARNING_RATE = 0.2;
+const CALM_SLOWDOWN = 2;
 /** One stall leaves a class below this, so the tail of a spread of costs does not count. */
 const STALLING_RATE = 0.25;
 /** Likewise for one large object among the small ones of its resource. */
@@ -20,8 +21,8 @@ export function widthOfBytes(bytes: number): number {
 /** What one good reply shows. */
 export interface CostSample {
   readonly workMs: number;
-  /** The server was so slow that `workMs` may include a wait in its own queues. */
-  readonly isCongested: boolean;
+  /** The server's, meanwhile. */
+  readonly slowdown: number;
   readonly bytes: number;
   /** Its time in the server until the first byte, with any waiting there. */
   readonly firstByteMs: number;
@@ -74,22 +75,25 @@ export class RequestClass {
   }
 
   /** Takes off the wait in the server's own queues, by what its like took without. */
-  withoutQueueing(congestedMs: number): number {
+  withoutQueueing(congestedMs: number, slowdown: number): number {
     const { calm, congestedWorkMs = congestedMs } = this;
     const isTrusted = calm.replies >= 1 / LEARNING_RATE;
-    return congestedMs * (isTrusted ? Math.min(1, calm.workMs / congestedWorkMs) : 1);
+    // A class may have grown since, which only a slow server can hide.
+    const part = Math.max(1 / slowdown, calm.workMs / congestedWorkMs);
+    return congestedMs * (isTrusted ? Math.min(1, part) : 1);
   }
 
   noteStall(hasStalled: boolean): void {
     this.stallRate += (Number(hasStalled) - this.stallRate) * LEARNING_RATE;
   }
 
-  learn({ workMs, isCongested, bytes, firstByteMs, startedIdle }: CostSample): void {
+  learn({ workMs, slowdown, bytes, firstByteMs, startedIdle }: CostSample): void {
     const rate = this.isKnown ? LEARNING_RATE : 1;
     const { calm, congestedWorkMs = workMs } = this;
-    if (isCongested) this.congestedWorkMs = congestedWorkMs + (workMs - congestedWorkMs) * rate;
+    const isCalm = startedIdle && slowdown < CALM_SLOWDOWN;
+    if (!isCalm) this.congestedWorkMs = congestedWorkMs + (workMs - congestedWorkMs) * rate;
     else calm.workMs += (workMs - calm.workMs) * Math.max(LEARNING_RATE / 4, 1 / ++calm.replies);
-    this.workMs += ((isCongested ? this.withoutQueueing(workMs) : workMs) - this.workMs) * rate;
+    this.workMs += (this.withoutQueueing(workMs, slowdown) - this.workMs) * rate;
     const logStep = Math.abs(Math.log(firstByteMs / (this.lastFirstByteMs || firstByteMs)));
     this.logSpread += (logStep - this.logSpread) * LEARNING_RATE;
     this.lastFirstByteMs = firstByteMs;

@@ -1,7 +1,9 @@
+import { Distance } from './distance.ts';
 import { trimmedMean } from './sample.ts';
 
 const WINDOW = 128;
-const FIRST_PROBES = 25;
+/** Enough to say what is typical. */
+const SOME_PROBES = 32;
 /** A slower server is taken for a busy one, until it has been so for minutes. */
 const UNUSUAL_GAP_MS = 10_000;
 /** Below what timers resolve. */
@@ -14,19 +16,19 @@ const MIN_SERVICE_MS = 0.1;
 export class Baseline {
   /** The server's work on a probe. */
   serviceMs = 1;
-  /** The least that an idle probe takes beyond the distance. */
-  private quickestMs = Infinity;
-  private distanceMs = 0;
   /** How much longer than the quickest a typical idle probe takes. */
   spreadMs = 0;
-  private pingsMs: number[] = [];
+  private readonly distance = new Distance();
+  /** All of these are times beyond the distance. */
+  private typicalMs = 0;
   private idleProbesMs: number[] = [];
+  private idlePingsMs: number[] = [];
+  private recentProbesMs: number[] = [];
   private learntMs = 0;
 
   /** What any request typically takes besides the server's work on it. */
   get transitMs(): number {
-    if (this.idleProbesMs.length === 0) return this.distanceMs;
-    return Math.max(0, this.distanceMs + this.quickestMs + this.spreadMs - this.serviceMs);
+    return Math.max(0, this.distance.ms + this.typicalMs - this.serviceMs);
   }
 
   /** How much slowdown one probe may show by chance. */
@@ -34,43 +36,49 @@ export class Baseline {
     return (1.5 * this.spreadMs) / this.serviceMs;
   }
 
-  notePings(pingsMs: readonly number[]): void {
-    if (pingsMs.length === 0) return;
-    // Until now the distance was counted as part of each probe.
-    if (this.pingsMs.length === 0) this.idleProbesMs = [];
-    const hasMovedAway =
-      Math.min(...pingsMs) > this.distanceMs + this.serviceMs + 3 * this.spreadMs;
-    this.pingsMs = latest(hasMovedAway ? [] : this.pingsMs, pingsMs);
-    // The least of a few is too long by a part of the jitter.
-    const excessMs = (2.5 * this.spreadMs) / (this.pingsMs.length + 1);
-    this.distanceMs = Math.max(0, Math.min(...this.pingsMs) - excessMs);
-  }
-
-  /** Only an idle proxy learns, so that the baseline does not drift up under a long overload. */
-  noteProbes(probesMs: readonly number[], isIdle: boolean, nowMs: number): void {
-    const beyondMs = probesMs.map((ms) => ms - this.distanceMs);
-    const wasLearntUnderLoad = 2 * Math.max(...beyondMs) < this.quickestMs - this.spreadMs;
-    if (wasLearntUnderLoad && beyondMs.length > 1) this.idleProbesMs = [];
-    const known = this.idleProbesMs.length;
-    if (!isIdle && known > 0) return;
-    const isUsual =
-      this.slowdownOf(trimmedMean(probesMs)) < 2 + this.doubt / Math.sqrt(probesMs.length);
-    if (isUsual || known < FIRST_PROBES) this.idleProbesMs = latest(this.idleProbesMs, beyondMs);
-    else if (nowMs - this.learntMs < UNUSUAL_GAP_MS) return;
-    else this.idleProbesMs = latest(this.idleProbesMs, beyondMs.slice(-1));
-    this.learntMs = nowMs;
-    this.quickestMs = Math.min(...this.idleProbesMs);
-    this.spreadMs = trimmedMean(this.idleProbesMs) - this.quickestMs;
-    // Jitter blurs the difference between a probe and a PING by about a tenth of itself.
-    const leastMs = Math.max(MIN_SERVICE_MS, this.spreadMs / 10);
-    this.serviceMs = Math.max(leastMs, this.quickestMs);
-  }
-
   slowdownOf(probeMs: number): number {
     return this.idleProbesMs.length === 0 ? 1 : (probeMs - this.transitMs) / this.serviceMs;
   }
-}
 
-function latest(earlier: readonly number[], added: readonly number[]): number[] {
-  return [...earlier, ...added].slice(-WINDOW);
+  /** Only an idle proxy raises the baseline, so that it does not drift up under a long overload. */
+  note(probesMs: readonly number[], pingsMs: readonly number[], isIdle: boolean, nowMs: number): void {
+    const { distance } = this;
+    const { ms: distanceBeforeMs, isKnown } = distance;
+    const noiseMs = this.serviceMs + 2.5 * this.spreadMs;
+    distance.note(pingsMs, noiseMs);
+    // Until the first PING, the distance was counted as part of each probe.
+    if (distance.isKnown && !isKnown) this.idleProbesMs = [];
+    if (Math.abs(distance.ms - distanceBeforeMs) > noiseMs) this.recentProbesMs = [];
+    const beyond = (timesMs: readonly number[]): number[] => timesMs.map((ms) => ms - distance.ms);
+    this.recentProbesMs = [...this.recentProbesMs, ...beyond(probesMs)].slice(-SOME_PROBES);
+    const known = this.idleProbesMs.length;
+    const wasLearntUnderLoad =
+      this.recentProbesMs.length === SOME_PROBES &&
+      2 * trimmedMean(this.recentProbesMs) < this.typicalMs;
+    if (wasLearntUnderLoad) {
+      this.idleProbesMs = this.idlePingsMs = [];
+      this.learn(this.recentProbesMs.splice(0), beyond(pingsMs), nowMs);
+    } else if (known === 0 || (isIdle && Math.min(...probesMs) > distance.ms + this.serviceMs / 4)) {
+      // A probe that beats the distance shows only that the distance is out of date.
+      const isUsual =
+        this.slowdownOf(trimmedMean(probesMs)) < 2 + this.doubt / Math.sqrt(probesMs.length);
+      if (isUsual || known < SOME_PROBES) this.learn(beyond(probesMs), beyond(pingsMs), nowMs);
+      else if (nowMs - this.learntMs >= UNUSUAL_GAP_MS)
+        this.learn(beyond(probesMs).slice(-1), beyond(pingsMs).slice(-1), nowMs);
+    }
+  }
+
+  private learn(probesMs: readonly number[], pingsMs: readonly number[], nowMs: number): void {
+    this.learntMs = nowMs;
+    this.idleProbesMs = [...this.idleProbesMs, ...probesMs].slice(-WINDOW);
+    this.idlePingsMs = [...this.idlePingsMs, ...pingsMs].slice(-WINDOW);
+    const quickestMs = Math.min(...this.idleProbesMs);
+    this.typicalMs = trimmedMean(this.idleProbesMs);
+    this.spreadMs = this.typicalMs - quickestMs;
+    // The spread that PINGs do not show is the server's own, and part of its usual time.
+    const ownSpreadMs = Math.max(0, this.spreadMs - 1.5 * trimmedMean(this.idlePingsMs));
+    // Jitter blurs the difference between a probe and a PING by about a tenth of itself.
+    const leastMs = Math.max(MIN_SERVICE_MS, this.spreadMs / 10);
+    this.serviceMs = Math.max(leastMs, quickestMs + Math.min(quickestMs, ownSpreadMs));
+  }
 }

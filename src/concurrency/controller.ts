@@ -1,6 +1,7 @@
 import type { Clock } from '../scheduler/clock.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import { HEAVY_WIDTH } from '../scheduler/seats.ts';
+import { LEAST_WORKERS } from '../scheduler/shares.ts';
 import { ContentionTracker } from './contention-tracker.ts';
 import { NO_GROUP, type GroupPart } from './group-part.ts';
 import type { Goal } from './law.ts';
@@ -97,7 +98,7 @@ export class ConcurrencyController implements LimiterHost {
   get isIdle(): boolean {
     const seatsElsewhere = this.groupLimit * this.group.partHeldElsewhere;
     const { all, parked } = this.scheduler.seats;
-    return all + parked + seatsElsewhere < HEAVY_WIDTH && !this.isBinding;
+    return all + parked + seatsElsewhere <= LEAST_WORKERS;
   }
 
   get allSeats(): number {

@@ -13,6 +13,8 @@ import { mean, type Sample } from './sample.ts';
 const MAX_PER_SEAT = 2;
 /** So many samples must agree, as even a healthy server stalls now and then. */
 const SAMPLES_TO_AGREE = 3;
+/** A higher floor lets in much that cannot be called back, so it must outlast a passing spike. */
+const SPIKE_MS = 1000;
 /** A smaller ratio between two slowdowns is noise. */
 const NOTICEABLE = 1.5;
 /**
@@ -42,6 +44,8 @@ export interface Floor {
   readonly perSeat: number;
   readonly fitted: number;
   readonly peakSeats: number;
+  /** Since when the lower bound has been above it. */
+  readonly risenMs: number;
 }
 
 export const UNLOADED: Floor = {
@@ -54,18 +58,22 @@ export const UNLOADED: Floor = {
   perSeat: 0,
   fitted: 0,
   peakSeats: 0,
+  risenMs: Infinity,
 };
 
 export function nextFloor(floor: Floor, sample: Sample, mayDrain: boolean): Floor {
   if (floor.drain) return continueDrain(floor, floor.drain, sample);
-  const next = fit(floor, sample);
+  const next = { ...fit(floor, sample), risenMs: Infinity };
   const { recent } = next;
   if (recent.length < SAMPLES_TO_AGREE) return next;
 
   const { atMs, slowdown, doubt, seats, latencyMs, isBinding } = sample;
   const least = Math.min(...recent.map((seen) => floorIn(seen, MAX_PER_SEAT) - seen.doubt));
   const most = Math.max(...recent.map((seen) => seen.slowdown + seen.scatter));
-  if (least > NOTICEABLE * floor.slowdown) return measured(floor, least, atMs);
+  if (least > NOTICEABLE * floor.slowdown) {
+    const risenMs = Math.min(atMs, floor.risenMs);
+    return atMs - risenMs > SPIKE_MS ? measured(floor, least, atMs) : { ...next, risenMs };
+  }
   if (most < floor.slowdown) return { ...next, slowdown: withoutNoise(slowdown - doubt) };
   // A server with time to spare has no floor to find.
   if (!mayDrain || seats === 0 || slowdown - doubt < NOTICEABLE) return next;
@@ -102,10 +110,12 @@ function continueDrain(floor: Floor, drain: Drain, sample: Sample): Floor {
   const halvedMs = drain.halvedMs ?? (seats <= start.seats / 2 ? atMs : undefined);
   // The tail of a spread of costs is not waited for; what it adds is taken off instead.
   const isDrained = seats === 0 || atMs - start.atMs > 4 * ((halvedMs ?? atMs) - start.atMs);
-  const last = isDrained ? [...drain.last, sample] : [];
-  if (last.length < SAMPLES_TO_AGREE) return { ...floor, drain: { start, halvedMs, line, last } };
+  const last = isDrained ? [...drain.last, sample].slice(-SAMPLES_TO_AGREE) : [];
+  const draining = { ...floor, drain: { start, halvedMs, line, last } };
+  if (last.length < SAMPLES_TO_AGREE) return draining;
   const perSeat = Math.max(0, slopeOf(line));
   const found = mean(last.map((seen) => floorIn(seen, 1.25 * perSeat))) - doubt / SAMPLES_TO_AGREE;
+  if (found > 2 * floor.slowdown && atMs - start.atMs < SPIKE_MS) return draining;
   return { ...measured(floor, found, atMs), perSeat, fitted: SAMPLES_TO_AGREE };
 }
 

@@ -13,12 +13,11 @@ export class ProbeReader {
     { probes, pingsMs }: Round,
     seen: { isIdle: boolean; nowMs: number; targetSlowdown: number },
   ): Pick<Sample, 'slowdown' | 'doubt' | 'scatter'> | undefined {
-    for (const baseline of Object.values(this.baselines)) baseline.notePings(pingsMs);
     const kind = probes.some(({ outcome }) => outcome === 'served') ? 'served' : 'refused';
     const timesMs = probes.filter(({ outcome }) => outcome === kind).map(({ tookMs }) => tookMs);
     if (timesMs.length > 0) {
       this.baseline = this.baselines[kind];
-      this.baseline.noteProbes(timesMs, seen.isIdle, seen.nowMs);
+      this.baseline.note(timesMs, pingsMs, seen.isIdle, seen.nowMs);
     }
     const doubt = this.baseline.doubt / Math.sqrt(probes.length);
     const slowdowns = probes.flatMap(({ outcome, tookMs }) => {

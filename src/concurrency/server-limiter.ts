@@ -15,8 +15,8 @@ const CADENCES = {
   changing: { spanMs: 20, least: 1, most: 16 },
   steering: { spanMs: 250, least: 5, most: 16 },
   loaded: { spanMs: 500, least: 1, most: 8 },
-  idle: { spanMs: 10_000, least: 1, most: 1 },
 };
+const MAX_IDLE_GAP_MS = 10_000;
 /** They give the first baseline. */
 const FIRST_ROUNDS = 8;
 
@@ -57,6 +57,7 @@ export class ServerLimiter {
   private loads: Load[] = [];
   private wasBinding = false;
   private rounds = 0;
+  private idleRounds = 0;
   private sampledSeats = 0;
   /** False once a sample has left a binding limit as it was, so that probes do not spin. */
   private mayOpen = true;
@@ -117,12 +118,14 @@ export class ServerLimiter {
     if (isSteering && state.isSlowStart && this.mayOpen) return this.sized(CADENCES.slowStart);
     if (this.isDraining || hasJumped) return this.sized(CADENCES.changing);
     if (isSteering || this.rounds < FIRST_ROUNDS) return this.sized(CADENCES.steering);
-    if (host.isIdle && state.isSlowStart) return this.sized(CADENCES.idle);
+    // A process is slow while it starts, so the baseline is learnt again in its first quiet spells.
+    const idleGapMs = Math.min(MAX_IDLE_GAP_MS, 50 * 2 ** (this.idleRounds / 32));
+    if (host.isIdle && state.isSlowStart) return { probes: 1, gapMs: idleGapMs };
     const isSlow = this.probeSlowdown > 2 && host.isVoter;
     return this.sized(isSlow ? CADENCES.steering : CADENCES.loaded);
   }
 
-  private sized({ spanMs, least, most }: (typeof CADENCES)['idle']): Cadence {
+  private sized({ spanMs, least, most }: (typeof CADENCES)['loaded']): Cadence {
     const probes = Math.max(least, Math.min(most, Math.floor(this.reader.baseline.doubt)));
     return { probes, gapMs: spanMs / probes };
   }
@@ -149,10 +152,12 @@ export class ServerLimiter {
     const atMs = this.clock.nowMs();
     this.wasBinding = false;
     this.rounds++;
+    if (host.isIdle) this.idleRounds++;
     this.sampledSeats = host.allSeats;
     host.beforeSample();
     const goal = host.goal();
-    const reading = reader.read(round, { ...goal, isIdle: host.isIdle, nowMs: atMs });
+    const isIdle = host.isIdle || (this.rounds <= FIRST_ROUNDS && !isBinding);
+    const reading = reader.read(round, { ...goal, isIdle, nowMs: atMs });
     const ofResponses = this.reads.take(goal.targetSlowdown);
     const before = this.state;
     if (reading === undefined) {

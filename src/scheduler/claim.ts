@@ -51,6 +51,8 @@ export class Claim {
   startedMs = 0;
   heldUntilMs = 0;
   chargedSeatMs = 0;
+  /** What it has added to usages. */
+  usedSeatMs = 0;
 
   constructor(
     /** Changes only while it waits, if the account is divided meanwhile. */

@@ -141,8 +141,7 @@ export class Scheduler {
     if (claim.place === 'done') return;
     if (claim.place === 'waiting') this.waiting.remove(claim);
     else if (claim.place !== 'new') {
-      this.shares.noteHeld(claim, nowMs);
-      this.shares.chargeInAll(claim, costSeatMs);
+      this.shares.settle(claim, costSeatMs, nowMs);
       this.seats.vacate(claim);
       this.waiting.setStallingSeats(claim, 0);
     }

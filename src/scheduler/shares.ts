@@ -2,7 +2,7 @@ import type { Account, Ancestor, Terms } from './account.ts';
 import type { Claim } from './claim.ts';
 import { FairOrder } from './fair-order.ts';
 import type { Seats } from './seats.ts';
-import { Usage } from './usage.ts';
+import { MEMORY_MS, Usage } from './usage.ts';
 
 /** An account that was idle is ahead by this long a use of its share, so that many add up to little. */
 const CREDIT_MS = 400;
@@ -109,14 +109,26 @@ export class Shares {
 
   /** Usage grows as work is done. Charges come in lumps, ahead of the work, and are refunded. */
   noteHeld(claim: Claim, nowMs: number): void {
-    const { seats, heldUntilMs, flowUsage, startedOnHeadroom } = claim;
+    const { seats, heldUntilMs } = claim;
     claim.heldUntilMs = nowMs;
     if (claim.isParked) return;
     this.held.add(seats * (nowMs - heldUntilMs), nowMs);
     claim.job.held(seats * (nowMs - heldUntilMs));
     const insideMs = nowMs - Math.max(heldUntilMs, claim.startedMs + this.seats.transitMs);
-    if (insideMs <= 0) return;
-    const seatMs = (seats * insideMs) / this.seats.slowdownOf(seats);
+    if (insideMs > 0) this.use(claim, (seats * insideMs) / this.seats.slowdownOf(seats), nowMs);
+  }
+
+  /** The job has ended, at this cost in all. */
+  settle(claim: Claim, costSeatMs: number, nowMs: number): void {
+    this.noteHeld(claim, nowMs);
+    this.chargeInAll(claim, costSeatMs);
+    // What a slow job added has mostly faded, and cannot be taken back.
+    if (nowMs - claim.startedMs < MEMORY_MS) this.use(claim, costSeatMs - claim.usedSeatMs, nowMs);
+  }
+
+  private use(claim: Claim, seatMs: number, nowMs: number): void {
+    const { seats, flowUsage, startedOnHeadroom } = claim;
+    claim.usedSeatMs += seatMs;
     this.work.add(seatMs, nowMs);
     this.workers.add(seatMs / seats, nowMs);
     flowUsage?.add(seatMs, nowMs);

@@ -59,7 +59,7 @@ describe('the probe', () => {
       probes++;
       clock.after(1, () => done('served'));
     });
-    clock.advance(5000);
+    clock.advance(600_000);
     probes = 0;
     clock.advance(60_000);
     atMost(probes, 6);
