@@ -1,4 +1,5 @@
 import type { ConcurrencyController, InFlight } from '../concurrency/controller.ts';
+import type { ResponseTime } from '../concurrency/response-slowdown.ts';
 import type { Claim } from '../scheduler/claim.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import { Progress } from './progress.ts';
@@ -16,6 +17,7 @@ export class Execution {
   readonly progress: Progress;
   /** The seats that its own size calls for, whatever the limit. */
   width: number;
+  private readonly seatsAtStart: number;
   private hasStalled = false;
   /** Set once it is known to wait and not to work. */
   private finalWorkMs: number | undefined;
@@ -32,6 +34,7 @@ export class Execution {
   ) {
     const { workClock, isIdle } = parts.controller;
     this.width = width;
+    this.seatsAtStart = parts.controller.ownSeats;
     this.progress = new Progress(requestClass, workClock, nowMs, isIdle);
   }
 
@@ -69,8 +72,8 @@ export class Execution {
     const workMs = this.workMs(nowMs);
     const isHeard = claim.place === 'seated' || claim.place === 'headroom';
     const isOverloaded = status === 429 || status >= 500 || outcome === 'failed';
-    const tell = (slowdown?: number): void =>
-      controller.noteResponse(claim.account.top, this.kind === 'write', slowdown);
+    const tell = (time?: ResponseTime): void =>
+      controller.noteResponse(claim.account.top, this.kind === 'write', time);
     requestClass.hasEnded ||= status !== 0;
     if (outcome === 'completed' && !this.hasStalled) requestClass.noteStall(false);
     if (isOverloaded && isHeard) tell();
@@ -82,7 +85,13 @@ export class Execution {
     }
     const { serviceMs, jitterMs } = controller.workClock;
     const firstByteMs = Math.max(serviceMs + jitterMs, progress.serverMs(sentMs + heardAfterMs));
-    if (requestClass.isKnown && isHeard) tell(requestClass.leastSlowdownOf(firstByteMs));
+    const rivals = Math.max(this.seatsAtStart, controller.ownSeats, this.width) / this.width;
+    if (requestClass.isKnown && isHeard)
+      tell({
+        serverMs: firstByteMs,
+        slowdown: requestClass.leastSlowdownOf(firstByteMs, bytes),
+        rivals,
+      });
     const slowdown = progress.slowdown(nowMs);
     const measuredMs = this.finalWorkMs ?? this.measuredWorkMs(nowMs);
     requestClass.learn({ workMs: measuredMs, slowdown, bytes, firstByteMs, startedIdle });

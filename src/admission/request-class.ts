@@ -41,6 +41,7 @@ export class RequestClass {
   /** The mean work as measured without and with congestion. */
   private calm = { workMs: 0, replies: 0 };
   private congestedWorkMs: number | undefined;
+  private calmBytes = BYTES_PER_SEAT;
   private lastFirstByteMs = 0;
   /** How far apart the times of consecutive replies are, as a logarithm. Load does not change it. */
   private logSpread = 0;
@@ -69,9 +70,10 @@ export class RequestClass {
       : Math.max(HEAVY_WIDTH, Math.ceil(seatLimit * part));
   }
 
-  /** The quickest of a spread of costs is far quicker than the rest, and that is no slowdown. */
-  leastSlowdownOf(firstByteMs: number): number {
-    return firstByteMs / (this.calmFirstByteMs * Math.exp(2 * this.logSpread));
+  /** Neither a spread of costs nor a collection that has grown is a slowdown. */
+  leastSlowdownOf(firstByteMs: number, bytes: number): number {
+    const growth = Math.max(1, bytes / this.calmBytes);
+    return firstByteMs / (this.calmFirstByteMs * growth * Math.exp(2 * this.logSpread));
   }
 
   /** Takes off the wait in the server's own queues, by what its like took without. */
@@ -79,7 +81,10 @@ export class RequestClass {
     const { calm, congestedWorkMs = congestedMs } = this;
     const isTrusted = calm.replies >= 1 / LEARNING_RATE;
     // A class may have grown since, which only a slow server can hide.
-    const part = Math.max(1 / slowdown, calm.workMs / congestedWorkMs);
+    const part = Math.max(
+      1 / (slowdown * Math.max(1, slowdown / 4)),
+      calm.workMs / congestedWorkMs,
+    );
     return congestedMs * (isTrusted ? Math.min(1, part) : 1);
   }
 
@@ -89,6 +94,7 @@ export class RequestClass {
 
   learn({ workMs, slowdown, bytes, firstByteMs, startedIdle }: CostSample): void {
     const rate = this.isKnown ? LEARNING_RATE : 1;
+    if (bytes > 2 * Math.max(BYTES_PER_SEAT, this.bytes)) this.calm.replies = 0;
     const { calm, congestedWorkMs = workMs } = this;
     const isCalm = startedIdle && slowdown < CALM_SLOWDOWN;
     if (!isCalm) this.congestedWorkMs = congestedWorkMs + (workMs - congestedWorkMs) * rate;
@@ -102,8 +108,10 @@ export class RequestClass {
     this.bytes = Math.max(bytes, this.bytes + (bytes - this.bytes) * rate);
     this.noteSize(bytes);
     // Only an idle server may raise it, or it would drift up under a long overload.
-    if (firstByteMs < this.calmFirstByteMs) this.calmFirstByteMs = firstByteMs;
-    else if (startedIdle) this.calmFirstByteMs += (firstByteMs - this.calmFirstByteMs) * rate;
+    if (firstByteMs < this.calmFirstByteMs) {
+      this.calmFirstByteMs = firstByteMs;
+      this.calmBytes = Math.max(BYTES_PER_SEAT, bytes);
+    } else if (startedIdle) this.calmFirstByteMs += (firstByteMs - this.calmFirstByteMs) * rate;
     this.width = this.widthFor(this.workMs);
   }
 

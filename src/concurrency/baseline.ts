@@ -41,7 +41,12 @@ export class Baseline {
   }
 
   /** Only an idle proxy raises the baseline, so that it does not drift up under a long overload. */
-  note(probesMs: readonly number[], pingsMs: readonly number[], isIdle: boolean, nowMs: number): void {
+  note(
+    probesMs: readonly number[],
+    pingsMs: readonly number[],
+    isIdle: boolean,
+    nowMs: number,
+  ): void {
     const { distance } = this;
     const { ms: distanceBeforeMs, isKnown } = distance;
     const noiseMs = this.serviceMs + 2.5 * this.spreadMs;
@@ -58,7 +63,10 @@ export class Baseline {
     if (wasLearntUnderLoad) {
       this.idleProbesMs = this.idlePingsMs = [];
       this.learn(this.recentProbesMs.splice(0), beyond(pingsMs), nowMs);
-    } else if (known === 0 || (isIdle && Math.min(...probesMs) > distance.ms + this.serviceMs / 4)) {
+    } else if (
+      known === 0 ||
+      (isIdle && Math.min(...probesMs) > distance.ms + this.serviceMs / 4)
+    ) {
       // A probe that beats the distance shows only that the distance is out of date.
       const isUsual =
         this.slowdownOf(trimmedMean(probesMs)) < 2 + this.doubt / Math.sqrt(probesMs.length);

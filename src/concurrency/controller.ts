@@ -6,6 +6,7 @@ import { ContentionTracker } from './contention-tracker.ts';
 import { NO_GROUP, type GroupPart } from './group-part.ts';
 import type { Goal } from './law.ts';
 import { Pacer } from './pacer.ts';
+import type { ResponseTime } from './response-slowdown.ts';
 import {
   ServerLimiter,
   type LimitedServer,
@@ -105,6 +106,12 @@ export class ConcurrencyController implements LimiterHost {
     return this.scheduler.allSeats;
   }
 
+  /** What the group holds under the limit, and this replica on headroom. */
+  get ownSeats(): number {
+    const { inUse, headroomJobs } = this.scheduler.seats;
+    return inUse + headroomJobs + this.groupLimit * this.group.partHeldElsewhere;
+  }
+
   get isBinding(): boolean {
     return this.scheduler.isShortOfSeats || this.group.weightElsewhere > 0;
   }
@@ -190,10 +197,10 @@ export class ConcurrencyController implements LimiterHost {
     this.scheduler.sparseSeenMs = nowMs;
   }
 
-  /** `slowdown` is missing if the server was too busy to serve the request. */
-  noteResponse(tenant: object, isWrite: boolean, slowdown: number | undefined): void {
-    if (isWrite) this.writeLimit.responses.add(tenant, slowdown);
-    else for (const { reads } of this.limiters) reads.add(tenant, slowdown);
+  /** `time` is missing if the server was too busy to serve the request. */
+  noteResponse(tenant: object, isWrite: boolean, time: ResponseTime | undefined): void {
+    if (isWrite) this.writeLimit.responses.add(tenant, time);
+    else for (const { reads } of this.limiters) reads.add(tenant, time);
   }
 
   hasNeighbour(nowMs: number): boolean {

@@ -17,7 +17,9 @@ export class Distance {
   /** `noiseMs` is how far apart the PINGs of an idle server may be. */
   note(pingsMs: readonly number[], noiseMs: number): void {
     if (pingsMs.length === 0) return;
-    const latestMs = [...this.latestMs, ...pingsMs].slice(-Math.max(PINGS_TO_AGREE, pingsMs.length));
+    const latestMs = [...this.latestMs, ...pingsMs].slice(
+      -Math.max(PINGS_TO_AGREE, pingsMs.length),
+    );
     const leastMs = Math.min(...latestMs);
     const hasMoved = leastMs > this.leastMs + noiseMs && Math.max(...latestMs) < leastMs + noiseMs;
     this.latestMs = latestMs;

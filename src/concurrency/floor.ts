@@ -7,30 +7,18 @@
  * ended, and look. Halving the limit would be cheaper, but a server that queues by itself shows no
  * change until then. A drain is made when samples stop fitting the last one, and rarely otherwise.
  */
-import { mean, type Sample } from './sample.ts';
+import { continueDrain, newDrain, type Drain } from './drain.ts';
+import { MAX_PER_SEAT, mean, NOTICEABLE, SPIKE_MS, type Sample } from './sample.ts';
 
-/** One seat adds 1 on a server with one worker. Twice that leaves room for doubt. */
-const MAX_PER_SEAT = 2;
-/** So many samples must agree, as even a healthy server stalls now and then. */
-const SAMPLES_TO_AGREE = 3;
-/** A higher floor lets in much that cannot be called back, so it must outlast a passing spike. */
-const SPIKE_MS = 1000;
-/** A smaller ratio between two slowdowns is noise. */
-const NOTICEABLE = 1.5;
 /**
- * A drain costs about half of its length in throughput, so drains come this many lengths apart. One
- * that finds nothing new makes the next wait four times as long.
+ * A drain costs about half of its length in throughput, so drains come so many lengths apart. The
+ * spacing starts at 1, and grows fourfold with each drain that finds nothing new.
  */
-const DRAIN_SPACING = { least: 1, onSuspicion: 4, whileRaised: 32, most: 256 };
-/** The number of samples over which `perSeat` follows the mix of requests. */
+const MAX_SPACING = { ifFallen: 4, whileRaised: 16, otherwise: 256 };
+/** The number of samples over which the fit follows the mix of requests. */
 const FIT_SAMPLES = 32;
-
-interface Drain {
-  readonly start: Sample;
-  readonly halvedMs: number | undefined;
-  readonly line: Line;
-  readonly last: readonly Sample[];
-}
+const RECENT_SAMPLES = 3;
+const MIN_UNEXPLAINED = 4;
 
 export interface Floor {
   readonly slowdown: number;
@@ -38,14 +26,14 @@ export interface Floor {
   readonly drain: Drain | undefined;
   readonly measuredMs: number;
   readonly drainMs: number;
-  readonly drainSpacing: number;
-  /** These are of the samples since it was measured. */
+  readonly spacing: number;
+  /** The rest is of the samples since it was measured. */
   readonly recent: readonly Sample[];
-  readonly perSeat: number;
-  readonly fitted: number;
+  readonly fit: Readonly<Record<'samples' | 'perSeat' | 'scatter' | 'latencyMs', number>>;
   readonly peakSeats: number;
-  /** Since when the lower bound has been above it. */
-  readonly risenMs: number;
+  readonly peakLatencyMs: number;
+  /** Since when it has been outside the bounds. */
+  readonly refutedMs: number;
 }
 
 export const UNLOADED: Floor = {
@@ -53,113 +41,88 @@ export const UNLOADED: Floor = {
   drain: undefined,
   measuredMs: -Infinity,
   drainMs: 0,
-  drainSpacing: DRAIN_SPACING.onSuspicion,
+  spacing: 4,
   recent: [],
-  perSeat: 0,
-  fitted: 0,
+  fit: { samples: 0, perSeat: 0, scatter: 0, latencyMs: 0 },
   peakSeats: 0,
-  risenMs: Infinity,
+  peakLatencyMs: 0,
+  refutedMs: Infinity,
 };
 
-export function nextFloor(floor: Floor, sample: Sample, mayDrain: boolean): Floor {
-  if (floor.drain) return continueDrain(floor, floor.drain, sample);
-  const next = { ...fit(floor, sample), risenMs: Infinity };
-  const { recent } = next;
-  if (recent.length < SAMPLES_TO_AGREE) return next;
-
-  const { atMs, slowdown, doubt, seats, latencyMs, isBinding } = sample;
-  const least = Math.min(...recent.map((seen) => floorIn(seen, MAX_PER_SEAT) - seen.doubt));
-  const most = Math.max(...recent.map((seen) => seen.slowdown + seen.scatter));
-  if (least > NOTICEABLE * floor.slowdown) {
-    const risenMs = Math.min(atMs, floor.risenMs);
-    return atMs - risenMs > SPIKE_MS ? measured(floor, least, atMs) : { ...next, risenMs };
+export function nextFloor(before: Floor, sample: Sample, target: number, mayDrain: boolean): Floor {
+  const { atMs, unexplained } = sample;
+  // A server that queues by itself slows probes little, but then responses tell, and sooner than a drain.
+  if (unexplained > Math.max(MIN_UNEXPLAINED, before.slowdown))
+    return measured(before, unexplained, atMs);
+  if (before.drain) {
+    const drain = continueDrain(before.drain, sample, before.slowdown);
+    return typeof drain === 'number' ? measured(before, drain, atMs) : { ...before, drain };
   }
-  if (most < floor.slowdown) return { ...next, slowdown: withoutNoise(slowdown - doubt) };
-  // A server with time to spare has no floor to find.
-  if (!mayDrain || seats === 0 || slowdown - doubt < NOTICEABLE) return next;
+  const floor = withSample(before, sample);
+  const { recent } = floor;
+  const least = mean(recent.map((seen) => seen.slowdown - seen.doubt - MAX_PER_SEAT * seen.seats));
+  const most = Math.max(
+    ...recent.map((seen) => Math.max(seen.slowdown + seen.scatter, seen.ofResponses)),
+  );
+  const hasRisen = least > NOTICEABLE * floor.slowdown;
+  if (hasRisen || (floor.slowdown > 1 && most < floor.slowdown)) {
+    const refutedMs = Math.min(atMs, before.refutedMs);
+    if (atMs - refutedMs < SPIKE_MS) return { ...floor, refutedMs };
+    return measured(floor, hasRisen ? least : mean(recent.map((seen) => seen.slowdown)), atMs);
+  }
+  return mayDrain && isDrainDue(floor, sample, target) ? startDrain(floor, sample) : floor;
+}
 
-  const expected = mean(recent.map((seen) => floorIn(seen, floor.perSeat)));
-  const noise = mean(recent.map(({ scatter }) => scatter)) / 2;
+export function startDrain(floor: Floor, sample: Sample): Floor {
+  return { ...floor, drain: newDrain(sample) };
+}
+
+function isDrainDue(floor: Floor, sample: Sample, target: number): boolean {
+  const { recent, fit, spacing, drainMs } = floor;
+  const { atMs, slowdown, doubt, seats, latencyMs, isBinding } = sample;
+  const isSqueezed = isBinding && slowdown - doubt > target;
   const isRaised = floor.slowdown > 1;
-  const hasFallen = isRaised && expected < floor.slowdown - Math.max(noise, floor.slowdown / 3);
-  const isSqueezed = seats < floor.peakSeats / 2;
-  const hasRisen = isBinding && (isSqueezed || expected - noise - doubt > 2 * floor.slowdown);
-  const { onSuspicion, whileRaised, most: mostSpacing } = DRAIN_SPACING;
-  const suspicious = Math.min(hasFallen ? onSuspicion : whileRaised, floor.drainSpacing);
-  const routine = Math.min(isRaised ? whileRaised : mostSpacing, 16 * floor.drainSpacing);
-  const spacing = hasFallen || hasRisen ? suspicious : routine;
-  const lengthMs = Math.max(latencyMs, floor.drainMs);
-  const isDue = (isRaised || isBinding) && atMs - floor.measuredMs > spacing * lengthMs;
-  const isGone =
-    hasFallen && expected + noise < floor.slowdown / 2 && atMs - floor.measuredMs > floor.drainMs;
-  return isDue || isGone ? startDrain(next, sample) : next;
+  // A server with time to spare has no floor to find.
+  if (recent.length < RECENT_SAMPLES || seats === 0 || slowdown - doubt < NOTICEABLE) return false;
+  const sinceMs = atMs - floor.measuredMs;
+  const hasWaited = (lengths: number): boolean => sinceMs > lengths * Math.max(latencyMs, drainMs);
+
+  const fitted = mean(recent.map((seen) => seen.slowdown - fit.perSeat * seen.seats));
+  const noise = fit.scatter / 2;
+  const fall = isRaised && noise < floor.slowdown / 2 ? floor.slowdown - fitted - noise : 0;
+  if (fall > floor.slowdown / 2 && sinceMs > drainMs) return true;
+  // Where the server queues by itself, our requests get quicker while probes stay as they were.
+  const isQuicker = isRaised && NOTICEABLE * fit.latencyMs < floor.peakLatencyMs;
+  if ((fall > 0 || isQuicker) && hasWaited(Math.min(spacing, MAX_SPACING.ifFallen))) return true;
+  const mayHaveRisen = seats < floor.peakSeats / 2 || fitted - noise - doubt > 2 * floor.slowdown;
+  if (isSqueezed && mayHaveRisen && sinceMs > Math.min(spacing, MAX_SPACING.whileRaised) * drainMs)
+    return true;
+  if (isRaised) return hasWaited(MAX_SPACING.whileRaised);
+  return isBinding && hasWaited(Math.min(MAX_SPACING.whileRaised * spacing, MAX_SPACING.otherwise));
 }
 
-export function startDrain(floor: Floor, start: Sample): Floor {
-  return {
-    ...floor,
-    drain: { start, halvedMs: undefined, line: addPoint(NO_LINE, start), last: [] },
+function withSample(floor: Floor, sample: Sample): Floor {
+  const { slowdown, seats, scatter, latencyMs } = sample;
+  const recent = [...floor.recent, sample].slice(-RECENT_SAMPLES);
+  if (seats === 0) return { ...floor, recent, refutedMs: Infinity };
+  const samples = Math.min(FIT_SAMPLES, floor.fit.samples + 1);
+  const towards = (field: keyof Floor['fit'], seen: number): number =>
+    floor.fit[field] + (seen - floor.fit[field]) / samples;
+  const fit = {
+    samples,
+    perSeat: towards('perSeat', Math.max(0, slowdown - floor.slowdown) / seats),
+    scatter: towards('scatter', scatter),
+    latencyMs: towards('latencyMs', latencyMs),
   };
-}
-
-function continueDrain(floor: Floor, drain: Drain, sample: Sample): Floor {
-  const { atMs, seats, slowdown, doubt } = sample;
-  const { start } = drain;
-  if (slowdown < NOTICEABLE) return measured(floor, 1, atMs);
-  const line = addPoint(drain.line, sample);
-  const halvedMs = drain.halvedMs ?? (seats <= start.seats / 2 ? atMs : undefined);
-  // The tail of a spread of costs is not waited for; what it adds is taken off instead.
-  const isDrained = seats === 0 || atMs - start.atMs > 4 * ((halvedMs ?? atMs) - start.atMs);
-  const last = isDrained ? [...drain.last, sample].slice(-SAMPLES_TO_AGREE) : [];
-  const draining = { ...floor, drain: { start, halvedMs, line, last } };
-  if (last.length < SAMPLES_TO_AGREE) return draining;
-  const perSeat = Math.max(0, slopeOf(line));
-  const found = mean(last.map((seen) => floorIn(seen, 1.25 * perSeat))) - doubt / SAMPLES_TO_AGREE;
-  if (found > 2 * floor.slowdown && atMs - start.atMs < SPIKE_MS) return draining;
-  return { ...measured(floor, found, atMs), perSeat, fitted: SAMPLES_TO_AGREE };
-}
-
-function fit(floor: Floor, sample: Sample): Floor {
-  const recent = [...floor.recent, sample].slice(-SAMPLES_TO_AGREE);
-  if (sample.seats === 0) return { ...floor, recent };
-  const fitted = Math.min(FIT_SAMPLES, floor.fitted + 1);
-  const seen = Math.max(0, sample.slowdown - floor.slowdown) / sample.seats;
-  const perSeat = floor.perSeat + (seen - floor.perSeat) / fitted;
-  return { ...floor, recent, fitted, perSeat, peakSeats: Math.max(floor.peakSeats, sample.seats) };
-}
-
-function floorIn(sample: Sample, perSeat: number): number {
-  return sample.slowdown - perSeat * sample.seats;
+  const peakSeats = Math.max(floor.peakSeats, seats);
+  const peakLatencyMs = Math.max(floor.peakLatencyMs, fit.latencyMs);
+  return { ...floor, recent, fit, peakSeats, peakLatencyMs, refutedMs: Infinity };
 }
 
 function measured(before: Floor, found: number, measuredMs: number): Floor {
-  const slowdown = withoutNoise(found);
+  const slowdown = found < NOTICEABLE ? 1 : found;
   const isNews = Math.max(slowdown / before.slowdown, before.slowdown / slowdown) > NOTICEABLE;
-  const { least, most } = DRAIN_SPACING;
-  const drainSpacing = isNews ? least : Math.min(most, 4 * before.drainSpacing);
-  const drainMs = measuredMs - (before.drain?.start.atMs ?? measuredMs);
-  return { ...UNLOADED, slowdown, measuredMs, drainMs, drainSpacing };
-}
-
-function withoutNoise(slowdown: number): number {
-  return slowdown < NOTICEABLE ? 1 : slowdown;
-}
-
-/** The sums for a least-squares line of slowdown (y) against seats (x). */
-type Line = Readonly<Record<'n' | 'x' | 'y' | 'xx' | 'xy', number>>;
-
-const NO_LINE: Line = { n: 0, x: 0, y: 0, xx: 0, xy: 0 };
-
-function addPoint({ n, x, y, xx, xy }: Line, { seats, slowdown }: Sample): Line {
-  return {
-    n: n + 1,
-    x: x + seats,
-    y: y + slowdown,
-    xx: xx + seats ** 2,
-    xy: xy + seats * slowdown,
-  };
-}
-
-function slopeOf({ n, x, y, xx, xy }: Line): number {
-  return (n * xy - x * y) / Math.max(1, n * xx - x * x);
+  const spacing = isNews ? 1 : Math.min(MAX_SPACING.otherwise, 4 * before.spacing);
+  const drainMs = before.drain ? measuredMs - before.drain.start.atMs : before.drainMs;
+  return { ...UNLOADED, slowdown, measuredMs, drainMs, spacing };
 }

@@ -10,9 +10,10 @@
  * inside. So the limit settles at `targetSlowdown` times what fills the server, whatever its size,
  * distance or cost of requests. Load from elsewhere raises the floor, and with it the limit: tenants
  * may add `targetSlowdown − 1` times as much as that load, and so keep their part of the server.
+ * Where that load alone is over the target nobody can be shielded, so there is no target.
  */
 import { nextFloor, UNLOADED, type Floor } from './floor.ts';
-import type { Sample } from './sample.ts';
+import { MAX_PER_SEAT, type Sample } from './sample.ts';
 
 /** A step that overshot halves the gain, and one that fell short raises it by half. */
 const MAX_GAIN = 1 / 2;
@@ -44,28 +45,35 @@ export function initialState(limit: number): LawState {
 }
 
 export function nextState(state: LawState, sample: Sample, goal: Goal): LawState {
-  const isOverTarget = sample.slowdown - sample.doubt > goal.targetSlowdown * state.floor.slowdown;
+  const target = targetOf(state.floor, goal);
+  const isOverTarget = sample.slowdown - sample.doubt > target;
   // A drain would only delay a burst that the limit is about to let in.
   const isOpening = state.isSlowStart && sample.isBinding && !isOverTarget;
-  const floor = nextFloor(state.floor, sample, goal.mayDrain && !isOpening);
-  const { drain, slowdown: floorBefore } = state.floor;
-  const hasMoved = Math.abs(Math.log2(floor.slowdown / floorBefore)) > 1;
+  const floor = nextFloor(state.floor, sample, target, goal.mayDrain && !isOpening);
+  const { drain } = state.floor;
+  const hasMoved = Math.abs(Math.log2(targetOf(floor, goal) / target)) > 1;
   let next: LawState = hasMoved ? { ...initialState(state.limit), floor } : { ...state, floor };
   if (!floor.drain && (drain || hasMoved)) {
     // All that waited is about to start at once, so the limit takes a double step.
     const { seats, slowdown, doubt } = drain?.start ?? sample;
-    const room = (goal.targetSlowdown * floor.slowdown) / Math.max(1, slowdown - doubt);
+    const room = targetOf(floor, goal) / Math.max(1, slowdown - doubt);
     const gain = 2 * Math.abs(next.signedGain);
     if (room < 1) next = { ...next, limit: Math.min(next.limit, seats * room ** gain) };
   } else if (!drain) next = steer(next, sample, goal);
   return { ...next, limit: Math.min(goal.maxSeats, Math.max(goal.minSeats, next.limit)) };
 }
 
+export function targetOf({ slowdown }: Floor, goal: Pick<Goal, 'targetSlowdown'>): number {
+  return slowdown > goal.targetSlowdown ? Infinity : slowdown * goal.targetSlowdown;
+}
+
 function steer(state: LawState, sample: Sample, goal: Goal): LawState {
   const { limit, isSlowStart, floor } = state;
   const { seats, width, isBinding } = sample;
-  const target = goal.targetSlowdown * floor.slowdown;
-  const slowdown = Math.max(1, sample.slowdown - sample.doubt, sample.ofResponses);
+  const target = targetOf(floor, goal);
+  // A wait in the server's own queues that our seats cannot explain is not ours to shorten.
+  const isOurs = floor.slowdown === 1 && sample.ofResponses <= MAX_PER_SEAT * sample.allSeats;
+  const slowdown = Math.max(1, sample.slowdown - sample.doubt, isOurs ? sample.ofResponses : 1);
 
   if (slowdown > target && seats > 0) {
     const gain = gainAfter(state.signedGain, -1);

@@ -1,6 +1,20 @@
+import { MAX_PER_SEAT, SPIKE_MS, type Sample } from './sample.ts';
+
 const MAX_TENANTS = 64;
 /** Fewer responses say nothing about everyone. */
 const MIN_RESPONSES = 5;
+
+/** How long the server took to begin a response. */
+export interface ResponseTime {
+  readonly serverMs: number;
+  readonly slowdown: number;
+  /** How many of its width our other requests amounted to meanwhile, itself included. */
+  readonly rivals: number;
+}
+
+type Finding = Pick<Sample, 'ofResponses' | 'unexplained'>;
+
+const NOTHING: Finding = { ofResponses: 1, unexplained: 0 };
 
 /**
  * The slowdown that all of the tenants' responses have met, which shows a queue that the probe does
@@ -10,9 +24,10 @@ const MIN_RESPONSES = 5;
 export class ResponseSlowdown {
   private readonly byTenant = new Map<object, { least: number; all: number; served: number }>();
   private responses = 0;
+  private unexplained = Infinity;
 
-  /** `slowdown` is missing if the server was too busy to serve the request. */
-  add(tenant: object, slowdown: number | undefined): void {
+  /** `time` is missing if the server was too busy to serve the request. */
+  add(tenant: object, time: ResponseTime | undefined): void {
     let seen = this.byTenant.get(tenant);
     if (seen === undefined) {
       if (this.byTenant.size >= MAX_TENANTS) return;
@@ -20,20 +35,26 @@ export class ResponseSlowdown {
     }
     this.responses++;
     seen.all++;
-    if (slowdown === undefined) return;
+    if (time === undefined) return;
     seen.served++;
-    seen.least = Math.min(seen.least, slowdown);
+    seen.least = Math.min(seen.least, time.slowdown);
+    const unexplained =
+      time.serverMs < SPIKE_MS / 2 ? 0 : time.slowdown / (MAX_PER_SEAT * time.rivals);
+    this.unexplained = Math.min(this.unexplained, unexplained);
   }
 
   /** Gives the finding and starts afresh. A server that turns away half is at twice `targetSlowdown`. */
-  take(targetSlowdown: number): number {
-    let least = this.responses < MIN_RESPONSES ? 1 : Infinity;
-    for (const { least: ofServed, all, served } of this.byTenant.values()) {
+  take(targetSlowdown: number): Finding {
+    if (this.responses < MIN_RESPONSES) return NOTHING;
+    let ofResponses = Infinity;
+    for (const { least, all, served } of this.byTenant.values()) {
       const ofRefused = 4 * targetSlowdown * (1 - served / all);
-      least = Math.min(least, Math.max(1, ofRefused, served > 0 ? ofServed : 1));
+      ofResponses = Math.min(ofResponses, Math.max(1, ofRefused, served > 0 ? least : 1));
     }
+    const unexplained = this.unexplained === Infinity ? 0 : this.unexplained;
     this.byTenant.clear();
     this.responses = 0;
-    return least;
+    this.unexplained = Infinity;
+    return { ofResponses, unexplained };
   }
 }

@@ -1,3 +1,10 @@
+/** One seat adds 1 to the slowdown of a server with one worker. Twice that leaves room for doubt. */
+export const MAX_PER_SEAT = 2;
+/** A smaller ratio between two slowdowns is noise. */
+export const NOTICEABLE = 1.5;
+/** Load that passes sooner is not worth a change of course. */
+export const SPIKE_MS = 1000;
+
 /** What was seen of one API server during one round of probes. */
 export interface Sample {
   readonly atMs: number;
@@ -9,6 +16,8 @@ export interface Sample {
   readonly scatter: number;
   /** The slowdown that even the luckiest of the tenants' responses met. */
   readonly ofResponses: number;
+  /** How many times more that is than our own requests could cause. */
+  readonly unexplained: number;
   /** In flight under the limit. */
   readonly seats: number;
   /** With those that the limit does not hold: on headroom, exempt or observed. */

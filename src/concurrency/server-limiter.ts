@@ -1,6 +1,6 @@
 import type { Clock } from '../scheduler/clock.ts';
 import { startDrain } from './floor.ts';
-import { initialState, nextState, type Goal, type LawState } from './law.ts';
+import { initialState, nextState, targetOf, type Goal, type LawState } from './law.ts';
 import { ProbeReader } from './probe-reader.ts';
 import { ResponseSlowdown } from './response-slowdown.ts';
 import { mean, type Sample } from './sample.ts';
@@ -82,14 +82,12 @@ export class ServerLimiter {
   }
 
   get seesOutsideLoad(): boolean {
-    return this.state.floor.slowdown > this.host.goal().targetSlowdown;
+    return this.state.floor.slowdown > this.host.targetSlowdown;
   }
 
   get isOverTarget(): boolean {
     const { probeSlowdown, reader, state, host } = this;
-    return (
-      probeSlowdown - reader.baseline.doubt > 2 * host.goal().targetSlowdown * state.floor.slowdown
-    );
+    return probeSlowdown - reader.baseline.doubt > 2 * targetOf(state.floor, host.goal());
   }
 
   get transitMs(): number {
@@ -158,7 +156,7 @@ export class ServerLimiter {
     const goal = host.goal();
     const isIdle = host.isIdle || (this.rounds <= FIRST_ROUNDS && !isBinding);
     const reading = reader.read(round, { ...goal, isIdle, nowMs: atMs });
-    const ofResponses = this.reads.take(goal.targetSlowdown);
+    const responses = this.reads.take(goal.targetSlowdown);
     const before = this.state;
     if (reading === undefined) {
       this.state = { ...before, floor: { ...before.floor, drain: undefined } };
@@ -167,7 +165,7 @@ export class ServerLimiter {
       const sample: Sample = {
         ...reading,
         atMs,
-        ofResponses,
+        ...responses,
         isBinding,
         seats: typical('seats'),
         allSeats: typical('allSeats'),

@@ -17,12 +17,15 @@ export class WriteLimit {
     goal: Omit<Goal, 'initialSeats'>,
   ): void {
     const { atMs, writes, probeSlowdown, seatLimit } = seen;
-    const slowdown = Math.max(1, this.responses.take(goal.targetSlowdown) / probeSlowdown);
+    const slowdown = Math.max(
+      1,
+      this.responses.take(goal.targetSlowdown).ofResponses / probeSlowdown,
+    );
     const isBinding = this.widthUnder(seatLimit) > 1;
     const load = { seats: writes, allSeats: writes, width: 1, latencyMs: 0, isBinding };
     this.state = nextState(
       this.state,
-      { atMs, slowdown, doubt: 0, scatter: 0, ofResponses: 1, ...load },
+      { atMs, slowdown, doubt: 0, scatter: 0, ofResponses: 1, unexplained: 0, ...load },
       { ...goal, minSeats: 1, initialSeats: seatLimit, mayDrain: false },
     );
   }

@@ -23,7 +23,7 @@ export class Seats {
   latencyMultiple = 1;
   slowdown = 1;
   transitMs = 0;
-  private headroomJobs = 0;
+  headroomJobs = 0;
 
   /** A light job waits for whole time slices, but a wide one is slowed only by the number of its like. */
   slowdownOf(width: number, slowdown = this.slowdown): number {
