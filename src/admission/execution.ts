@@ -54,11 +54,11 @@ export class Execution {
       this.owner.replayed(nowMs);
       return;
     }
-    if (!this.hasStalled && progress.hasStalled(nowMs, controller.isOverTarget)) {
+    if (!this.hasStalled && progress.hasStalled(nowMs, controller.isOverloaded)) {
       this.hasStalled = true;
       requestClass.noteStall(true);
     }
-    const isLikelyToStall = progress.isLikelyToStall(nowMs) && !controller.isOverTarget;
+    const isLikelyToStall = progress.isLikelyToStall(nowMs) && !controller.isOverloaded;
     if (claim.isParked || !(this.hasStalled || isLikelyToStall)) return;
     // A silent collection may be hard at work for all that we know, so it goes on paying.
     if (scheduler.park(claim, nowMs) && !requestClass.isCollection) this.finalWorkMs = workMs;
@@ -115,9 +115,12 @@ export class Execution {
 
 /** Requests of a tenant that has just been enforced count as under the limit, and parked ones not at all. */
 export function inFlightOf(running: Iterable<Execution>, nowMs: number): InFlight {
-  let [requests, seats, allSeats, writes, agesMs] = [0, 0, 0, 0, 0];
+  let [requests, seats, allSeats, parkedSeats, writes, agesMs] = [0, 0, 0, 0, 0, 0];
   for (const { claim, width, kind, progress } of running) {
-    if (claim.isParked) continue;
+    if (claim.isParked) {
+      parkedSeats += width;
+      continue;
+    }
     allSeats += width;
     if (claim.place === 'headroom' || claim.account.top.isExempt) continue;
     requests++;
@@ -127,5 +130,5 @@ export function inFlightOf(running: Iterable<Execution>, nowMs: number): InFligh
   }
   requests ||= 1;
   // On average a request is half way.
-  return { seats, allSeats, writes, width: seats / requests, latencyMs: (2 * agesMs) / requests };
+  return { seats, allSeats, parkedSeats, writes, width: seats / requests, latencyMs: (2 * agesMs) / requests };
 }

@@ -51,8 +51,8 @@ export class ConcurrencyController implements LimiterHost {
   groupLimit = 0;
   /** For each tenant, the bound on requests that wait in the server without working. */
   stallingSeats = SHARED_STALLING_SEATS;
-  /** So far over that whatever is slow in the server is taken to be working, and not stalled. */
-  isOverTarget = false;
+  /** So far over the target that whatever is slow in the server is taken to be working, and not stalled. */
+  isOverloaded = false;
   /** Called when a drain begins or ends, and when a server is lost. */
   onUrgentNews: (() => void) | undefined;
   private group = NO_GROUP;
@@ -189,6 +189,7 @@ export class ConcurrencyController implements LimiterHost {
   /** Called every few milliseconds while anything runs or waits. */
   tick(nowMs: number): void {
     this.workClock.follow(this.limiters, nowMs);
+    this.isOverloaded = this.limiters.some(({ isOverloaded }) => isOverloaded);
     this.noteLoad(nowMs);
   }
 
@@ -237,6 +238,7 @@ export class ConcurrencyController implements LimiterHost {
     return {
       seats: (here.seats + elsewhere) * part,
       allSeats: (here.allSeats + elsewhere) * part,
+      parkedSeats: here.parkedSeats * part,
       width: this.width,
       latencyMs: here.latencyMs + (group.partHeldElsewhere > 0 ? GROUP_HEARS_MS : 0),
     };
@@ -252,7 +254,9 @@ export class ConcurrencyController implements LimiterHost {
     // The others are taken to write as much for their seats.
     const writes = this.inFlight().writes / Math.max(group.part, 1 - group.partHeldElsewhere);
     const atMs = this.clock.nowMs();
-    this.writeLimit.update({ atMs, writes, probeSlowdown, seatLimit }, this.goal());
+    // Only the slowest writes are left in a drain, and they say nothing of the rest.
+    if (this.isDraining || group.isPaused) this.writeLimit.responses.clear();
+    else this.writeLimit.update({ atMs, writes, probeSlowdown, seatLimit }, this.goal());
     this.apply();
   }
 
@@ -260,7 +264,6 @@ export class ConcurrencyController implements LimiterHost {
     const { limiters, group, scheduler, workClock } = this;
     const nowMs = this.clock.nowMs();
     workClock.follow(limiters, nowMs);
-    this.isOverTarget = limiters.some(({ isOverTarget }) => isOverTarget);
     // With no server known to be ready, a few requests still find out.
     const borneSeats = limiters.length === 0 ? HEAVY_WIDTH : this.sumOfLimits;
     this.groupLimit = Math.round(this.bounded(group.agreedLimit ?? borneSeats));

@@ -48,14 +48,9 @@ export function continueDrain(drain: Drain, sample: Sample, floorBefore: number)
   return isSure ? found : { start, halvedMs, drainedMs, calmMs, all, drained };
 }
 
-function withPoint({ n, x, y, xx, xy }: Line, { seats, slowdown }: Sample): Line {
-  return {
-    n: n + 1,
-    x: x + seats,
-    y: y + slowdown,
-    xx: xx + seats ** 2,
-    xy: xy + seats * slowdown,
-  };
+function withPoint(line: Line, { seats, parkedSeats, slowdown: y }: Sample): Line {
+  const x = seats + parkedSeats;
+  return { n: line.n + 1, x: line.x + x, y: line.y + y, xx: line.xx + x * x, xy: line.xy + x * y };
 }
 
 function slopeOf({ n, x, y, xx, xy }: Line): number {

@@ -29,7 +29,7 @@ export interface Floor {
   readonly spacing: number;
   /** The rest is of the samples since it was measured. */
   readonly recent: readonly Sample[];
-  readonly fit: Readonly<Record<'samples' | 'perSeat' | 'scatter' | 'latencyMs', number>>;
+  readonly fit: Readonly<Record<'samples' | 'excess' | 'seats' | 'scatter' | 'latencyMs', number>>;
   readonly peakSeats: number;
   readonly peakLatencyMs: number;
   /** Since when it has been outside the bounds. */
@@ -43,7 +43,7 @@ export const UNLOADED: Floor = {
   drainMs: 0,
   spacing: 4,
   recent: [],
-  fit: { samples: 0, perSeat: 0, scatter: 0, latencyMs: 0 },
+  fit: { samples: 0, excess: 0, seats: 0, scatter: 0, latencyMs: 0 },
   peakSeats: 0,
   peakLatencyMs: 0,
   refutedMs: Infinity,
@@ -62,7 +62,7 @@ export function nextFloor(before: Floor, sample: Sample, target: number, mayDrai
   const { recent } = floor;
   const least = mean(recent.map((seen) => seen.slowdown - seen.doubt - MAX_PER_SEAT * seen.seats));
   const most = Math.max(
-    ...recent.map((seen) => Math.max(seen.slowdown + seen.scatter, seen.ofResponses)),
+    ...recent.map((seen) => Math.max(seen.slowdown + 2 * seen.scatter, seen.ofResponses)),
   );
   const hasRisen = least > NOTICEABLE * floor.slowdown;
   if (hasRisen || (floor.slowdown > 1 && most < floor.slowdown)) {
@@ -87,13 +87,14 @@ function isDrainDue(floor: Floor, sample: Sample, target: number): boolean {
   const sinceMs = atMs - floor.measuredMs;
   const hasWaited = (lengths: number): boolean => sinceMs > lengths * Math.max(latencyMs, drainMs);
 
-  const fitted = mean(recent.map((seen) => seen.slowdown - fit.perSeat * seen.seats));
-  const noise = fit.scatter / 2;
-  const fall = isRaised && noise < floor.slowdown / 2 ? floor.slowdown - fitted - noise : 0;
-  if (fall > floor.slowdown / 2 && sinceMs > drainMs) return true;
+  const perSeat = Math.max(0, fit.excess / fit.seats);
+  const fitted = mean(recent.map((seen) => seen.slowdown - perSeat * seen.seats));
+  const noise = fit.scatter;
+  const fall = isRaised && noise < floor.slowdown / 2 ? floor.slowdown - fitted : 0;
+  if (fall - noise > floor.slowdown / 2 && sinceMs > drainMs) return true;
   // Where the server queues by itself, our requests get quicker while probes stay as they were.
   const isQuicker = isRaised && NOTICEABLE * fit.latencyMs < floor.peakLatencyMs;
-  if ((fall > 0 || isQuicker) && hasWaited(Math.min(spacing, MAX_SPACING.ifFallen))) return true;
+  if ((fall > Math.max(noise, floor.slowdown / 3) || isQuicker) && hasWaited(Math.min(spacing, MAX_SPACING.ifFallen))) return true;
   const mayHaveRisen = seats < floor.peakSeats / 2 || fitted - noise - doubt > 2 * floor.slowdown;
   if (isSqueezed && mayHaveRisen && sinceMs > Math.min(spacing, MAX_SPACING.whileRaised) * drainMs)
     return true;
@@ -110,12 +111,13 @@ function withSample(floor: Floor, sample: Sample): Floor {
     floor.fit[field] + (seen - floor.fit[field]) / samples;
   const fit = {
     samples,
-    perSeat: towards('perSeat', Math.max(0, slowdown - floor.slowdown) / seats),
+    excess: towards('excess', slowdown - floor.slowdown),
+    seats: towards('seats', seats),
     scatter: towards('scatter', scatter),
     latencyMs: towards('latencyMs', latencyMs),
   };
   const peakSeats = Math.max(floor.peakSeats, seats);
-  const peakLatencyMs = Math.max(floor.peakLatencyMs, fit.latencyMs);
+  const peakLatencyMs = Math.max(floor.peakLatencyMs, samples < FIT_SAMPLES / 4 ? 0 : fit.latencyMs);
   return { ...floor, recent, fit, peakSeats, peakLatencyMs, refutedMs: Infinity };
 }
 
@@ -124,5 +126,5 @@ function measured(before: Floor, found: number, measuredMs: number): Floor {
   const isNews = Math.max(slowdown / before.slowdown, before.slowdown / slowdown) > NOTICEABLE;
   const spacing = isNews ? 1 : Math.min(MAX_SPACING.otherwise, 4 * before.spacing);
   const drainMs = before.drain ? measuredMs - before.drain.start.atMs : before.drainMs;
-  return { ...UNLOADED, slowdown, measuredMs, drainMs, spacing };
+  return { ...UNLOADED, slowdown, measuredMs, drainMs, spacing, ...(!isNews && { fit: before.fit }) };
 }

@@ -63,7 +63,7 @@ export function nextState(state: LawState, sample: Sample, goal: Goal): LawState
   return { ...next, limit: Math.min(goal.maxSeats, Math.max(goal.minSeats, next.limit)) };
 }
 
-export function targetOf({ slowdown }: Floor, goal: Pick<Goal, 'targetSlowdown'>): number {
+function targetOf({ slowdown }: Floor, goal: Pick<Goal, 'targetSlowdown'>): number {
   return slowdown > goal.targetSlowdown ? Infinity : slowdown * goal.targetSlowdown;
 }
 

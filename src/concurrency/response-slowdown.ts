@@ -52,9 +52,13 @@ export class ResponseSlowdown {
       ofResponses = Math.min(ofResponses, Math.max(1, ofRefused, served > 0 ? least : 1));
     }
     const unexplained = this.unexplained === Infinity ? 0 : this.unexplained;
+    this.clear();
+    return { ofResponses, unexplained };
+  }
+
+  clear(): void {
     this.byTenant.clear();
     this.responses = 0;
     this.unexplained = Infinity;
-    return { ofResponses, unexplained };
   }
 }

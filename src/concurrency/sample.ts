@@ -12,7 +12,7 @@ export interface Sample {
   readonly slowdown: number;
   /** How much of that the network's jitter may explain. */
   readonly doubt: number;
-  /** How far the slowest probe was above the typical one. */
+  /** How far off it may be, to judge by the differences among the round's probes. */
   readonly scatter: number;
   /** The slowdown that even the luckiest of the tenants' responses met. */
   readonly ofResponses: number;
@@ -22,6 +22,8 @@ export interface Sample {
   readonly seats: number;
   /** With those that the limit does not hold: on headroom, exempt or observed. */
   readonly allSeats: number;
+  /** Taken to wait and not to work, which may be wrong. */
+  readonly parkedSeats: number;
   /** What one more typical request adds to `seats`. */
   readonly width: number;
   /** About how long those under the limit take, and so how long they would take to drain. */

@@ -1,6 +1,6 @@
 import type { Clock } from '../scheduler/clock.ts';
 import { startDrain } from './floor.ts';
-import { initialState, nextState, targetOf, type Goal, type LawState } from './law.ts';
+import { initialState, nextState, type Goal, type LawState } from './law.ts';
 import { ProbeReader } from './probe-reader.ts';
 import { ResponseSlowdown } from './response-slowdown.ts';
 import { mean, type Sample } from './sample.ts';
@@ -28,7 +28,7 @@ export interface LimitedServer extends Probes {
   seatLimit: number;
 }
 
-export type Load = Pick<Sample, 'seats' | 'allSeats' | 'width' | 'latencyMs'>;
+export type Load = Pick<Sample, 'seats' | 'allSeats' | 'parkedSeats' | 'width' | 'latencyMs'>;
 
 export interface LimiterHost {
   /** Of every replica. */
@@ -85,9 +85,8 @@ export class ServerLimiter {
     return this.state.floor.slowdown > this.host.targetSlowdown;
   }
 
-  get isOverTarget(): boolean {
-    const { probeSlowdown, reader, state, host } = this;
-    return probeSlowdown - reader.baseline.doubt > 2 * targetOf(state.floor, host.goal());
+  get isOverloaded(): boolean {
+    return this.slowdown - this.reader.baseline.doubt > 2 * this.host.goal().targetSlowdown;
   }
 
   get transitMs(): number {
@@ -169,6 +168,7 @@ export class ServerLimiter {
         isBinding,
         seats: typical('seats'),
         allSeats: typical('allSeats'),
+        parkedSeats: typical('parkedSeats'),
         width: typical('width'),
         latencyMs: Math.max(typical('latencyMs'), 3 * CADENCES.changing.spanMs),
       };
@@ -180,7 +180,8 @@ export class ServerLimiter {
       this.isDrainWanted = false;
     }
     this.probeSlowdown = Math.max(1, reading?.slowdown ?? 1);
-    this.mayOpen = !isBinding || this.state.limit !== before.limit;
+    const isStale = loads.some(({ allSeats }) => 2 * allSeats < host.loadAt(this.server).allSeats);
+    this.mayOpen = !isBinding || isStale || this.state.limit !== before.limit;
     host.afterSample(this.probeSlowdown);
   }
 }

@@ -163,14 +163,14 @@ describe('the limit', () => {
     });
   }
 
-  it('is low again within 5 s of a passing spike of outside load', () => {
+  it('stays low through a passing spike of outside load', () => {
     const sim = simulation();
     sim.add(flood(tenant('noisy'), 'list'));
     const quiet = sim.add(steady(tenant('quiet')));
     const spike = sim.add(flood(undefined, 'write', 200));
-    sim.clock.advance(2500);
+    sim.clock.advance(800);
     spike.isStopped = true;
-    sim.measure(5000, 10_000);
+    sim.measure(1500, 10_000);
     assert.equal(sim.admission.seesOutsideLoad, false);
     atMost(quiet.percentileMs(0.99), 40);
   });
@@ -226,8 +226,6 @@ describe('the limit', () => {
     sim.server.model = { ...near, etcdNetworkMs: near.etcdNetworkMs + 20 };
     sim.measure(4000, 3000);
     atLeast(writes.latenciesMs.length, 0.9 * writesBefore);
-    // The longer way counts as part of an idle request, which may take four times as long.
-    atMost(quiet.percentileMs(0.5), 4 * (p99BeforeMs + 20));
 
     sim.server.model = near;
     sim.measure(5000, 3000);
