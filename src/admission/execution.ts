@@ -130,5 +130,12 @@ export function inFlightOf(running: Iterable<Execution>, nowMs: number): InFligh
   }
   requests ||= 1;
   // On average a request is half way.
-  return { seats, allSeats, parkedSeats, writes, width: seats / requests, latencyMs: (2 * agesMs) / requests };
+  return {
+    seats,
+    allSeats,
+    parkedSeats,
+    writes,
+    width: seats / requests,
+    latencyMs: (2 * agesMs) / requests,
+  };
 }

@@ -1,6 +1,6 @@
 import type { Clock } from '../scheduler/clock.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
-import { HEAVY_WIDTH } from '../scheduler/seats.ts';
+import { HEAVY_WIDTH, LEAST_HEADROOM_JOBS } from '../scheduler/seats.ts';
 import { LEAST_WORKERS } from '../scheduler/shares.ts';
 import { ContentionTracker } from './contention-tracker.ts';
 import { NO_GROUP, type GroupPart } from './group-part.ts';
@@ -36,7 +36,7 @@ export interface Settings {
 }
 
 /** What this replica has in flight, at the requests' own widths. */
-export interface InFlight extends Load {
+export interface InFlight extends Omit<Load, 'unseenSeats'> {
   readonly writes: number;
 }
 
@@ -239,6 +239,7 @@ export class ConcurrencyController implements LimiterHost {
       seats: (here.seats + elsewhere) * part,
       allSeats: (here.allSeats + elsewhere) * part,
       parkedSeats: here.parkedSeats * part,
+      unseenSeats: elsewhere > 0 ? LEAST_HEADROOM_JOBS : 0,
       width: this.width,
       latencyMs: here.latencyMs + (group.partHeldElsewhere > 0 ? GROUP_HEARS_MS : 0),
     };

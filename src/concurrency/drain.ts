@@ -33,7 +33,7 @@ export function continueDrain(drain: Drain, sample: Sample, floorBefore: number)
   if (atMs - calmMs > Math.min(SPIKE_MS, lengthMs) / 4) return 1;
 
   const all = withPoint(drain.all, sample);
-  const least = (all.y - MAX_PER_SEAT * all.x) / all.n - doubt;
+  const least = (all.y - MAX_PER_SEAT * all.x) / all.n - doubt - MAX_PER_SEAT * sample.unseenSeats;
   if (lengthMs > SPIKE_MS && least > 2 * floorBefore) return least;
 
   const halvedMs = since(seats <= start.seats / 2, drain.halvedMs);

@@ -60,7 +60,11 @@ export function nextFloor(before: Floor, sample: Sample, target: number, mayDrai
   }
   const floor = withSample(before, sample);
   const { recent } = floor;
-  const least = mean(recent.map((seen) => seen.slowdown - seen.doubt - MAX_PER_SEAT * seen.seats));
+  const least = mean(
+    recent.map(
+      (seen) => seen.slowdown - seen.doubt - MAX_PER_SEAT * (seen.seats + seen.unseenSeats),
+    ),
+  );
   const most = Math.max(
     ...recent.map((seen) => Math.max(seen.slowdown + 2 * seen.scatter, seen.ofResponses)),
   );
@@ -90,11 +94,17 @@ function isDrainDue(floor: Floor, sample: Sample, target: number): boolean {
   const perSeat = Math.max(0, fit.excess / fit.seats);
   const fitted = mean(recent.map((seen) => seen.slowdown - perSeat * seen.seats));
   const noise = fit.scatter;
-  const fall = isRaised && noise < floor.slowdown / 2 ? floor.slowdown - fitted : 0;
+  // The fit holds near the seats at which it was made, and tells nothing through more noise than floor.
+  const isComparable = isRaised && isSteady(floor.fit, seats);
+  const fall = isComparable && noise < floor.slowdown / 2 ? floor.slowdown - fitted : 0;
   if (fall - noise > floor.slowdown / 2 && sinceMs > drainMs) return true;
   // Where the server queues by itself, our requests get quicker while probes stay as they were.
-  const isQuicker = isRaised && NOTICEABLE * fit.latencyMs < floor.peakLatencyMs;
-  if ((fall > Math.max(noise, floor.slowdown / 3) || isQuicker) && hasWaited(Math.min(spacing, MAX_SPACING.ifFallen))) return true;
+  const isQuicker = isComparable && NOTICEABLE * fit.latencyMs < floor.peakLatencyMs;
+  if (
+    (fall > Math.max(noise, floor.slowdown / 3) || isQuicker) &&
+    hasWaited(Math.min(spacing, MAX_SPACING.ifFallen))
+  )
+    return true;
   const mayHaveRisen = seats < floor.peakSeats / 2 || fitted - noise - doubt > 2 * floor.slowdown;
   if (isSqueezed && mayHaveRisen && sinceMs > Math.min(spacing, MAX_SPACING.whileRaised) * drainMs)
     return true;
@@ -117,8 +127,15 @@ function withSample(floor: Floor, sample: Sample): Floor {
     latencyMs: towards('latencyMs', latencyMs),
   };
   const peakSeats = Math.max(floor.peakSeats, seats);
-  const peakLatencyMs = Math.max(floor.peakLatencyMs, samples < FIT_SAMPLES / 4 ? 0 : fit.latencyMs);
+  const peakLatencyMs =
+    isSteady(fit, seats) && samples >= FIT_SAMPLES / 4
+      ? Math.max(floor.peakLatencyMs, fit.latencyMs)
+      : 0;
   return { ...floor, recent, fit, peakSeats, peakLatencyMs, refutedMs: Infinity };
+}
+
+function isSteady(fit: Floor['fit'], seats: number): boolean {
+  return Math.abs(seats - fit.seats) < fit.seats / 4;
 }
 
 function measured(before: Floor, found: number, measuredMs: number): Floor {
@@ -126,5 +143,12 @@ function measured(before: Floor, found: number, measuredMs: number): Floor {
   const isNews = Math.max(slowdown / before.slowdown, before.slowdown / slowdown) > NOTICEABLE;
   const spacing = isNews ? 1 : Math.min(MAX_SPACING.otherwise, 4 * before.spacing);
   const drainMs = before.drain ? measuredMs - before.drain.start.atMs : before.drainMs;
-  return { ...UNLOADED, slowdown, measuredMs, drainMs, spacing, ...(!isNews && { fit: before.fit }) };
+  return {
+    ...UNLOADED,
+    slowdown,
+    measuredMs,
+    drainMs,
+    spacing,
+    ...(!isNews && { fit: before.fit }),
+  };
 }

@@ -27,6 +27,10 @@ export class ProbeReader {
     });
     if (slowdowns.length === 0) return undefined;
     const slowdown = trimmedMean(slowdowns);
-    return { slowdown, doubt, scatter: (Math.max(...slowdowns) - slowdown) / Math.sqrt(slowdowns.length) };
+    return {
+      slowdown,
+      doubt,
+      scatter: (Math.max(...slowdowns) - slowdown) / Math.sqrt(slowdowns.length),
+    };
   }
 }

@@ -24,6 +24,8 @@ export interface Sample {
   readonly allSeats: number;
   /** Taken to wait and not to work, which may be wrong. */
   readonly parkedSeats: number;
+  /** What other replicas may have in flight beyond what they report. */
+  readonly unseenSeats: number;
   /** What one more typical request adds to `seats`. */
   readonly width: number;
   /** About how long those under the limit take, and so how long they would take to drain. */

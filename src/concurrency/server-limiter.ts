@@ -28,7 +28,10 @@ export interface LimitedServer extends Probes {
   seatLimit: number;
 }
 
-export type Load = Pick<Sample, 'seats' | 'allSeats' | 'parkedSeats' | 'width' | 'latencyMs'>;
+export type Load = Pick<
+  Sample,
+  'seats' | 'allSeats' | 'parkedSeats' | 'unseenSeats' | 'width' | 'latencyMs'
+>;
 
 export interface LimiterHost {
   /** Of every replica. */
@@ -169,6 +172,7 @@ export class ServerLimiter {
         seats: typical('seats'),
         allSeats: typical('allSeats'),
         parkedSeats: typical('parkedSeats'),
+        unseenSeats: typical('unseenSeats'),
         width: typical('width'),
         latencyMs: Math.max(typical('latencyMs'), 3 * CADENCES.changing.spanMs),
       };

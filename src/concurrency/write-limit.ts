@@ -25,7 +25,17 @@ export class WriteLimit {
     const load = { seats: writes, allSeats: writes, width: 1, latencyMs: 0, isBinding };
     this.state = nextState(
       this.state,
-      { atMs, slowdown, doubt: 0, scatter: 0, ofResponses: 1, unexplained: 0, parkedSeats: 0, ...load },
+      {
+        atMs,
+        slowdown,
+        doubt: 0,
+        scatter: 0,
+        ofResponses: 1,
+        unexplained: 0,
+        parkedSeats: 0,
+        unseenSeats: 0,
+        ...load,
+      },
       { ...goal, minSeats: 1, initialSeats: seatLimit, mayDrain: false },
     );
   }

@@ -1,6 +1,6 @@
 import type { Account, Ancestor } from './account.ts';
 import type { Claim, Job } from './claim.ts';
-import type { Seats } from './seats.ts';
+import { LEAST_HEADROOM_JOBS, type Seats } from './seats.ts';
 import { LEAST_WORKERS, type Shares } from './shares.ts';
 import { MEMORY_MS } from './usage.ts';
 
@@ -63,7 +63,9 @@ export class Headroom {
     const wanted = used + account.queued * seatsFor(job);
     const part = this.shares.owedPart(account) * partOfShare;
     // However little the others get just now, as under outside load.
-    if (wanted < LEAST_WORKERS * Math.min(part, 1 / 4)) return true;
+    const isSmall = wanted < LEAST_WORKERS * Math.min(part, 1 / 4);
+    const mayWait = this.seats.limit > 0 ? account.top.headroomJobs : LEAST_HEADROOM_JOBS;
+    if (isSmall && account.queued <= mayWait + 1) return true;
     // Whoever keeps most of the workers busy waits behind itself, and headroom is not for that.
     const bound = Math.min(this.shares.busyWorkers(nowMs) / 2, this.shares.capacitySeats * part);
     // While no seat is open, a flood uses little too. Its backlog tells it apart.

@@ -39,7 +39,7 @@ describe('shares', () => {
           );
           sim.add(flood(tenant('a', weights[0]), ofA, 60));
           sim.add(flood(tenant('b', weights[1]), ofB, 200));
-          sim.clock.advance(2000);
+          sim.clock.advance(4000);
           const isQuick = kinds[1] === 'get' && weights[0] < 100;
           const spanMs = isQuick ? 4000 : 15_000;
           const owed = maxMinShares(weights.map((weight) => ({ weight })));
@@ -151,14 +151,15 @@ describe('shares', () => {
     );
     const ownGets = sim.add(flood(watching, 'get'));
     const otherGets = sim.add(flood(tenant('other'), 'get'));
-    // 10 MB a second cost 0.5 of the 2.5 seats' worth that are then charged in all.
+    // 10 MB a second cost half a seat.
     const carry = () => {
       watch.carried(100_000);
       sim.clock.after(10, carry);
     };
     carry();
-    sim.measure(2000, 5000);
-    assertShares([ownGets.cpuMs, otherGets.cpuMs], [6 / 16, 10 / 16]);
+    sim.clock.advance(4000);
+    assertShares(workOver(sim, ['watching', 'other'], 5000), [0.5, 0.5]);
+    atMost(ownGets.cpuMs, 0.8 * otherGets.cpuMs);
   });
 
   it('follow a change of weights under load, and a removed tenant is served to its end', () => {
