@@ -71,10 +71,14 @@ export class Progress {
     return Math.max(serviceMs / 2, endMs - this.sentMs - blockedMs - transitMs);
   }
 
-  /** The server's mean slowdown since it was sent. */
+  /** The server's mean slowdown since it was sent, or more if a stall has only just been noticed. */
   slowdown(nowMs: number): number {
     const workMs = this.workClock.at(nowMs) - this.sentWorkMs;
-    return workMs > 0 ? Math.max(1, (nowMs - this.sentMs) / workMs) : 1;
+    return Math.max(
+      1,
+      workMs > 0 ? (nowMs - this.sentMs) / workMs : 1,
+      this.workClock.slowdown / 4,
+    );
   }
 
   hasReplayed(seats: number, nowMs: number): boolean {

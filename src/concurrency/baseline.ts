@@ -9,6 +9,9 @@ const UNUSUAL_GAP_MS = 10_000;
 /** Below what timers resolve. */
 const MIN_SERVICE_MS = 0.1;
 
+/** `drained`: nothing of ours is inside only because it is held back, and outside load is suspected. */
+export type OwnLoad = 'idle' | 'drained' | 'busy';
+
 /**
  * Splits the time of a probe on an idle server into the way there and back, and the server's work.
  * PINGs give the distance at any load, so only the rest has to be learnt while the server is idle.
@@ -44,7 +47,7 @@ export class Baseline {
   note(
     probesMs: readonly number[],
     pingsMs: readonly number[],
-    isIdle: boolean,
+    load: OwnLoad,
     nowMs: number,
   ): void {
     const { distance } = this;
@@ -65,10 +68,11 @@ export class Baseline {
       this.learn(this.recentProbesMs.splice(0), beyond(pingsMs), nowMs);
     } else if (
       known === 0 ||
-      (isIdle && Math.min(...probesMs) > distance.ms + this.serviceMs / 4)
+      (load !== 'busy' && Math.min(...probesMs) > distance.ms + this.serviceMs / 4)
     ) {
       // A probe that beats the distance shows only that the distance is out of date.
       const isUsual =
+        load === 'idle' &&
         this.slowdownOf(trimmedMean(probesMs)) < 2 + this.doubt / Math.sqrt(probesMs.length);
       if (isUsual || known < SOME_PROBES) this.learn(beyond(probesMs), beyond(pingsMs), nowMs);
       else if (nowMs - this.learntMs >= UNUSUAL_GAP_MS)

@@ -1,4 +1,4 @@
-import { Baseline } from './baseline.ts';
+import { Baseline, type OwnLoad } from './baseline.ts';
 import { trimmedMean, type Sample } from './sample.ts';
 import type { Round } from './sampler.ts';
 
@@ -11,13 +11,13 @@ export class ProbeReader {
   /** Gives nothing if the server is down, which says nothing of its limit. */
   read(
     { probes, pingsMs }: Round,
-    seen: { isIdle: boolean; nowMs: number; targetSlowdown: number },
+    seen: { load: OwnLoad; nowMs: number; targetSlowdown: number },
   ): Pick<Sample, 'slowdown' | 'doubt' | 'scatter'> | undefined {
     const kind = probes.some(({ outcome }) => outcome === 'served') ? 'served' : 'refused';
     const timesMs = probes.filter(({ outcome }) => outcome === kind).map(({ tookMs }) => tookMs);
     if (timesMs.length > 0) {
       this.baseline = this.baselines[kind];
-      this.baseline.note(timesMs, pingsMs, seen.isIdle, seen.nowMs);
+      this.baseline.note(timesMs, pingsMs, seen.load, seen.nowMs);
     }
     const doubt = this.baseline.doubt / Math.sqrt(probes.length);
     const slowdowns = probes.flatMap(({ outcome, tookMs }) => {

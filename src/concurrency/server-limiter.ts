@@ -156,8 +156,9 @@ export class ServerLimiter {
     this.sampledSeats = host.allSeats;
     host.beforeSample();
     const goal = host.goal();
-    const isIdle = host.isIdle || (this.rounds <= FIRST_ROUNDS && !isBinding);
-    const reading = reader.read(round, { ...goal, isIdle, nowMs: atMs });
+    const isIdle = !isBinding && (host.isIdle || this.rounds <= FIRST_ROUNDS);
+    const load = isIdle ? 'idle' : host.isIdle ? 'drained' : 'busy';
+    const reading = reader.read(round, { ...goal, load, nowMs: atMs });
     const responses = this.reads.take(goal.targetSlowdown);
     const before = this.state;
     if (reading === undefined) {
