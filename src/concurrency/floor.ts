@@ -86,8 +86,7 @@ function isDrainDue(floor: Floor, sample: Sample, target: number): boolean {
   const { atMs, slowdown, doubt, seats, latencyMs, isBinding } = sample;
   const isSqueezed = isBinding && slowdown - doubt > target;
   const isRaised = floor.slowdown > 1;
-  // A server with time to spare has no floor to find.
-  if (recent.length < RECENT_SAMPLES || seats === 0 || slowdown - doubt < NOTICEABLE) return false;
+  if (recent.length < RECENT_SAMPLES || seats === 0) return false;
   const sinceMs = atMs - floor.measuredMs;
   const hasWaited = (lengths: number): boolean => sinceMs > lengths * Math.max(latencyMs, drainMs);
 

@@ -46,10 +46,10 @@ export function initialState(limit: number): LawState {
 
 export function nextState(state: LawState, sample: Sample, goal: Goal): LawState {
   const target = targetOf(state.floor, goal);
-  const isOverTarget = sample.slowdown - sample.doubt > target;
-  // A drain would only delay a burst that the limit is about to let in.
-  const isOpening = state.isSlowStart && sample.isBinding && !isOverTarget;
-  const floor = nextFloor(state.floor, sample, target, goal.mayDrain && !isOpening);
+  // Under the target the floor decides nothing, and a drain would only delay what is about to start.
+  const isOpening = state.isSlowStart && sample.isBinding;
+  const isOver = sample.slowdown - sample.doubt > (isOpening ? target : goal.targetSlowdown);
+  const floor = nextFloor(state.floor, sample, target, goal.mayDrain && isOver);
   const { drain } = state.floor;
   const hasMoved = Math.abs(Math.log2(targetOf(floor, goal) / target)) > 1;
   let next: LawState = hasMoved ? { ...initialState(state.limit), floor } : { ...state, floor };
