@@ -41,7 +41,7 @@ export function continueDrain(drain: Drain, sample: Sample, floorBefore: number)
   const drainedMs = since(seats === 0 || lengthMs > 4 * (halvedMs - start.atMs), drain.drainedMs);
   const drained = drainedMs <= atMs ? withPoint(drain.drained, sample) : NO_LINE;
   const found = (drained.y - 1.25 * slopeOf(all) * drained.x) / drained.n - doubt / 3;
-  const isNews = Math.abs(Math.log2(Math.max(1, found) / floorBefore)) > 1;
+  const isNews = Math.abs(Math.log(Math.max(1, found) / floorBefore)) > Math.log(NOTICEABLE);
   // While the tail may be most of the slowdown, it keeps the server busy, and waiting costs nothing.
   const isClear = 2 * found > drained.y / drained.n || seats === 0;
   const isSure = drained.n >= 3 && isClear && (!isNews || atMs - drainedMs > SPIKE_MS / 2);

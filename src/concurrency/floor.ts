@@ -62,7 +62,10 @@ export function nextFloor(before: Floor, sample: Sample, target: number, mayDrai
   const { recent } = floor;
   const least = mean(
     recent.map(
-      (seen) => seen.slowdown - seen.doubt - MAX_PER_SEAT * (seen.seats + seen.unseenSeats),
+      (seen) =>
+        seen.slowdown -
+        seen.doubt -
+        MAX_PER_SEAT * (seen.seats + seen.parkedSeats + seen.unseenSeats),
     ),
   );
   const most = Math.max(

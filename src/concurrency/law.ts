@@ -53,12 +53,14 @@ export function nextState(state: LawState, sample: Sample, goal: Goal): LawState
   const { drain } = state.floor;
   const hasMoved = Math.abs(Math.log2(targetOf(floor, goal) / target)) > 1;
   let next: LawState = hasMoved ? { ...initialState(state.limit), floor } : { ...state, floor };
-  if (!floor.drain && (drain || hasMoved)) {
+  if (targetOf(floor, goal) === Infinity) next = { ...next, limit: goal.maxSeats };
+  else if (!floor.drain && (drain || hasMoved)) {
     // All that waited is about to start at once, so the limit takes a double step.
     const { seats, slowdown, doubt } = drain?.start ?? sample;
     const room = targetOf(floor, goal) / Math.max(1, slowdown - doubt);
     const gain = 2 * Math.abs(next.signedGain);
-    if (room < 1) next = { ...next, limit: Math.min(next.limit, seats * room ** gain) };
+    if (room < 1 || target === Infinity)
+      next = { ...next, limit: Math.min(next.limit, seats * room ** gain) };
   } else if (!drain) next = steer(next, sample, goal);
   return { ...next, limit: Math.min(goal.maxSeats, Math.max(goal.minSeats, next.limit)) };
 }
