@@ -5,6 +5,9 @@ import { tenantNames, type Load, type Scenario } from '../scenario/scenario.ts';
 import { modelRequest } from './model-requests.ts';
 import { Simulation, TWO_CORE_SERVER, type Crowd, type Experience } from './simulation.ts';
 
+/** The model's replies are plain, while a real reader's rate is of compressed bytes. */
+const FIXTURE_GZIP_RATIO = 7.5;
+
 export interface LoadResult {
   readonly load: string;
   /** The tenants that paid for it; none if it went straight to the server. */
@@ -46,7 +49,7 @@ export function simulateScenario(options: ScenarioSimulation): LoadResult[] {
   const simulation = new Simulation({
     seed,
     seats: policy.seats,
-    server: { cores, etcdNetworkMs },
+    server: { cores, etcdNetworkMs, networkMs: TWO_CORE_SERVER.networkMs + scenario.distanceMs },
   });
   const tenancy = new Tenancy(() => simulation.clock.nowMs());
   tenancy.setPolicy(policy);
@@ -76,7 +79,9 @@ export function simulateScenario(options: ScenarioSimulation): LoadResult[] {
       payers.add(payer.tenant.name);
       return { request, payer };
     };
-    return { pace: load.pace, readBytesPerSecond: load.readBytesPerSecond, next };
+    const readBytesPerSecond =
+      load.readBytesPerSecond && load.readBytesPerSecond * (scenario.gzip ? FIXTURE_GZIP_RATIO : 1);
+    return { pace: load.pace, readBytesPerSecond, next };
   };
 
   const started = scenario.tenants.flatMap((tenant) =>

@@ -60,9 +60,10 @@ export class Baseline {
     const beyond = (timesMs: readonly number[]): number[] => timesMs.map((ms) => ms - distance.ms);
     this.recentProbesMs = [...this.recentProbesMs, ...beyond(probesMs)].slice(-SOME_PROBES);
     const known = this.idleProbesMs.length;
+    // An idle proxy soon learns again, so it can afford to be wrong about this.
     const wasLearntUnderLoad =
       this.recentProbesMs.length === SOME_PROBES &&
-      2 * trimmedMean(this.recentProbesMs) < this.typicalMs;
+      (load === 'idle' ? 1.25 : 2) * trimmedMean(this.recentProbesMs) < this.typicalMs;
     if (wasLearntUnderLoad) {
       this.idleProbesMs = this.idlePingsMs = [];
       this.learn(this.recentProbesMs.splice(0), beyond(pingsMs), nowMs);
