@@ -18,6 +18,7 @@ const MAX_SPACING = { ifFallen: 4, whileRaised: 16, otherwise: 256 };
 /** The number of samples over which the fit follows the mix of requests. */
 const FIT_SAMPLES = 32;
 const RECENT_SAMPLES = 3;
+/** The response of a class can be a few times slower than its best for reasons of its own. */
 const MIN_UNEXPLAINED = 4;
 
 export interface Floor {
@@ -60,17 +61,8 @@ export function nextFloor(before: Floor, sample: Sample, target: number, mayDrai
   }
   const floor = withSample(before, sample);
   const { recent } = floor;
-  const least = mean(
-    recent.map(
-      (seen) =>
-        seen.slowdown -
-        seen.doubt -
-        MAX_PER_SEAT * (seen.seats + seen.parkedSeats + seen.unseenSeats),
-    ),
-  );
-  const most = Math.max(
-    ...recent.map((seen) => Math.max(seen.slowdown + 2 * seen.scatter, seen.ofResponses)),
-  );
+  const least = mean(recent.map(lowerBound));
+  const most = Math.max(...recent.map(upperBound));
   const hasRisen = least > NOTICEABLE * floor.slowdown;
   if (hasRisen || (floor.slowdown > 1 && most < floor.slowdown)) {
     const refutedMs = Math.min(atMs, before.refutedMs);
@@ -84,34 +76,38 @@ export function startDrain(floor: Floor, sample: Sample): Floor {
   return { ...floor, drain: newDrain(sample) };
 }
 
+function lowerBound({ slowdown, doubt, seats, parkedSeats, unseenSeats }: Sample): number {
+  return slowdown - doubt - MAX_PER_SEAT * (seats + parkedSeats + unseenSeats);
+}
+
+function upperBound({ slowdown, scatter, ofResponses }: Sample): number {
+  return Math.max(slowdown + 2 * scatter, ofResponses);
+}
+
 function isDrainDue(floor: Floor, sample: Sample, target: number): boolean {
   const { recent, fit, spacing, drainMs } = floor;
   const { atMs, slowdown, doubt, seats, latencyMs, isBinding } = sample;
-  const isSqueezed = isBinding && slowdown - doubt > target;
-  const isRaised = floor.slowdown > 1;
   if (recent.length < RECENT_SAMPLES || seats === 0) return false;
+  const { ifFallen, whileRaised, otherwise } = MAX_SPACING;
   const sinceMs = atMs - floor.measuredMs;
   const hasWaited = (lengths: number): boolean => sinceMs > lengths * Math.max(latencyMs, drainMs);
-
   const perSeat = Math.max(0, fit.excess / fit.seats);
   const fitted = mean(recent.map((seen) => seen.slowdown - perSeat * seen.seats));
-  const noise = fit.scatter;
-  // The fit holds near the seats at which it was made, and tells nothing through more noise than floor.
-  const isComparable = isRaised && isSteady(floor.fit, seats);
-  const fall = isComparable && noise < floor.slowdown / 2 ? floor.slowdown - fitted : 0;
-  if (fall - noise > floor.slowdown / 2 && sinceMs > drainMs) return true;
+
+  const isSqueezed = isBinding && slowdown - doubt > target;
+  const hasRisen = seats < floor.peakSeats / 2 || fitted - fit.scatter - doubt > 2 * floor.slowdown;
+  if (isSqueezed && hasRisen && sinceMs > Math.min(spacing, whileRaised) * drainMs) return true;
+  if (floor.slowdown === 1)
+    return isBinding && hasWaited(Math.min(whileRaised * spacing, otherwise));
+  // The fit holds only near the seats at which it was made.
+  if (!isSteady(fit, seats)) return hasWaited(whileRaised);
+
+  const fall = fit.scatter < floor.slowdown / 2 ? floor.slowdown - fitted : 0;
+  if (fall - fit.scatter > floor.slowdown / 2 && sinceMs > drainMs) return true;
   // Where the server queues by itself, our requests get quicker while probes stay as they were.
-  const isQuicker = isComparable && NOTICEABLE * fit.latencyMs < floor.peakLatencyMs;
-  if (
-    (fall > Math.max(noise, floor.slowdown / 3) || isQuicker) &&
-    hasWaited(Math.min(spacing, MAX_SPACING.ifFallen))
-  )
-    return true;
-  const mayHaveRisen = seats < floor.peakSeats / 2 || fitted - noise - doubt > 2 * floor.slowdown;
-  if (isSqueezed && mayHaveRisen && sinceMs > Math.min(spacing, MAX_SPACING.whileRaised) * drainMs)
-    return true;
-  if (isRaised) return hasWaited(MAX_SPACING.whileRaised);
-  return isBinding && hasWaited(Math.min(MAX_SPACING.whileRaised * spacing, MAX_SPACING.otherwise));
+  const isQuicker = NOTICEABLE * fit.latencyMs < floor.peakLatencyMs;
+  const hasFallen = isQuicker || fall > Math.max(fit.scatter, floor.slowdown / 3);
+  return hasWaited(hasFallen ? Math.min(spacing, ifFallen) : whileRaised);
 }
 
 function withSample(floor: Floor, sample: Sample): Floor {

@@ -18,6 +18,8 @@ import { MAX_PER_SEAT, type Sample } from './sample.ts';
 /** A step that overshot halves the gain, and one that fell short raises it by half. */
 const MAX_GAIN = 1 / 2;
 const MIN_GAIN = 1 / 8;
+/** One sample may be far off, so it counts for this ratio at most. */
+const MAX_STEP = 4;
 /** A limit that is not used is not tested, so it stays within this multiple of its use. */
 const MAX_UNUSED = 2;
 
@@ -50,19 +52,25 @@ export function nextState(state: LawState, sample: Sample, goal: Goal): LawState
   const isOpening = state.isSlowStart && sample.isBinding;
   const isOver = sample.slowdown - sample.doubt > (isOpening ? target : goal.targetSlowdown);
   const floor = nextFloor(state.floor, sample, target, goal.mayDrain && isOver);
-  const { drain } = state.floor;
-  const hasMoved = Math.abs(Math.log2(targetOf(floor, goal) / target)) > 1;
-  let next: LawState = hasMoved ? { ...initialState(state.limit), floor } : { ...state, floor };
-  if (targetOf(floor, goal) === Infinity) next = { ...next, limit: goal.maxSeats };
-  else if (!floor.drain && (drain || hasMoved)) {
-    // All that waited is about to start at once, so the limit takes a double step.
-    const { seats, slowdown, doubt } = drain?.start ?? sample;
-    const room = targetOf(floor, goal) / Math.max(1, slowdown - doubt);
-    const gain = 2 * Math.abs(next.signedGain);
-    if (room < 1 || target === Infinity)
-      next = { ...next, limit: Math.min(next.limit, seats * room ** gain) };
-  } else if (!drain) next = steer(next, sample, goal);
+  const next = limitUnder(floor, state, sample, goal);
   return { ...next, limit: Math.min(goal.maxSeats, Math.max(goal.minSeats, next.limit)) };
+}
+
+function limitUnder(floor: Floor, before: LawState, sample: Sample, goal: Goal): LawState {
+  const [target, targetBefore] = [targetOf(floor, goal), targetOf(before.floor, goal)];
+  // What was learnt under another target is of no use.
+  const hasMoved = Math.abs(Math.log2(target / targetBefore)) > 1;
+  const state = { ...(hasMoved ? initialState(before.limit) : before), floor };
+  const { drain } = before.floor;
+  if (target === Infinity) return { ...state, limit: goal.maxSeats };
+  if (floor.drain || !(drain || hasMoved)) return drain ? state : steer(state, sample, goal);
+
+  // All that waited is about to start at once, so the limit takes a double step.
+  const { seats, slowdown, doubt } = drain?.start ?? sample;
+  const room = target / Math.max(1, slowdown - doubt);
+  if (room >= 1 && targetBefore !== Infinity) return state;
+  const limit = Math.min(state.limit, seats * room ** (2 * Math.abs(state.signedGain)));
+  return { ...state, limit };
 }
 
 function targetOf({ slowdown }: Floor, goal: Pick<Goal, 'targetSlowdown'>): number {
@@ -80,11 +88,8 @@ function steer(state: LawState, sample: Sample, goal: Goal): LawState {
   if (slowdown > target && seats > 0) {
     const gain = gainAfter(state.signedGain, -1);
     // Requests from before the last decrease may still be inside, so decreases do not add up.
-    const lowered = Math.min(
-      limit,
-      seats * Math.max(1 / 4, (target / slowdown) ** gain),
-      seats - width,
-    );
+    const step = Math.max(1 / MAX_STEP, (target / slowdown) ** gain);
+    const lowered = Math.min(limit, seats * step, seats - width);
     return { ...state, limit: lowered, isSlowStart: false, signedGain: -gain };
   }
   if (!isBinding) {
@@ -98,7 +103,7 @@ function steer(state: LawState, sample: Sample, goal: Goal): LawState {
   // On a small server one more LIST is a large step, which is taken only if there is room for it.
   if (room < (seats + width) / Math.max(seats, width)) return state;
   const gain = gainAfter(state.signedGain, 1);
-  const raised = Math.max(limit * Math.min(4, room) ** gain, Math.min(limit + width, seats + 1));
+  const raised = Math.max(limit * Math.min(MAX_STEP, room) ** gain, Math.min(limit + width, seats + 1));
   return { ...state, limit: raised, signedGain: gain };
 }
 

@@ -1,0 +1,117 @@
+import assert from 'node:assert/strict';
+import { describe, it } from 'node:test';
+import { probesOf } from '../../bench/simulator/simulation.ts';
+import { Distance } from '../../src/concurrency/distance.ts';
+import { ResponseSlowdown } from '../../src/concurrency/response-slowdown.ts';
+import { bench, GET } from '../admission/bench.ts';
+import { atLeast, atMost, AUTO, configure, flood, request } from '../admission/model.ts';
+import { simulation, steady, tenant } from '../admission/model.ts';
+
+const LARGE = { cores: 16, discipline: 'shared' };
+const SLOW_GET = request('get', { cpuMs: 20 });
+
+/** A flood at a server whose probes end at once as `fault.outcome` says, while that is set. */
+function floodWithFaultyProbes() {
+  const sim = simulation(AUTO, LARGE);
+  const fault = { outcome: undefined };
+  const { server, clock } = sim;
+  const [limiter] = sim.admission.controller.limiters;
+  const { probe } = probesOf(server);
+  limiter.server.probe = (done) =>
+    fault.outcome ? clock.after(1.05, () => done(fault.outcome)) : probe(done);
+  const start = () => {
+    sim.add(flood(tenant('noisy'), SLOW_GET, 500));
+    sim.add(steady(tenant('quiet')));
+    clock.advance(5000);
+    return sim.admission.seatLimit;
+  };
+  return { sim, fault, start };
+}
+
+describe('a probe', () => {
+  it('that is refused at once does not become the baseline', () => {
+    const expected = floodWithFaultyProbes().start();
+    const { sim, fault, start } = floodWithFaultyProbes();
+    fault.outcome = 'refused';
+    sim.clock.advance(60_000);
+    fault.outcome = undefined;
+    atLeast(start(), 0.7 * expected);
+  });
+
+  it('that finds no connection leaves the limit as it was', () => {
+    const { sim, fault, start } = floodWithFaultyProbes();
+    const before = start();
+    fault.outcome = 'down';
+    sim.clock.advance(3000);
+    atLeast(sim.admission.seatLimit, 0.7 * before);
+    atMost(sim.admission.seatLimit, 1.3 * before);
+  });
+
+  it('that gets a quick 429 or 5xx lowers the limit', () => {
+    const { sim, fault, start } = floodWithFaultyProbes();
+    const before = start();
+    fault.outcome = 'overloaded';
+    sim.clock.advance(700);
+    atMost(sim.admission.seatLimit, 0.85 * before);
+  });
+});
+
+describe('the tenants’ responses', () => {
+  const quick = { serverMs: 1, slowdown: 1, rivals: 10 };
+  const findingOf = (...responses) => {
+    const seen = new ResponseSlowdown();
+    for (let count = 0; count < 5; count++)
+      for (const [from, time] of responses) seen.add(from, time);
+    return seen.take(4);
+  };
+  const [a, b] = [{}, {}];
+
+  it('count only as far as every tenant’s are slow or refused', () => {
+    const slow = { ...quick, slowdown: 20 };
+    assert.equal(findingOf([a, slow], [b, slow]).ofResponses, 20);
+    assert.equal(findingOf([a, slow], [b, quick]).ofResponses, 1);
+    assert.equal(findingOf([a, undefined], [b, quick]).ofResponses, 1);
+    assert.equal(findingOf([a, undefined], [a, quick]).ofResponses, 8);
+  });
+
+  it('show outside load when they waited long behind few of our own', () => {
+    assert.equal(findingOf([a, { serverMs: 2000, slowdown: 1000, rivals: 10 }]).unexplained, 50);
+    assert.equal(findingOf([a, { serverMs: 100, slowdown: 1000, rivals: 10 }]).unexplained, 0);
+  });
+
+  it('lower the limit when the server answers them with 429', () => {
+    const limits = [200, 429].map((status) => {
+      const { admission, clock, askMany, answer } = bench(1);
+      configure(admission, AUTO, [tenant('a')]);
+      let open = [];
+      for (let step = 0; step < 400; step++) {
+        open.push(...askMany(200 - open.length, tenant('a'), GET));
+        clock.advance(5);
+        const seated = open.filter(({ verdicts }) => verdicts.length > 0);
+        open = open.filter((asked) => !seated.includes(asked));
+        for (const asked of seated) answer(asked, 100, step % 5 === 0 ? 200 : status);
+      }
+      return admission.seatLimit;
+    });
+    atLeast(limits[0], 200);
+    atMost(limits[1], 200);
+  });
+});
+
+describe('the distance', () => {
+  const after = (...rounds) => {
+    const distance = new Distance();
+    for (const pingsMs of rounds) distance.note(pingsMs, 3);
+    return Math.round(distance.ms);
+  };
+  const near = Array(30).fill(20);
+
+  it('follows a longer way in one round, and a shorter at once', () => {
+    assert.equal(after(near, [61, 60.2, 62, 61, 60.4]), 60);
+    assert.equal(after(near, [5]), 5);
+  });
+
+  it('does not follow PINGs that a busy server delays', () => {
+    assert.equal(after(near, ...Array(100).fill([236, 45, 96, 71, 150])), 20);
+  });
+});
