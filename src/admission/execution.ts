@@ -26,7 +26,7 @@ export class Execution {
     private readonly parts: ExecutionParts,
     readonly claim: Claim,
     private readonly requestClass: RequestClass,
-    readonly kind: 'read' | 'write' | 'watch',
+    readonly kind: 'read' | 'write' | 'watch' | 'stream',
     width: number,
     nowMs: number,
     /** Hears when a watch has sent the objects that were there. */
@@ -70,7 +70,8 @@ export class Execution {
     const { controller } = this.parts;
     const { status, bytes, sentMs, startedIdle, firstByteMs: heardAfterMs } = progress;
     const workMs = this.workMs(nowMs);
-    const isHeard = claim.place === 'seated' || claim.place === 'headroom';
+    const isShort = this.kind === 'read' || this.kind === 'write';
+    const isHeard = isShort && (claim.place === 'seated' || claim.place === 'headroom');
     const isOverloaded = status === 429 || status >= 500 || outcome === 'failed';
     const tell = (time?: ResponseTime): void =>
       controller.noteResponse(claim.account.top, this.kind === 'write', time);
@@ -115,12 +116,10 @@ export class Execution {
 
 /** Requests of a tenant that has just been enforced count as under the limit, and parked ones not at all. */
 export function inFlightOf(running: Iterable<Execution>, nowMs: number): InFlight {
-  let [requests, seats, allSeats, parkedSeats, writes, agesMs] = [0, 0, 0, 0, 0, 0];
+  let [requests, seats, allSeats, unlimitedSeats, writes, agesMs] = [0, 0, 0, 0, 0, 0];
   for (const { claim, width, kind, progress } of running) {
-    if (claim.isParked) {
-      parkedSeats += width;
-      continue;
-    }
+    if (claim.isParked || claim.place === 'headroom') unlimitedSeats += width;
+    if (claim.isParked) continue;
     allSeats += width;
     if (claim.place === 'headroom' || claim.account.top.isExempt) continue;
     requests++;
@@ -133,7 +132,7 @@ export function inFlightOf(running: Iterable<Execution>, nowMs: number): InFligh
   return {
     seats,
     allSeats,
-    parkedSeats,
+    unlimitedSeats,
     writes,
     width: seats / requests,
     latencyMs: (2 * agesMs) / requests,

@@ -113,8 +113,8 @@ export class Passage implements Job, Ticket {
 
   started(nowMs: number): void {
     const { around, claim, requestClass, ownWidth } = this;
-    const kind =
-      this.demand.request.lifetime === 'watch' ? 'watch' : this.isWrite ? 'write' : 'read';
+    const { lifetime } = this.demand.request;
+    const kind = lifetime !== 'short' ? lifetime : this.isWrite ? 'write' : 'read';
     this.setWaiting(false);
     this.waitedMs = nowMs - this.arrivedMs;
     this.execution = new Execution(around, claim, requestClass, kind, ownWidth, nowMs, this);
@@ -124,6 +124,7 @@ export class Passage implements Job, Ticket {
   }
 
   held(seatMs: number): void {
+    if (this.claim.isParked && !this.requestClass.isCollection) return;
     this.heldSeatMs += seatMs;
     this.payer.heldSeatMs += seatMs;
   }

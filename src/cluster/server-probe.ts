@@ -10,15 +10,17 @@ export function serverProbes(client: Pick<ServerClient, 'request' | 'ping'>): Pr
     ping: (done) => client.ping(done),
     probe(done) {
       const sentMs = performance.now();
+      const loop = performance.eventLoopUtilization();
       client.request({ method: 'GET', path: PROBE_PATH, timeoutMs: PROBE_TIMEOUT_MS }).then(
-        ({ status }) => done(outcomeOf(status)),
-        () => done(performance.now() - sentMs > PROBE_TIMEOUT_MS / 2 ? 'overloaded' : 'down'),
+        ({ status }) => done(outcomeOf(status), performance.eventLoopUtilization(loop).active),
+        () => done(performance.now() - sentMs > PROBE_TIMEOUT_MS / 2 ? 'failed' : 'down'),
       );
     },
   };
 }
 
 function outcomeOf(status: number): ProbeOutcome {
-  if (status === 429 || status >= 500) return 'overloaded';
+  if (status >= 500) return 'failed';
+  if (status === 429) return 'overloaded';
   return status >= 400 ? 'refused' : 'served';
 }

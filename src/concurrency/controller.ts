@@ -27,7 +27,7 @@ const ROOM_KEPT_MS = 60_000;
 const SHARED_STALLING_SEATS = 32;
 const STALLING_PART_OF_LIMIT = 1 / 16;
 const ALONE_STALLING_MULTIPLE = 8;
-/** By then the other replicas have heard of a drain, and their requests end as ours do. */
+/** By then the other replicas have heard of a drain. */
 const GROUP_HEARS_MS = 500;
 
 export interface Settings {
@@ -53,12 +53,12 @@ export class ConcurrencyController implements LimiterHost {
   stallingSeats = SHARED_STALLING_SEATS;
   /** So far over the target that whatever is slow in the server is taken to be working, and not stalled. */
   isOverloaded = false;
+  isDraining = false;
   /** Called when a drain begins or ends, and when a server is lost. */
   onUrgentNews: (() => void) | undefined;
   private group = NO_GROUP;
   /** Only while others wait for the seats that this replica would overdraw. */
   private pacer: Pacer | undefined;
-  private drain: { readonly startMs: number; readonly seatsHere: number } | undefined;
   private openSeats = 0;
   private width = 1;
   private limiters: readonly ServerLimiter[] = [];
@@ -92,10 +92,6 @@ export class ConcurrencyController implements LimiterHost {
     return this.group.seesOutsideLoad || this.hasFoundOutsideLoad;
   }
 
-  get isDraining(): boolean {
-    return this.drain !== undefined;
-  }
-
   get isIdle(): boolean {
     const seatsElsewhere = this.groupLimit * this.group.partHeldElsewhere;
     const { all, parked } = this.scheduler.seats;
@@ -110,6 +106,10 @@ export class ConcurrencyController implements LimiterHost {
   get ownSeats(): number {
     const { inUse, headroomJobs } = this.scheduler.seats;
     return inUse + headroomJobs + this.groupLimit * this.group.partHeldElsewhere;
+  }
+
+  get seatsInUse(): number {
+    return this.scheduler.seatsInUse;
   }
 
   get isBinding(): boolean {
@@ -189,7 +189,7 @@ export class ConcurrencyController implements LimiterHost {
   /** Called every few milliseconds while anything runs or waits. */
   tick(nowMs: number): void {
     this.workClock.follow(this.limiters, nowMs);
-    this.isOverloaded = this.limiters.some(({ isOverloaded }) => isOverloaded);
+    this.isOverloaded = this.limiters.every(({ isOverloaded }) => isOverloaded);
     this.noteLoad(nowMs);
   }
 
@@ -200,8 +200,9 @@ export class ConcurrencyController implements LimiterHost {
 
   /** `time` is missing if the server was too busy to serve the request. */
   noteResponse(tenant: object, isWrite: boolean, time: ResponseTime | undefined): void {
-    if (isWrite) this.writeLimit.responses.add(tenant, time);
-    else for (const { reads } of this.limiters) reads.add(tenant, time);
+    if (!isWrite) for (const { reads } of this.limiters) reads.add(tenant, time);
+    // A write fails for reasons of its own, such as a broken webhook or a disruption budget.
+    else if (time) this.writeLimit.responses.add(tenant, time);
   }
 
   hasNeighbour(nowMs: number): boolean {
@@ -216,21 +217,24 @@ export class ConcurrencyController implements LimiterHost {
     const { group, settings, limiters } = this;
     const { min, max } = settings.seats;
     const isProtecting = group.isProtecting || this.hasNeighbour(this.clock.nowMs());
+    const targetSlowdown = this.targetSlowdown * (isProtecting ? 1 : LONE_TARGET_MULTIPLE);
     return {
-      targetSlowdown: this.targetSlowdown * (isProtecting ? 1 : LONE_TARGET_MULTIPLE),
+      targetSlowdown,
+      hasCalmerServer:
+        limiters.length > 1 && limiters.some(({ state }) => state.floor.slowdown <= targetSlowdown),
       minSeats: min / limiters.length,
       maxSeats: max / limiters.length,
-      // Replicas that cannot be asked to pause would be taken for outside load.
-      mayDrain: min < max && group.isVoter && !group.isCutOff,
+      // Replicas that cannot be seen to pause would be taken for outside load.
+      mayDrain:
+        min < max && group.isVoter && !group.isCutOff && group.seatsInUseElsewhere !== undefined,
     };
   }
 
   loadAt(server: LimitedServer): Load {
-    const { limiters, drain, groupLimit, group } = this;
+    const { limiters, groupLimit, group } = this;
     const here = this.inFlight();
-    let elsewhere = groupLimit * group.partHeldElsewhere;
-    if (drain && this.clock.nowMs() - drain.startMs > GROUP_HEARS_MS)
-      elsewhere *= here.seats / Math.max(1, drain.seatsHere);
+    const reported = this.isDraining ? group.seatsInUseElsewhere : undefined;
+    const elsewhere = reported ?? groupLimit * group.partHeldElsewhere;
     const allLoad = limiters.reduce((sum, limiter) => sum + limiter.server.load, 0);
     const part =
       limiters.length === 1 ? 1 : allLoad === 0 ? 1 / limiters.length : server.load / allLoad;
@@ -238,7 +242,7 @@ export class ConcurrencyController implements LimiterHost {
     return {
       seats: (here.seats + elsewhere) * part,
       allSeats: (here.allSeats + elsewhere) * part,
-      parkedSeats: here.parkedSeats * part,
+      unlimitedSeats: here.unlimitedSeats * part,
       unseenSeats: elsewhere > 0 ? LEAST_HEADROOM_JOBS : 0,
       width: this.width,
       latencyMs: here.latencyMs + (group.partHeldElsewhere > 0 ? GROUP_HEARS_MS : 0),
@@ -293,8 +297,7 @@ export class ConcurrencyController implements LimiterHost {
     });
     scheduler.setLimit(this.pacer?.limitFor(this.openSeats) ?? this.openSeats, nowMs);
     if (withheldSeats > 0 === this.isDraining) return;
-    this.drain =
-      withheldSeats > 0 ? { startMs: nowMs, seatsHere: scheduler.seatsInUse } : undefined;
+    this.isDraining = withheldSeats > 0;
     this.onUrgentNews?.();
   }
 

@@ -1,5 +1,8 @@
 import { MAX_PER_SEAT, NOTICEABLE, SPIKE_MS, type Sample } from './sample.ts';
 
+/** As long as requests wait by default. A longer drain would only turn them into refusals. */
+const MAX_DRAIN_MS = 15_000;
+
 /** The sums for a least-squares line of slowdown (y) against seats (x). */
 type Line = Readonly<Record<'n' | 'x' | 'y' | 'xx' | 'xy', number>>;
 
@@ -28,6 +31,7 @@ export function continueDrain(drain: Drain, sample: Sample, floorBefore: number)
   const since = (isSo: boolean, sinceMs: number): number =>
     isSo ? Math.min(sinceMs, atMs) : Infinity;
   const lengthMs = atMs - start.atMs;
+  if (lengthMs > MAX_DRAIN_MS) return Math.min(floorBefore, slowdown);
   // Even an overloaded server answers some probes at once, and more in a long drain.
   const calmMs = since(slowdown - doubt / 3 < NOTICEABLE, drain.calmMs);
   if (atMs - calmMs > Math.min(SPIKE_MS, lengthMs) / 4) return 1;
@@ -48,8 +52,8 @@ export function continueDrain(drain: Drain, sample: Sample, floorBefore: number)
   return isSure ? found : { start, halvedMs, drainedMs, calmMs, all, drained };
 }
 
-function withPoint(line: Line, { seats, parkedSeats, slowdown: y }: Sample): Line {
-  const x = seats + parkedSeats;
+function withPoint(line: Line, { seats, unlimitedSeats, slowdown, ownLag }: Sample): Line {
+  const [x, y] = [seats + unlimitedSeats, slowdown - ownLag];
   return { n: line.n + 1, x: line.x + x, y: line.y + y, xx: line.xx + x * x, xy: line.xy + x * y };
 }
 

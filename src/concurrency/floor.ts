@@ -53,7 +53,8 @@ export const UNLOADED: Floor = {
 export function nextFloor(before: Floor, sample: Sample, target: number, mayDrain: boolean): Floor {
   const { atMs, unexplained } = sample;
   // A server that queues by itself slows probes little, but then responses tell, and sooner than a drain.
-  if (unexplained > Math.max(MIN_UNEXPLAINED, before.slowdown))
+  const isBusy = sample.slowdown - sample.doubt > MIN_UNEXPLAINED;
+  if (isBusy && unexplained > Math.max(MIN_UNEXPLAINED, before.slowdown))
     return measured(before, unexplained, atMs);
   if (before.drain) {
     const drain = continueDrain(before.drain, sample, before.slowdown);
@@ -76,8 +77,9 @@ export function startDrain(floor: Floor, sample: Sample): Floor {
   return { ...floor, drain: newDrain(sample) };
 }
 
-function lowerBound({ slowdown, doubt, seats, parkedSeats, unseenSeats }: Sample): number {
-  return slowdown - doubt - MAX_PER_SEAT * (seats + parkedSeats + unseenSeats);
+function lowerBound(sample: Sample): number {
+  const { slowdown, doubt, ownLag, seats, unlimitedSeats, unseenSeats } = sample;
+  return slowdown - doubt - ownLag - MAX_PER_SEAT * (seats + unlimitedSeats + unseenSeats);
 }
 
 function upperBound({ slowdown, scatter, ofResponses }: Sample): number {

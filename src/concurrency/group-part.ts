@@ -3,6 +3,8 @@ export interface GroupPart {
   /** Of the group's limit, what this replica may use and what the others do. */
   readonly part: number;
   readonly partHeldElsewhere: number;
+  /** As last reported. Nothing if a busy replica is of a version that does not say. */
+  readonly seatsInUseElsewhere: number | undefined;
   /** Of the seats above the limit. */
   readonly headroomPart: number;
   /** The shares of the tenants that wait at other replicas. */
@@ -22,6 +24,7 @@ export interface GroupPart {
 export const NO_GROUP: GroupPart = {
   part: 1,
   partHeldElsewhere: 0,
+  seatsInUseElsewhere: 0,
   headroomPart: 1,
   weightElsewhere: 0,
   agreedLimit: undefined,

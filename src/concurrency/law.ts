@@ -31,6 +31,8 @@ export interface Goal {
   readonly initialSeats: number;
   /** Whether the limit may be 0 for a moment, to measure the floor. */
   readonly mayDrain: boolean;
+  /** Tenants are then better off there, and this server's limit must not draw them here. */
+  readonly hasCalmerServer: boolean;
 }
 
 export interface LawState {
@@ -73,8 +75,9 @@ function limitUnder(floor: Floor, before: LawState, sample: Sample, goal: Goal):
   return { ...state, limit };
 }
 
-function targetOf({ slowdown }: Floor, goal: Pick<Goal, 'targetSlowdown'>): number {
-  return slowdown > goal.targetSlowdown ? Infinity : slowdown * goal.targetSlowdown;
+function targetOf({ slowdown }: Floor, { targetSlowdown, hasCalmerServer }: Goal): number {
+  if (slowdown <= targetSlowdown) return slowdown * targetSlowdown;
+  return hasCalmerServer ? targetSlowdown : Infinity;
 }
 
 function steer(state: LawState, sample: Sample, goal: Goal): LawState {
@@ -103,7 +106,10 @@ function steer(state: LawState, sample: Sample, goal: Goal): LawState {
   // On a small server one more LIST is a large step, which is taken only if there is room for it.
   if (room < (seats + width) / Math.max(seats, width)) return state;
   const gain = gainAfter(state.signedGain, 1);
-  const raised = Math.max(limit * Math.min(MAX_STEP, room) ** gain, Math.min(limit + width, seats + 1));
+  const raised = Math.max(
+    limit * Math.min(MAX_STEP, room) ** gain,
+    Math.min(limit + width, seats + 1),
+  );
   return { ...state, limit: raised, signedGain: gain };
 }
 

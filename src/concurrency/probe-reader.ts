@@ -8,11 +8,12 @@ export class ProbeReader {
   private readonly baselines = { served: new Baseline(), refused: new Baseline() };
   baseline = this.baselines.served;
 
-  /** Gives nothing if the server is down, which says nothing of its limit. */
+  /** Gives nothing if the server is down or failing, which says nothing of who loads it. */
   read(
     { probes, pingsMs }: Round,
     seen: { load: OwnLoad; nowMs: number; targetSlowdown: number },
-  ): Pick<Sample, 'slowdown' | 'doubt' | 'scatter'> | undefined {
+  ): Pick<Sample, 'slowdown' | 'doubt' | 'ownLag' | 'scatter'> | undefined {
+    if (probes.every(({ outcome }) => outcome === 'down' || outcome === 'failed')) return undefined;
     const kind = probes.some(({ outcome }) => outcome === 'served') ? 'served' : 'refused';
     const timesMs = probes.filter(({ outcome }) => outcome === kind).map(({ tookMs }) => tookMs);
     if (timesMs.length > 0) {
@@ -22,14 +23,16 @@ export class ProbeReader {
     const doubt = this.baseline.doubt / Math.sqrt(probes.length);
     const slowdowns = probes.flatMap(({ outcome, tookMs }) => {
       const slowdown = this.baseline.slowdownOf(tookMs);
-      if (outcome === 'overloaded') return Math.max(slowdown, 2 * seen.targetSlowdown + doubt);
+      if (outcome === 'overloaded' || outcome === 'failed')
+        return Math.max(slowdown, 2 * seen.targetSlowdown + doubt);
       return outcome === kind ? slowdown : [];
     });
-    if (slowdowns.length === 0) return undefined;
+    const ownLag = trimmedMean(probes.map(({ ownBusyMs }) => ownBusyMs)) / this.baseline.serviceMs;
     const slowdown = trimmedMean(slowdowns);
     return {
       slowdown,
       doubt,
+      ownLag,
       scatter: (Math.max(...slowdowns) - slowdown) / Math.sqrt(slowdowns.length),
     };
   }

@@ -12,6 +12,8 @@ export interface Sample {
   readonly slowdown: number;
   /** How much of that the network's jitter may explain. */
   readonly doubt: number;
+  /** How much of it this process's own busyness may explain. */
+  readonly ownLag: number;
   /** How far off it may be, to judge by the differences among the round's probes. */
   readonly scatter: number;
   /** The slowdown that even the luckiest of the tenants' responses met. */
@@ -22,8 +24,8 @@ export interface Sample {
   readonly seats: number;
   /** With those that the limit does not hold: on headroom, exempt or observed. */
   readonly allSeats: number;
-  /** Taken to wait and not to work, which may be wrong. */
-  readonly parkedSeats: number;
+  /** Ours, but not under the limit: on headroom, or parked and perhaps working all the same. */
+  readonly unlimitedSeats: number;
   /** What other replicas may have in flight beyond what they report. */
   readonly unseenSeats: number;
   /** What one more typical request adds to `seats`. */

@@ -1,14 +1,14 @@
 import type { Clock } from '../scheduler/clock.ts';
 
 /**
- * `refused`: a quick 4xx, as for a proxy that may not read the object. `overloaded`: a 429, a 5xx or
- * a time-out. `down`: no connection.
+ * `refused`: a quick 4xx, as for a proxy that may not read the object. `overloaded`: a 429.
+ * `failed`: a 5xx or a time-out. `down`: no connection.
  */
-export type ProbeOutcome = 'served' | 'refused' | 'overloaded' | 'down';
+export type ProbeOutcome = 'served' | 'refused' | 'overloaded' | 'failed' | 'down';
 
 export interface Probes {
-  /** Sends one fixed, cheap request, and calls back once. */
-  probe(done: (outcome: ProbeOutcome) => void): void;
+  /** Sends one fixed, cheap request, and calls back once, with how long this process was busy meanwhile. */
+  probe(done: (outcome: ProbeOutcome, ownBusyMs?: number) => void): void;
   /** Sends an HTTP/2 PING, which takes no work. It calls back only if that is answered. */
   ping(done: () => void): void;
 }
@@ -20,7 +20,11 @@ export interface Cadence {
 }
 
 export interface Round {
-  readonly probes: { readonly outcome: ProbeOutcome; readonly tookMs: number }[];
+  readonly probes: {
+    readonly outcome: ProbeOutcome;
+    readonly tookMs: number;
+    readonly ownBusyMs: number;
+  }[];
   readonly pingsMs: number[];
 }
 
@@ -83,10 +87,10 @@ export class Sampler {
       if (unsent > 1) this.sendInTurn(cadence, probes, unsent - 1);
       host.probing();
       server.ping(() => this.pingsMs.push(clock.nowMs() - sent.sentMs));
-      server.probe((outcome) => {
+      server.probe((outcome, ownBusyMs = 0) => {
         this.unanswered.delete(sent);
         this.latestMs = clock.nowMs() - sent.sentMs;
-        probes.push({ outcome, tookMs: this.latestMs });
+        probes.push({ outcome, tookMs: this.latestMs, ownBusyMs });
         if (probes.length < cadence.probes || this.isStopped) return;
         this.latestMs = 0;
         host.roundEnded({ probes, pingsMs: this.pingsMs.splice(0) });

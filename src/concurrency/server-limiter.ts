@@ -3,7 +3,7 @@ import { startDrain } from './floor.ts';
 import { initialState, nextState, type Goal, type LawState } from './law.ts';
 import { ProbeReader } from './probe-reader.ts';
 import { ResponseSlowdown } from './response-slowdown.ts';
-import { mean, type Sample } from './sample.ts';
+import { mean, NOTICEABLE, type Sample } from './sample.ts';
 import { Sampler, type Cadence, type Probes, type Round } from './sampler.ts';
 
 /**
@@ -19,6 +19,7 @@ const CADENCES = {
 const MAX_IDLE_GAP_MS = 10_000;
 /** They give the first baseline. */
 const FIRST_ROUNDS = 8;
+const FAILED_ROUNDS_TO_RESTART = 3;
 
 /** An API server that is ready for requests. */
 export interface LimitedServer extends Probes {
@@ -30,7 +31,7 @@ export interface LimitedServer extends Probes {
 
 export type Load = Pick<
   Sample,
-  'seats' | 'allSeats' | 'parkedSeats' | 'unseenSeats' | 'width' | 'latencyMs'
+  'seats' | 'allSeats' | 'unlimitedSeats' | 'unseenSeats' | 'width' | 'latencyMs'
 >;
 
 export interface LimiterHost {
@@ -61,8 +62,9 @@ export class ServerLimiter {
   private wasBinding = false;
   private rounds = 0;
   private idleRounds = 0;
+  private failedRounds = 0;
   private sampledSeats = 0;
-  /** False once a sample has left a binding limit as it was, so that probes do not spin. */
+  /** False once a sample has left a binding limit about as it was, so that probes do not spin. */
   private mayOpen = true;
   private isDrainWanted = false;
 
@@ -154,6 +156,7 @@ export class ServerLimiter {
     this.rounds++;
     if (host.isIdle) this.idleRounds++;
     this.sampledSeats = host.allSeats;
+    const limitBefore = this.state.limit;
     host.beforeSample();
     const goal = host.goal();
     const isIdle = !isBinding && (host.isIdle || this.rounds <= FIRST_ROUNDS);
@@ -161,7 +164,11 @@ export class ServerLimiter {
     const reading = reader.read(round, { ...goal, load, nowMs: atMs });
     const responses = this.reads.take(goal.targetSlowdown);
     const before = this.state;
-    if (reading === undefined) {
+    this.failedRounds = reading ? 0 : this.failedRounds + 1;
+    if (this.failedRounds >= FAILED_ROUNDS_TO_RESTART) {
+      // It will come back cold, to clients that all list again.
+      this.state = initialState(host.leastInitialSeats);
+    } else if (reading === undefined) {
       this.state = { ...before, floor: { ...before.floor, drain: undefined } };
     } else {
       const typical = (field: keyof Load): number => mean(loads.map((load) => load[field]));
@@ -172,7 +179,7 @@ export class ServerLimiter {
         isBinding,
         seats: typical('seats'),
         allSeats: typical('allSeats'),
-        parkedSeats: typical('parkedSeats'),
+        unlimitedSeats: typical('unlimitedSeats'),
         unseenSeats: typical('unseenSeats'),
         width: typical('width'),
         latencyMs: Math.max(typical('latencyMs'), 3 * CADENCES.changing.spanMs),
@@ -184,9 +191,11 @@ export class ServerLimiter {
         this.state = { ...this.state, floor: startDrain(this.state.floor, sample) };
       this.isDrainWanted = false;
     }
-    this.probeSlowdown = Math.max(1, reading?.slowdown ?? 1);
+    // A server that has stopped answering is still slow.
+    const longestMs = Math.max(...round.probes.map(({ tookMs }) => tookMs));
+    this.probeSlowdown = Math.max(1, reading?.slowdown ?? reader.baseline.slowdownOf(longestMs));
     const isStale = loads.some(({ allSeats }) => 2 * allSeats < host.loadAt(this.server).allSeats);
-    this.mayOpen = !isBinding || isStale || this.state.limit !== before.limit;
+    this.mayOpen = !isBinding || isStale || this.state.limit > NOTICEABLE * limitBefore;
     host.afterSample(this.probeSlowdown);
   }
 }

@@ -10,7 +10,7 @@ interface ServerTimes {
  * spare, and slower by its slowdown. What passes on it is work, and the rest is waiting.
  */
 export class WorkClock implements ServerTimes {
-  /** These are means over the servers. */
+  /** These are medians over the servers, so that one sick server does not count. */
   slowdown = 1;
   transitMs = 0;
   serviceMs = 1;
@@ -27,6 +27,8 @@ export class WorkClock implements ServerTimes {
     this.updatedMs = nowMs;
     if (servers.length === 0) return;
     for (const field of ['slowdown', 'transitMs', 'serviceMs', 'jitterMs'] as const)
-      this[field] = servers.reduce((sum, server) => sum + server[field], 0) / servers.length;
+      this[field] =
+        servers.map((server) => server[field]).sort((a, b) => a - b)[(servers.length - 1) >> 1] ??
+        0;
   }
 }

@@ -21,7 +21,7 @@ export class WriteLimit {
       1,
       this.responses.take(goal.targetSlowdown).ofResponses / probeSlowdown,
     );
-    const isBinding = this.widthUnder(seatLimit) > 1;
+    const isBinding = this.widthUnder(seatLimit) > 1 && 2 * writes >= this.state.limit;
     const load = { seats: writes, allSeats: writes, width: 1, latencyMs: 0, isBinding };
     this.state = nextState(
       this.state,
@@ -29,10 +29,11 @@ export class WriteLimit {
         atMs,
         slowdown,
         doubt: 0,
+        ownLag: 0,
         scatter: 0,
         ofResponses: 1,
         unexplained: 0,
-        parkedSeats: 0,
+        unlimitedSeats: 0,
         unseenSeats: 0,
         ...load,
       },

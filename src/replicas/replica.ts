@@ -164,6 +164,7 @@ export class Replica {
       part,
       headroomPart: this.headroomPart(part, evenPart),
       partHeldElsewhere: split.partHeldElsewhere,
+      seatsInUseElsewhere: seatsInUseOf(heard.map(({ report }) => report)),
       weightElsewhere: split.weightElsewhere,
       isProtecting: split.isContended || heard.some(({ report }) => report.isProtecting),
       isPaused: heard.some((peer) => (this.pauseEndsMsByTester.get(peer.name) ?? 0) > nowMs),
@@ -206,6 +207,7 @@ export class Replica {
       version: REPORT_VERSION,
       ...this.demand,
       heldSeats: rounded(this.split.heldSeats),
+      seatsInUse: controller.seatsInUse,
       estimate: rounded(controller.estimate),
       isProtecting: controller.hasNeighbour(nowMs),
       seesOutsideLoad: controller.hasFoundOutsideLoad,
@@ -235,6 +237,7 @@ export class Replica {
     );
     const hasNews =
       this.hasNewcomer ||
+      (this.pauseEndsMsByTester.size > 0 && report.seatsInUse !== last.seatsInUse) ||
       Math.abs(this.split.part - part) > NEWS_PART ||
       (isFollowed && estimateRatio > NEWS_ESTIMATE_RATIO) ||
       (report.isProtecting && !last.isProtecting);
@@ -242,4 +245,11 @@ export class Replica {
     // Timers are never exact, and one that fires a little early must not cost a whole tick.
     return nowMs - atMs >= pauseMs - BUSY_RENEWAL_MS / SPLITS_PER_RENEWAL / 2;
   }
+}
+
+function seatsInUseOf(reports: readonly Report[]): number | undefined {
+  const isKnown = reports.every(
+    ({ seatsInUse, heldSeats }) => seatsInUse !== undefined || heldSeats < 1,
+  );
+  return isKnown ? reports.reduce((sum, { seatsInUse = 0 }) => sum + seatsInUse, 0) : undefined;
 }

@@ -30,6 +30,8 @@ const reportSchema = z.object({
   heldSeats: seats,
   /** The limit that this replica would set for the group. */
   estimate: seats,
+  /** In flight just now, which tells when a drain is through. Version 0.1.0 leaves it out. */
+  seatsInUse: z.number().nonnegative().optional(),
   isProtecting: z.boolean(),
   seesOutsideLoad: z.boolean(),
   /** Asks the others to start nothing for a moment, so that outside load can be told from theirs. */

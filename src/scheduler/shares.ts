@@ -111,9 +111,9 @@ export class Shares {
   noteHeld(claim: Claim, nowMs: number): void {
     const { seats, heldUntilMs } = claim;
     claim.heldUntilMs = nowMs;
+    claim.job.held(seats * (nowMs - heldUntilMs));
     if (claim.isParked) return;
     this.held.add(seats * (nowMs - heldUntilMs), nowMs);
-    claim.job.held(seats * (nowMs - heldUntilMs));
     const insideMs = nowMs - Math.max(heldUntilMs, claim.startedMs + this.seats.transitMs);
     if (insideMs > 0) this.use(claim, (seats * insideMs) / this.seats.slowdownOf(seats), nowMs);
   }

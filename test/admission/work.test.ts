@@ -107,7 +107,8 @@ describe('observing a flood', () => {
     it(`strands no request when it is then enforced: ${kind}`, () => {
       const sim = simulation();
       const terms = waiting(15_000);
-      const roster = (mode) => ['noisy', 'quiet'].map((name) => tenant(name, 10, { mode, ...terms }));
+      const roster = (mode) =>
+        ['noisy', 'quiet'].map((name) => tenant(name, 10, { mode, ...terms }));
       const [noisyTenant, quietTenant] = roster('observe');
       configure(sim.admission, AUTO, [noisyTenant, quietTenant]);
       const noisy = sim.add(flood(noisyTenant, kind, 100));

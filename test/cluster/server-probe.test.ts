@@ -8,6 +8,7 @@ it('takes a 429 or 5xx for overload, and any other 4xx for a refusal', async () 
     new Promise((resolve) =>
       serverProbes({ request: async () => ({ status, text: '' }), ping() {} }).probe(resolve),
     );
-  for (const status of [429, 500, 503, 504]) assert.equal(await outcomeOf(status), 'overloaded');
+  assert.equal(await outcomeOf(429), 'overloaded');
+  for (const status of [500, 503, 504]) assert.equal(await outcomeOf(status), 'failed');
   for (const status of [401, 403, 404]) assert.equal(await outcomeOf(status), 'refused');
 });

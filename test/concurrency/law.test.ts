@@ -3,7 +3,14 @@ import { describe, it } from 'node:test';
 import fc from 'fast-check';
 import { initialState, nextState } from '../../src/concurrency/law.ts';
 
-const GOAL = { targetSlowdown: 4, minSeats: 1, maxSeats: 10_000, initialSeats: 8, mayDrain: true };
+const GOAL = {
+  targetSlowdown: 4,
+  minSeats: 1,
+  maxSeats: 10_000,
+  initialSeats: 8,
+  mayDrain: true,
+  hasCalmerServer: false,
+};
 const NO_DRAIN = { ...GOAL, mayDrain: false };
 
 const sample = (slowdown, seats, rest = {}) => ({
@@ -15,7 +22,8 @@ const sample = (slowdown, seats, rest = {}) => ({
   unexplained: 0,
   seats,
   allSeats: seats,
-  parkedSeats: 0,
+  ownLag: 0,
+  unlimitedSeats: 0,
   unseenSeats: 0,
   width: 1,
   latencyMs: 50,
@@ -69,6 +77,41 @@ describe('one step of the law', () => {
     assert.equal(limitAfter(steering(1000), unused(10)), 500);
     assert.equal(limitAfter(steering(30), unused(10)), 20);
     assert.equal(limitAfter(steering(10), unused(0)), 8);
+  });
+});
+
+describe('the floor', () => {
+  const after = (seen, goal = GOAL) => {
+    let state = initialState(8);
+    for (let atMs = 0; atMs < 3000; atMs += 100)
+      state = nextState(state, sample(100, state.floor.drain ? 0 : 4, { ...seen, atMs }), goal);
+    return state;
+  };
+
+  it('is not raised by the proxy’s own lag, nor at once by its own headroom', () => {
+    assert.equal(after({}).limit, GOAL.maxSeats);
+    assert.equal(after({ ownLag: 99 }).floor.slowdown, 1);
+    assert.equal(after({ unlimitedSeats: 64 }, NO_DRAIN).floor.slowdown, 1);
+  });
+
+  it('is not raised by slow responses while the probe is quick', () => {
+    assert.equal(after({ slowdown: 1, unexplained: 20 }).floor.slowdown, 1);
+    assert.equal(after({ slowdown: 5, unexplained: 20 }, NO_DRAIN).limit, GOAL.maxSeats);
+  });
+
+  it('of one server draws no traffic from a calmer one', () => {
+    assert.equal(after({}, { ...GOAL, hasCalmerServer: true }).limit, GOAL.minSeats);
+  });
+
+  it('is left as it was by a drain that does not end', () => {
+    let state = steering(100);
+    const drains = [];
+    for (let atMs = 0; atMs < 20_000; atMs += 100) {
+      state = nextState(state, sample(20, 100, { atMs, latencyMs: 30_000 }), GOAL);
+      if (state.floor.drain) drains.push(atMs);
+    }
+    assert.equal(drains.at(-1) - drains[0], 15_000);
+    assert.equal(state.floor.slowdown, 1);
   });
 });
 

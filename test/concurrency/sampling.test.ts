@@ -38,16 +38,19 @@ describe('a probe', () => {
     atLeast(start(), 0.7 * expected);
   });
 
-  it('that finds no connection leaves the limit as it was', () => {
-    const { sim, fault, start } = floodWithFaultyProbes();
-    const before = start();
-    fault.outcome = 'down';
-    sim.clock.advance(3000);
-    atLeast(sim.admission.seatLimit, 0.7 * before);
-    atMost(sim.admission.seatLimit, 1.3 * before);
-  });
+  for (const outcome of ['down', 'failed']) {
+    it(`that is ${outcome} changes little at first, and then starts the limit afresh`, () => {
+      const { sim, fault, start } = floodWithFaultyProbes();
+      const before = start();
+      fault.outcome = outcome;
+      sim.clock.advance(300);
+      atLeast(sim.admission.seatLimit, 0.5 * before);
+      sim.clock.advance(3000);
+      assert.equal(sim.admission.seatLimit, 8);
+    });
+  }
 
-  it('that gets a quick 429 or 5xx lowers the limit', () => {
+  it('that gets a quick 429 lowers the limit', () => {
     const { sim, fault, start } = floodWithFaultyProbes();
     const before = start();
     fault.outcome = 'overloaded';

@@ -44,14 +44,14 @@ it('a probe is served, or refused for want of a role or a valid token', async (t
   assert.deepEqual(outcomes, ['served', 'refused', 'refused']);
 });
 
-it('a probe waits for etcd until it times out as overloaded, and a PING does not', async (t) => {
+it('a probe waits for etcd until it times out as failed, and a PING does not', async (t) => {
   const { probe, untilPingIsAnswered } = await probesAs(t, 'admin');
   etcdRelay.delayMs = 30_000;
   let outcome;
   const probing = probe().then((found) => (outcome = found));
   await untilPingIsAnswered();
   assert.equal(outcome, undefined);
-  assert.equal(await probing, 'overloaded');
+  assert.equal(await probing, 'failed');
 });
 
 it('a probe finds a dead server down', async (t) => {
