@@ -103,7 +103,7 @@ export class Execution {
   private workMs(nowMs: number): number {
     if (this.finalWorkMs !== undefined) return this.finalWorkMs;
     const measuredMs = this.measuredWorkMs(nowMs);
-    return this.requestClass.withoutQueueing(measuredMs, this.progress.slowdown(nowMs));
+    return this.requestClass.asIfCalm(measuredMs, this.progress.slowdown(nowMs));
   }
 
   private measuredWorkMs(nowMs: number): number {

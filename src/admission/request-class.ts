@@ -76,8 +76,8 @@ export class RequestClass {
     return firstByteMs / (this.calmFirstByteMs * growth * Math.exp(2 * this.logSpread));
   }
 
-  /** Takes off the wait in the server's own queues, by what its like took without. */
-  withoutQueueing(congestedMs: number, slowdown: number): number {
+  /** A slowdown does not hit all requests as it hits the probe. This corrects it by what their like took without. */
+  asIfCalm(congestedMs: number, slowdown: number): number {
     const { calm, congestedWorkMs = congestedMs } = this;
     const isTrusted = calm.replies >= 1 / LEARNING_RATE;
     // A class may have grown since, which only a slow server can hide.
@@ -85,7 +85,7 @@ export class RequestClass {
       1 / (slowdown * Math.max(1, slowdown / 4)),
       calm.workMs / congestedWorkMs,
     );
-    return congestedMs * (isTrusted ? Math.min(1, part) : 1);
+    return congestedMs * (isTrusted ? Math.min(slowdown, part) : 1);
   }
 
   noteStall(hasStalled: boolean): void {
@@ -99,7 +99,7 @@ export class RequestClass {
     const isCalm = startedIdle && slowdown < CALM_SLOWDOWN;
     if (!isCalm) this.congestedWorkMs = congestedWorkMs + (workMs - congestedWorkMs) * rate;
     else calm.workMs += (workMs - calm.workMs) * Math.max(LEARNING_RATE / 4, 1 / ++calm.replies);
-    this.workMs += (this.withoutQueueing(workMs, slowdown) - this.workMs) * rate;
+    this.workMs += (this.asIfCalm(workMs, slowdown) - this.workMs) * rate;
     const logStep = Math.abs(Math.log(firstByteMs / (this.lastFirstByteMs || firstByteMs)));
     this.logSpread += (logStep - this.logSpread) * LEARNING_RATE;
     this.lastFirstByteMs = firstByteMs;

@@ -34,7 +34,7 @@ export function continueDrain(drain: Drain, sample: Sample, floorBefore: number)
   if (lengthMs > MAX_DRAIN_MS) return Math.min(floorBefore, slowdown);
   // Even an overloaded server answers some probes at once, and more in a long drain.
   const calmMs = since(slowdown - doubt / 3 < NOTICEABLE, drain.calmMs);
-  if (atMs - calmMs > Math.min(SPIKE_MS, lengthMs) / 4) return 1;
+  if (atMs - calmMs > Math.min(SPIKE_MS / 2, lengthMs) / 4) return 1;
 
   const all = withPoint(drain.all, sample);
   const least = (all.y - MAX_PER_SEAT * all.x) / all.n - doubt - MAX_PER_SEAT * sample.unseenSeats;
@@ -48,7 +48,10 @@ export function continueDrain(drain: Drain, sample: Sample, floorBefore: number)
   const isNews = Math.abs(Math.log(Math.max(1, found) / floorBefore)) > Math.log(NOTICEABLE);
   // While the tail may be most of the slowdown, it keeps the server busy, and waiting costs nothing.
   const isClear = 2 * found > drained.y / drained.n || seats === 0;
-  const isSure = drained.n >= 3 && isClear && (!isNews || atMs - drainedMs > SPIKE_MS / 2);
+  const isSure =
+    drained.n >= 3 &&
+    isClear &&
+    (!isNews || (lengthMs > SPIKE_MS && atMs - drainedMs > SPIKE_MS / 4));
   return isSure ? found : { start, halvedMs, drainedMs, calmMs, all, drained };
 }
 

@@ -8,7 +8,7 @@
  * change until then. A drain is made when samples stop fitting the last one, and rarely otherwise.
  */
 import { continueDrain, newDrain, type Drain } from './drain.ts';
-import { MAX_PER_SEAT, mean, NOTICEABLE, SPIKE_MS, type Sample } from './sample.ts';
+import { isAtRest, MAX_PER_SEAT, mean, NOTICEABLE, SPIKE_MS, type Sample } from './sample.ts';
 
 /**
  * A drain costs about half of its length in throughput, so drains come so many lengths apart. The
@@ -28,6 +28,8 @@ export interface Floor {
   readonly measuredMs: number;
   readonly drainMs: number;
   readonly spacing: number;
+  /** It is raised, or about to be, by samples at rest. */
+  readonly wasAtRest: boolean;
   /** The rest is of the samples since it was measured. */
   readonly recent: readonly Sample[];
   readonly fit: Readonly<Record<'samples' | 'excess' | 'seats' | 'scatter' | 'latencyMs', number>>;
@@ -43,6 +45,7 @@ export const UNLOADED: Floor = {
   measuredMs: -Infinity,
   drainMs: 0,
   spacing: 4,
+  wasAtRest: false,
   recent: [],
   fit: { samples: 0, excess: 0, seats: 0, scatter: 0, latencyMs: 0 },
   peakSeats: 0,
@@ -51,6 +54,14 @@ export const UNLOADED: Floor = {
 };
 
 export function nextFloor(before: Floor, sample: Sample, target: number, mayDrain: boolean): Floor {
+  // Load that was seen at rest may be about to end, and must not let in a flood that cannot be called back.
+  if (before.wasAtRest && !isAtRest(sample)) return UNLOADED;
+  const floor = updated(before, sample, target, mayDrain);
+  const isSuspect = floor.slowdown > 1 || floor.refutedMs < Infinity;
+  return { ...floor, wasAtRest: isSuspect && !floor.drain && isAtRest(sample) };
+}
+
+function updated(before: Floor, sample: Sample, target: number, mayDrain: boolean): Floor {
   const { atMs, unexplained } = sample;
   // A server that queues by itself slows probes little, but then responses tell, and sooner than a drain.
   const isBusy = sample.slowdown - sample.doubt > MIN_UNEXPLAINED;
@@ -101,15 +112,16 @@ function isDrainDue(floor: Floor, sample: Sample, target: number): boolean {
   if (isSqueezed && hasRisen && sinceMs > Math.min(spacing, whileRaised) * drainMs) return true;
   if (floor.slowdown === 1)
     return isBinding && hasWaited(Math.min(whileRaised * spacing, otherwise));
+  const routine = Math.min((whileRaised / 2) * spacing, whileRaised);
   // The fit holds only near the seats at which it was made.
-  if (!isSteady(fit, seats)) return hasWaited(whileRaised);
+  if (!isSteady(fit, seats)) return hasWaited(routine);
 
   const fall = fit.scatter < floor.slowdown / 2 ? floor.slowdown - fitted : 0;
   if (fall - fit.scatter > floor.slowdown / 2 && sinceMs > drainMs) return true;
   // Where the server queues by itself, our requests get quicker while probes stay as they were.
   const isQuicker = NOTICEABLE * fit.latencyMs < floor.peakLatencyMs;
   const hasFallen = isQuicker || fall > Math.max(fit.scatter, floor.slowdown / 3);
-  return hasWaited(hasFallen ? Math.min(spacing, ifFallen) : whileRaised);
+  return hasWaited(hasFallen ? Math.min(spacing, ifFallen) : routine);
 }
 
 function withSample(floor: Floor, sample: Sample): Floor {

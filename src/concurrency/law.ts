@@ -64,6 +64,7 @@ function limitUnder(floor: Floor, before: LawState, sample: Sample, goal: Goal):
   const hasMoved = Math.abs(Math.log2(target / targetBefore)) > 1;
   const state = { ...(hasMoved ? initialState(before.limit) : before), floor };
   const { drain } = before.floor;
+  if (floor.wasAtRest) return { ...initialState(goal.initialSeats), floor };
   if (target === Infinity) return { ...state, limit: goal.maxSeats };
   if (floor.drain || !(drain || hasMoved)) return drain ? state : steer(state, sample, goal);
 

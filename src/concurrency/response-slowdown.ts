@@ -39,7 +39,7 @@ export class ResponseSlowdown {
     seen.served++;
     seen.least = Math.min(seen.least, time.slowdown);
     const unexplained =
-      time.serverMs < SPIKE_MS / 2 ? 0 : time.slowdown / (MAX_PER_SEAT * time.rivals);
+      time.serverMs < SPIKE_MS / 4 ? 0 : time.slowdown / (MAX_PER_SEAT * time.rivals);
     this.unexplained = Math.min(this.unexplained, unexplained);
   }
 

@@ -3,7 +3,7 @@ export const MAX_PER_SEAT = 2;
 /** A smaller ratio between two slowdowns is noise. */
 export const NOTICEABLE = 1.5;
 /** Load that passes sooner is not worth a change of course. */
-export const SPIKE_MS = 1000;
+export const SPIKE_MS = 2000;
 
 /** What was seen of one API server during one round of probes. */
 export interface Sample {
@@ -34,6 +34,11 @@ export interface Sample {
   readonly latencyMs: number;
   /** Whether a higher limit would have started more. */
   readonly isBinding: boolean;
+}
+
+/** Next to nothing of ours is in flight, so the limit decides nothing. */
+export function isAtRest({ isBinding, seats, width }: Sample): boolean {
+  return !isBinding && seats <= 2 * width;
 }
 
 /** The mean without the highest fifth, as a stall only ever adds time. */

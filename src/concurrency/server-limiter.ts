@@ -122,7 +122,8 @@ export class ServerLimiter {
     if (isSteering || this.rounds < FIRST_ROUNDS) return this.sized(CADENCES.steering);
     // A process is slow while it starts, so the baseline is learnt again in its first quiet spells.
     const idleGapMs = Math.min(MAX_IDLE_GAP_MS, 50 * 2 ** (this.idleRounds / 32));
-    if (host.isIdle && state.isSlowStart) return { probes: 1, gapMs: idleGapMs };
+    if (host.isIdle && state.isSlowStart && state.floor.slowdown === 1)
+      return { probes: 1, gapMs: idleGapMs };
     const isSlow = this.probeSlowdown > 2 && host.isVoter;
     return this.sized(isSlow ? CADENCES.steering : CADENCES.loaded);
   }

@@ -175,6 +175,19 @@ describe('the limit', () => {
     atMost(quiet.percentileMs(0.99), 40);
   });
 
+  it('stays closed for a flood that comes as outside load is about to end', () => {
+    const sim = simulation();
+    const outside = sim.add(flood(undefined, 'write', 200));
+    sim.clock.advance(30_000);
+    assert.equal(sim.admission.seesOutsideLoad, true);
+    sim.add(flood(tenant('noisy'), 'list'));
+    const quiet = sim.add(steady(tenant('quiet')));
+    sim.clock.advance(500);
+    outside.isStopped = true;
+    sim.measure(2000, 5000);
+    atMost(quiet.percentileMs(0.99), 40);
+  });
+
   it('does not take a tenant’s own huge LIST on one core for outside load', () => {
     const sim = simulation(undefined, { cores: 1 });
     sim.add(flood(tenant('noisy'), request('list', { cpuMs: 600 })));

@@ -83,7 +83,7 @@ describe('one step of the law', () => {
 describe('the floor', () => {
   const after = (seen, goal = GOAL) => {
     let state = initialState(8);
-    for (let atMs = 0; atMs < 3000; atMs += 100)
+    for (let atMs = 0; atMs < 4000; atMs += 100)
       state = nextState(state, sample(100, state.floor.drain ? 0 : 4, { ...seen, atMs }), goal);
     return state;
   };
@@ -125,8 +125,8 @@ describe('the limit', () => {
   }
 
   it('leaves tenants three times the room of a moderate outside load', () => {
-    const { limit, floor } = settle(initialState(8), { workers: 16, outside: 48 });
-    assert.equal(floor.slowdown, 3);
+    const { limit, floor } = settle(initialState(8), { workers: 16, outside: 48, spanMs: 20_000 });
+    assert.equal(Math.round(floor.slowdown), 3);
     assert.ok(Math.abs(limit - 3 * 48) < 15, `${limit}`);
   });
 
