@@ -27,6 +27,12 @@ function shapeOf(options: ListOptions): string {
 
 /** The classes of request seen lately. One that has been forgotten is merely unknown again. */
 export class ClassTable {
+  private readonly corrections = {
+    watch: { ratio: 1 },
+    list: { ratio: 1 },
+    get: { ratio: 1 },
+    other: { ratio: 1 },
+  };
   private readonly keysByOwner = new Map<string, Set<string>>();
   private readonly classes = new LRUCache<string, { owner: string; found: RequestClass }>({
     max: MAX_CLASSES,
@@ -45,19 +51,24 @@ export class ClassTable {
       : request.path;
     const shape = listOptions === undefined ? '' : shapeOf(listOptions);
     const key = `${asker} ${verb} ${subject} ${shape}`;
-    if (key.length > MAX_KEY_LENGTH)
-      return new RequestClass(isCollection(request), request.lifetime === 'watch');
+    if (key.length > MAX_KEY_LENGTH) return this.newClass(request);
 
     const owner = tenant.parent?.name ?? asker;
     // A slice of the request target would keep the whole of it alive.
     return this.classes.get(key)?.found ?? this.add(owner, Buffer.from(key).toString(), request);
   }
 
+  private newClass(request: RequestInfo): RequestClass {
+    const [isMany, isWatch] = [isCollection(request), request.lifetime === 'watch'];
+    const kind = isWatch ? 'watch' : isMany ? 'list' : request.verb === 'get' ? 'get' : 'other';
+    return new RequestClass(isMany, isWatch, this.corrections[kind]);
+  }
+
   private add(owner: string, key: string, request: RequestInfo): RequestClass {
     const [oldest] = this.keysByOwner.get(owner) ?? [];
     const isFull = (this.keysByOwner.get(owner)?.size ?? 0) >= MAX_CLASSES_PER_OWNER;
     if (isFull && oldest !== undefined) this.classes.delete(oldest);
-    const found = new RequestClass(isCollection(request), request.lifetime === 'watch');
+    const found = this.newClass(request);
     this.classes.set(key, { owner, found });
     this.keysByOwner.set(owner, (this.keysByOwner.get(owner) ?? new Set<string>()).add(key));
     return found;

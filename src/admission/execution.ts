@@ -32,10 +32,12 @@ export class Execution {
     /** Hears when a watch has sent the objects that were there. */
     private readonly owner: { replayed(nowMs: number): void },
   ) {
-    const { workClock, isIdle } = parts.controller;
+    const { controller } = parts;
     this.width = width;
-    this.seatsAtStart = parts.controller.ownSeats;
-    this.progress = new Progress(requestClass, workClock, nowMs, isIdle);
+    this.seatsAtStart = controller.ownSeats;
+    // However wide, it takes one worker.
+    const isIdle = controller.isIdleBeside(claim.seats - 1);
+    this.progress = new Progress(requestClass, controller.workClock, nowMs, isIdle);
   }
 
   carried(bytes: number, nowMs: number): void {

@@ -48,8 +48,9 @@ export function queueVerdict(
   const { flow, width, latencyMs, maxWaitMs, seatLimit } = observation;
   const { limits, exempt } = ledger.tenant;
   const seats = exempt ? limits.seats : Math.min(limits.seats, seatLimit);
-  const atOnce = Math.max(1, Math.floor(seats / width));
-  if (ledger.observed.boundMet(flow, limits.queued + atOnce) !== undefined) return 'queue-full';
+  const atOnce = Math.max(1, seats / width);
+  if (ledger.observed.boundMet(flow, limits.queued + Math.floor(atOnce)) !== undefined)
+    return 'queue-full';
   if (Math.floor(ledger.observed.total / atOnce) * latencyMs > maxWaitMs) return 'time-out';
   return queueVerdict(ledger.parent, observation);
 }

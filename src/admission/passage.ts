@@ -219,7 +219,9 @@ export class Passage implements Job, Ticket {
     // A victim has many requests in the server only because others slow it, which enforcing would end.
     const isVictim = slowdown > targetSlowdown && scheduler.isSparse(claim, arrivedMs);
     if (isVictim) return undefined;
-    const latencyMs = transitMs + requestClass.workMs * Math.min(slowdown, targetSlowdown);
+    const partUnderLimit = Math.min(1, Math.max(width, bearableSeats) / (scheduler.allSeats + 1));
+    const slowdownUnderLimit = Math.max(1, scheduler.seats.slowdownOf(width) * partUnderLimit);
+    const latencyMs = transitMs + requestClass.workMs * slowdownUnderLimit;
     return queueVerdict(limitedBy, { flow, width, latencyMs, maxWaitMs, seatLimit: bearableSeats });
   }
 

@@ -9,6 +9,8 @@ const BYTES_AT_ONCE = 4 * 2 ** 30;
 /** How far one reply moves an estimate. */
 const LEARNING_RATE = 0.2;
 const CALM_SLOWDOWN = 2;
+/** How far one tenant's requests can move the price of another's. */
+const MAX_COMMON_RATIO = 2;
 /** One stall leaves a class below this, so the tail of a spread of costs does not count. */
 const STALLING_RATE = 0.25;
 /** Likewise for one large object among the small ones of its resource. */
@@ -27,6 +29,11 @@ export interface CostSample {
   /** Its time in the server until the first byte, with any waiting there. */
   readonly firstByteMs: number;
   readonly startedIdle: boolean;
+}
+
+/** Calm work over congested work, among the classes that have been seen both ways. */
+export interface CommonCorrection {
+  ratio: number;
 }
 
 /** What has been learnt about requests of one shape. */
@@ -52,6 +59,8 @@ export class RequestClass {
   constructor(
     readonly isCollection: boolean,
     isWatch: boolean,
+    /** Stands in for its own, or a class that came late would pay another price than its rivals. */
+    private readonly common: CommonCorrection,
   ) {
     const isList = isCollection && !isWatch;
     this.width = isList ? HEAVY_WIDTH : 1;
@@ -60,6 +69,10 @@ export class RequestClass {
 
   get isStalling(): boolean {
     return this.stallRate > STALLING_RATE;
+  }
+
+  private get isCalibrated(): boolean {
+    return this.calm.replies >= 1 / LEARNING_RATE;
   }
 
   /** A huge reply takes its part of the limit, so that the bytes being built at once stay bounded. */
@@ -79,13 +92,10 @@ export class RequestClass {
   /** A slowdown does not hit all requests as it hits the probe. This corrects it by what their like took without. */
   asIfCalm(congestedMs: number, slowdown: number): number {
     const { calm, congestedWorkMs = congestedMs } = this;
-    const isTrusted = calm.replies >= 1 / LEARNING_RATE;
+    const ratio = this.isCalibrated ? calm.workMs / congestedWorkMs : this.common.ratio;
     // A class may have grown since, which only a slow server can hide.
-    const part = Math.max(
-      1 / (slowdown * Math.max(1, slowdown / 4)),
-      calm.workMs / congestedWorkMs,
-    );
-    return congestedMs * (isTrusted ? Math.min(slowdown, part) : 1);
+    const least = 1 / (slowdown * Math.max(1, slowdown / 4));
+    return congestedMs * Math.min(slowdown, Math.max(least, ratio));
   }
 
   noteStall(hasStalled: boolean): void {
@@ -95,9 +105,9 @@ export class RequestClass {
   learn({ workMs, slowdown, bytes, firstByteMs, startedIdle }: CostSample): void {
     const rate = this.isKnown ? LEARNING_RATE : 1;
     if (bytes > 2 * Math.max(BYTES_PER_SEAT, this.bytes)) this.calm.replies = 0;
-    const { calm, congestedWorkMs = workMs } = this;
+    const { calm } = this;
     const isCalm = startedIdle && slowdown < CALM_SLOWDOWN;
-    if (!isCalm) this.congestedWorkMs = congestedWorkMs + (workMs - congestedWorkMs) * rate;
+    if (!isCalm) this.learnCongested(workMs);
     else calm.workMs += (workMs - calm.workMs) * Math.max(LEARNING_RATE / 4, 1 / ++calm.replies);
     this.workMs += (this.asIfCalm(workMs, slowdown) - this.workMs) * rate;
     const logStep = Math.abs(Math.log(firstByteMs / (this.lastFirstByteMs || firstByteMs)));
@@ -121,6 +131,15 @@ export class RequestClass {
     if (bytes >= BYTES_PER_SEAT) this.noteSize(bytes);
     if (this.isCollection) this.workMs = Math.max(this.workMs, workMs);
     this.width = Math.max(this.width, this.widthFor(workMs));
+  }
+
+  private learnCongested(workMs: number): void {
+    const { calm, common, congestedWorkMs = workMs } = this;
+    this.congestedWorkMs = congestedWorkMs + (workMs - congestedWorkMs) * LEARNING_RATE;
+    if (!this.isCalibrated) return;
+    const ratio = calm.workMs / this.congestedWorkMs;
+    const bounded = Math.min(MAX_COMMON_RATIO, Math.max(1 / MAX_COMMON_RATIO, ratio));
+    common.ratio += (bounded - common.ratio) * LEARNING_RATE;
   }
 
   private noteSize(bytes: number): void {

@@ -6,6 +6,9 @@ const WINDOW = 128;
 const SOME_PROBES = 32;
 /** A slower server is taken for a busy one, until it has been so for minutes. */
 const UNUSUAL_GAP_MS = 10_000;
+/** Jitter does not change a few probes in a row by this ratio. Only load does. */
+const LOAD_RATIO = 8;
+const FEW_PROBES = 4;
 /** Below what timers resolve. */
 const MIN_SERVICE_MS = 0.1;
 
@@ -60,13 +63,10 @@ export class Baseline {
     const beyond = (timesMs: readonly number[]): number[] => timesMs.map((ms) => ms - distance.ms);
     this.recentProbesMs = [...this.recentProbesMs, ...beyond(probesMs)].slice(-SOME_PROBES);
     const known = this.idleProbesMs.length;
-    // An idle proxy soon learns again, so it can afford to be wrong about this.
-    const wasLearntUnderLoad =
-      this.recentProbesMs.length === SOME_PROBES &&
-      (load === 'idle' ? 1.25 : 2) * trimmedMean(this.recentProbesMs) < this.typicalMs;
-    if (wasLearntUnderLoad) {
-      this.idleProbesMs = this.idlePingsMs = [];
-      this.learn(this.recentProbesMs.splice(0), beyond(pingsMs), nowMs);
+    const quickerMs = this.probesThatRefute(load);
+    if (quickerMs) {
+      this.idleProbesMs = this.idlePingsMs = this.recentProbesMs = [];
+      this.learn(quickerMs, beyond(pingsMs), nowMs);
     } else if (
       known === 0 ||
       (load !== 'busy' && Math.min(...probesMs) > distance.ms + this.serviceMs / 4)
@@ -75,10 +75,24 @@ export class Baseline {
       const isUsual =
         load === 'idle' &&
         this.slowdownOf(trimmedMean(probesMs)) < 2 + this.doubt / Math.sqrt(probesMs.length);
-      if (isUsual || known < SOME_PROBES) this.learn(beyond(probesMs), beyond(pingsMs), nowMs);
+      const mayBeJitter =
+        known < SOME_PROBES && trimmedMean(probesMs) < LOAD_RATIO * (distance.ms + this.typicalMs);
+      if (isUsual || mayBeJitter || known === 0)
+        this.learn(beyond(probesMs), beyond(pingsMs), nowMs);
       else if (nowMs - this.learntMs >= UNUSUAL_GAP_MS)
         this.learn(beyond(probesMs).slice(-1), beyond(pingsMs).slice(-1), nowMs);
     }
+  }
+
+  /** The latest probes, if they show that the baseline was learnt under load. */
+  private probesThatRefute(load: OwnLoad): number[] | undefined {
+    const { recentProbesMs, typicalMs } = this;
+    const lastMs = recentProbesMs.slice(-FEW_PROBES);
+    const isFarQuicker = (ms: number): boolean => ms > 0 && LOAD_RATIO * ms < typicalMs;
+    if (lastMs.length === FEW_PROBES && lastMs.every(isFarQuicker)) return lastMs;
+    // An idle proxy soon learns again, so it can afford to be wrong about this.
+    const isQuicker = (load === 'idle' ? 1.25 : 2) * trimmedMean(recentProbesMs) < typicalMs;
+    return recentProbesMs.length === SOME_PROBES && isQuicker ? recentProbesMs : undefined;
   }
 
   private learn(probesMs: readonly number[], pingsMs: readonly number[], nowMs: number): void {

@@ -93,9 +93,7 @@ export class ConcurrencyController implements LimiterHost {
   }
 
   get isIdle(): boolean {
-    const seatsElsewhere = this.groupLimit * this.group.partHeldElsewhere;
-    const { all, parked } = this.scheduler.seats;
-    return all + parked + seatsElsewhere <= LEAST_WORKERS;
+    return this.isIdleBeside(0);
   }
 
   get allSeats(): number {
@@ -136,6 +134,12 @@ export class ConcurrencyController implements LimiterHost {
   get bearableSeats(): number {
     const { scheduler, workClock, targetSlowdown } = this;
     return this.bounded(((scheduler.allSeats + 1) * targetSlowdown) / workClock.slowdown);
+  }
+
+  isIdleBeside(seats: number): boolean {
+    const seatsElsewhere = this.groupLimit * this.group.partHeldElsewhere;
+    const { all, parked } = this.scheduler.seats;
+    return all + parked + seatsElsewhere - seats <= LEAST_WORKERS;
   }
 
   configure(settings: Settings): void {

@@ -114,15 +114,20 @@ export class Queues extends FairOrder<Lane> {
     }
   }
 
-  /** The one with the least waiting work. Empty ones take turns. */
+  /** The one in which a job would start soonest. Those with nothing in the way take turns. */
   private shortestLane(hand: readonly number[], kind: LaneKind): Lane {
     const firstCard = (this.turn = (this.turn + 1) % hand.length);
     let best = this.laneOf(hand[firstCard] ?? 0, kind);
-    for (let card = 1; card < hand.length && best.length > 0; card++) {
+    for (let card = 1; card < hand.length && this.seatMsAheadIn(best) > 0; card++) {
       const lane = this.laneOf(hand[(firstCard + card) % hand.length] ?? 0, kind);
-      if (lane.length === 0 || lane.waitingSeatMs < best.waitingSeatMs) best = lane;
+      if (this.seatMsAheadIn(lane) < this.seatMsAheadIn(best)) best = lane;
     }
     return best;
+  }
+
+  /** An empty lane may still be in debt for many jobs that it started at once. */
+  private seatMsAheadIn(lane: Lane): number {
+    return lane.waitingSeatMs + Math.max(0, this.debtSeatMs(lane));
   }
 
   private laneOf(queue: number, kind: LaneKind): Lane {

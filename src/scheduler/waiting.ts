@@ -132,8 +132,9 @@ export class Waiting {
     while (account?.division !== undefined)
       account = account.division.backlog.accountToShed(memberOf(account, arriving));
     const fullest = account?.queues.fullestLane();
-    const isAsFull = arriving.account === account && arriving.lane?.length === fullest?.length;
-    return isAsFull ? arriving : (fullest?.tail ?? arriving);
+    const isAsFull =
+      arriving.lane?.length === fullest?.length || arriving.job.flow === fullest?.tail?.job.flow;
+    return arriving.account === account && isAsFull ? arriving : (fullest?.tail ?? arriving);
   }
 
   private hasRoomToStall(top: Account): boolean {

@@ -240,8 +240,9 @@ describe('the limit', () => {
     sim.measure(4000, 3000);
     atLeast(writes.latenciesMs.length, 0.9 * writesBefore);
 
+    // A full server is as slow as before, so only a routine drain tells.
     sim.server.model = near;
-    sim.measure(5000, 3000);
+    sim.measure(20_000, 3000);
     atMost(quiet.percentileMs(0.99), p99BeforeMs + 10);
   });
 

@@ -101,8 +101,8 @@ describe('shares', () => {
     sim.server.cpu.setCount(0);
     sim.clock.advance(500);
     sim.server.cpu.setCount(2);
-    // It is owed 5 replies a second.
-    sim.measure(3000, 10_000);
+    // It is owed 5 replies a second, after it has paid for the 30 that it had inside.
+    sim.measure(15_000, 10_000);
     atLeast(greedy.latenciesMs.length, 45);
   });
 

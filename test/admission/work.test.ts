@@ -85,11 +85,10 @@ describe('observing a flood', () => {
   const enforced = (name, rest) => tenant(name, 10, rest);
   const waiting = (maxWaitMs) => ({ queuing: { queues: 64, handSize: 6, maxWaitMs } });
 
-  it('predicts next to no refusal where enforcing gives none', () => {
-    const [before, after] = [observed, enforced].map((of) => run(of, 200, waiting(15_000)));
+  it('predicts no refusal where enforcing gives none', () => {
+    const [before, after] = [observed, enforced].map((of) => run(of, 100, waiting(15_000)));
     assert.deepEqual([after.noisy.refused, after.quiet.refused], [0, 0]);
-    atMost(before.noisy.wouldRefuse, 0.01 * before.noisy.latenciesMs.length);
-    assert.equal(before.quiet.wouldRefuse, 0);
+    assert.deepEqual([before.noisy.wouldRefuse, before.quiet.wouldRefuse], [0, 0]);
   });
 
   for (const [what, rest] of [

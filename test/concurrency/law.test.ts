@@ -37,7 +37,7 @@ const limitAfter = (state, seen) => nextState(state, seen, NO_DRAIN).limit;
 function settle(state, { workers, outside = 0, fromMs = 0, spanMs = 10_000 }) {
   for (let atMs = fromMs; atMs < fromMs + spanMs; atMs += 100) {
     const seats = state.floor.drain ? 0 : Math.min(5000, Math.ceil(state.limit));
-    const slowdown = Math.max(1, (seats + outside) / workers);
+    const slowdown = Math.max(1, (seats + outside) / workers) * (1 + Math.sin(atMs) / 20);
     state = nextState(state, sample(slowdown, seats, { atMs, isBinding: seats < 5000 }), GOAL);
   }
   return state;

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
 import { probesOf } from '../../bench/simulator/simulation.ts';
+import { Baseline } from '../../src/concurrency/baseline.ts';
 import { Distance } from '../../src/concurrency/distance.ts';
 import { ResponseSlowdown } from '../../src/concurrency/response-slowdown.ts';
 import { bench, GET } from '../admission/bench.ts';
@@ -56,6 +57,25 @@ describe('a probe', () => {
     fault.outcome = 'overloaded';
     sim.clock.advance(700);
     atMost(sim.admission.seatLimit, 0.85 * before);
+  });
+});
+
+describe('the probe’s idle time', () => {
+  const limiterOf = (sim) => sim.admission.controller.limiters[0];
+
+  it('is not raised by a flood in the proxy’s first second', () => {
+    const sim = simulation();
+    sim.add(flood(tenant('noisy', 10, { mode: 'observe' }), 'list', 100));
+    sim.clock.advance(10_000);
+    atMost(limiterOf(sim).serviceMs + limiterOf(sim).transitMs, 3);
+  });
+
+  it('that was learnt under load is put right by a few quick probes', () => {
+    const baseline = new Baseline();
+    baseline.note([200, 180, 220, 190, 210], [1], 'idle', 0);
+    assert.ok(baseline.slowdownOf(100) < 1);
+    for (const nowMs of [20, 40, 60, 80]) baseline.note([2], [1], 'drained', nowMs);
+    assert.equal(baseline.slowdownOf(100), 99);
   });
 });
 
