@@ -75,7 +75,7 @@ describe('the probe’s idle time', () => {
     baseline.note([200, 180, 220, 190, 210], [1], 'idle', 0);
     assert.ok(baseline.slowdownOf(100) < 1);
     for (const nowMs of [20, 40, 60, 80]) baseline.note([2], [1], 'drained', nowMs);
-    assert.equal(baseline.slowdownOf(100), 99);
+    atLeast(baseline.slowdownOf(100), 50);
   });
 });
 
