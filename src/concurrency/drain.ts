@@ -31,20 +31,17 @@ export function continueDrain(drain: Drain, sample: Sample, floorBefore: number)
   const since = (isSo: boolean, sinceMs: number): number =>
     isSo ? Math.min(sinceMs, atMs) : Infinity;
   const lengthMs = atMs - start.atMs;
-  if (lengthMs > MAX_DRAIN_MS) return Math.min(floorBefore, slowdown);
   // Even an overloaded server answers some probes at once, and more in a long drain.
   const calmMs = since(slowdown - doubt / 3 < NOTICEABLE, drain.calmMs);
   if (atMs - calmMs > Math.min(SPIKE_MS / 2, lengthMs) / 4) return 1;
 
   const all = withPoint(drain.all, sample);
-  const least = (all.y - MAX_PER_SEAT * all.x) / all.n - doubt - MAX_PER_SEAT * sample.unseenSeats;
-  if (lengthMs > SPIKE_MS && least > 2 * floorBefore) return least;
-
   const halvedMs = since(seats <= start.seats / 2, drain.halvedMs);
   // The tail of a spread of costs is not waited for. What it adds is taken off, and a bit more.
   const drainedMs = since(seats === 0 || lengthMs > 4 * (halvedMs - start.atMs), drain.drainedMs);
   const drained = drainedMs <= atMs ? withPoint(drain.drained, sample) : NO_LINE;
-  const found = (drained.y - 1.25 * slopeOf(all) * drained.x) / drained.n - doubt / 3;
+  const atNoSeats = ({ n, x, y }: Line): number => (y - 1.25 * slopeOf(all) * x) / n - doubt / 3;
+  const found = atNoSeats(drained);
   const isNews = Math.abs(Math.log(Math.max(1, found) / floorBefore)) > Math.log(NOTICEABLE);
   // While the tail may be most of the slowdown, it keeps the server busy, and waiting costs nothing.
   const isClear = 2 * found > drained.y / drained.n || seats === 0;
@@ -52,7 +49,12 @@ export function continueDrain(drain: Drain, sample: Sample, floorBefore: number)
     drained.n >= 3 &&
     isClear &&
     (!isNews || (lengthMs > SPIKE_MS && atMs - drainedMs > SPIKE_MS / 4));
-  return isSure ? found : { start, halvedMs, drainedMs, calmMs, all, drained };
+  if (isSure) return found;
+
+  const least = (all.y - MAX_PER_SEAT * all.x) / all.n - doubt - MAX_PER_SEAT * sample.unseenSeats;
+  if (lengthMs > SPIKE_MS && least > 2 * floorBefore) return least;
+  if (lengthMs <= MAX_DRAIN_MS) return { start, halvedMs, drainedMs, calmMs, all, drained };
+  return halvedMs <= atMs ? atNoSeats(all) : Math.min(floorBefore, slowdown);
 }
 
 function withPoint(line: Line, { seats, unlimitedSeats, slowdown, ownLag }: Sample): Line {
