@@ -69,7 +69,11 @@ function updated(before: Floor, sample: Sample, target: number, mayDrain: boolea
     return measured(before, unexplained, atMs);
   if (before.drain) {
     const drain = continueDrain(before.drain, sample, before.slowdown);
-    return typeof drain === 'number' ? measured(before, drain, atMs) : { ...before, drain };
+    if (typeof drain !== 'number') return { ...before, drain };
+    // What no drain can stop was blamed for a server that is still slow. Its end will tell.
+    const isInDoubt = isBusy && sample.unlimitedSeats > before.drain.start.seats;
+    const doubts = isInDoubt && { spacing: 1, peakSeats: sample.unlimitedSeats };
+    return { ...measured(before, drain, atMs), ...doubts };
   }
   const floor = withSample(before, sample);
   const { recent } = floor;
