@@ -18,6 +18,7 @@ export class Execution {
   /** The seats that its own size calls for, whatever the limit. */
   width: number;
   private readonly seatsAtStart: number;
+  private readonly startedAlone: boolean;
   private hasStalled = false;
   /** Set once it is known to wait and not to work. */
   private finalWorkMs: number | undefined;
@@ -35,9 +36,13 @@ export class Execution {
     const { controller } = parts;
     this.width = width;
     this.seatsAtStart = controller.ownSeats;
-    // However wide, it takes one worker.
-    const isIdle = controller.isIdleBeside(claim.seats - 1);
-    this.progress = new Progress(requestClass, controller.workClock, nowMs, isIdle);
+    this.startedAlone = this.isAlone;
+    this.progress = new Progress(requestClass, controller.workClock, nowMs);
+  }
+
+  /** However wide, it takes one worker. */
+  private get isAlone(): boolean {
+    return this.parts.controller.isIdleBeside(this.claim.seats - 1);
   }
 
   carried(bytes: number, nowMs: number): void {
@@ -70,7 +75,7 @@ export class Execution {
   end(outcome: Outcome, nowMs: number): number {
     const { progress, requestClass, claim } = this;
     const { controller } = this.parts;
-    const { status, bytes, sentMs, startedIdle, firstByteMs: heardAfterMs } = progress;
+    const { status, bytes, sentMs, firstByteMs: heardAfterMs } = progress;
     const workMs = this.workMs(nowMs);
     const isShort = this.kind === 'read' || this.kind === 'write';
     const isHeard = isShort && (claim.place === 'seated' || claim.place === 'headroom');
@@ -97,7 +102,8 @@ export class Execution {
       });
     const slowdown = progress.slowdown(nowMs);
     const measuredMs = this.finalWorkMs ?? this.measuredWorkMs(nowMs);
-    requestClass.learn({ workMs: measuredMs, slowdown, bytes, firstByteMs, startedIdle });
+    const wasAlone = this.startedAlone && this.isAlone;
+    requestClass.learn({ workMs: measuredMs, slowdown, bytes, firstByteMs, wasAlone });
     return Math.max(widthOfBytes(bytes), Math.min(this.width, requestClass.width)) * workMs;
   }
 

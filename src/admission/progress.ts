@@ -38,7 +38,6 @@ export class Progress {
     private readonly requestClass: RequestClass,
     private readonly workClock: WorkClock,
     readonly sentMs: number,
-    readonly startedIdle: boolean,
   ) {
     this.flowedMs = sentMs;
     this.sentWorkMs = this.heardWorkMs = this.flowedWorkMs = workClock.at(sentMs);

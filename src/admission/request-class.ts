@@ -11,6 +11,8 @@ const LEARNING_RATE = 0.2;
 const CALM_SLOWDOWN = 2;
 /** How far one tenant's requests can move the price of another's. */
 const MAX_COMMON_RATIO = 2;
+/** A few calm replies may be off by this much, which must not decide between two tenants. */
+const OWN_RATIO_ERROR = 1.3;
 /** One stall leaves a class below this, so the tail of a spread of costs does not count. */
 const STALLING_RATE = 0.25;
 /** Likewise for one large object among the small ones of its resource. */
@@ -28,7 +30,8 @@ export interface CostSample {
   readonly bytes: number;
   /** Its time in the server until the first byte, with any waiting there. */
   readonly firstByteMs: number;
-  readonly startedIdle: boolean;
+  /** At its start and at its end: the first request of a flood starts alone too. */
+  readonly wasAlone: boolean;
 }
 
 /** Calm work over congested work, among the classes that have been seen both ways. */
@@ -59,7 +62,7 @@ export class RequestClass {
   constructor(
     readonly isCollection: boolean,
     isWatch: boolean,
-    /** Stands in for its own, or a class that came late would pay another price than its rivals. */
+    /** Used unless its own clearly differs, so that like requests of rival tenants pay one price. */
     private readonly common: CommonCorrection,
   ) {
     const isList = isCollection && !isWatch;
@@ -92,7 +95,11 @@ export class RequestClass {
   /** A slowdown does not hit all requests as it hits the probe. This corrects it by what their like took without. */
   asIfCalm(congestedMs: number, slowdown: number): number {
     const { calm, congestedWorkMs = congestedMs } = this;
-    const ratio = this.isCalibrated ? calm.workMs / congestedWorkMs : this.common.ratio;
+    const own = this.isCalibrated ? calm.workMs / congestedWorkMs : this.common.ratio;
+    const ratio = Math.min(
+      own * OWN_RATIO_ERROR,
+      Math.max(own / OWN_RATIO_ERROR, this.common.ratio),
+    );
     // A class may have grown since, which only a slow server can hide.
     const least = 1 / (slowdown * Math.max(1, slowdown / 4));
     return congestedMs * Math.min(slowdown, Math.max(least, ratio));
@@ -102,11 +109,11 @@ export class RequestClass {
     this.stallRate += (Number(hasStalled) - this.stallRate) * LEARNING_RATE;
   }
 
-  learn({ workMs, slowdown, bytes, firstByteMs, startedIdle }: CostSample): void {
+  learn({ workMs, slowdown, bytes, firstByteMs, wasAlone }: CostSample): void {
     const rate = this.isKnown ? LEARNING_RATE : 1;
     if (bytes > 2 * Math.max(BYTES_PER_SEAT, this.bytes)) this.calm.replies = 0;
     const { calm } = this;
-    const isCalm = startedIdle && slowdown < CALM_SLOWDOWN;
+    const isCalm = wasAlone && slowdown < CALM_SLOWDOWN;
     if (!isCalm) this.learnCongested(workMs);
     else calm.workMs += (workMs - calm.workMs) * Math.max(LEARNING_RATE / 4, 1 / ++calm.replies);
     this.workMs += (this.asIfCalm(workMs, slowdown) - this.workMs) * rate;
@@ -121,7 +128,7 @@ export class RequestClass {
     if (firstByteMs < this.calmFirstByteMs) {
       this.calmFirstByteMs = firstByteMs;
       this.calmBytes = Math.max(BYTES_PER_SEAT, bytes);
-    } else if (startedIdle) this.calmFirstByteMs += (firstByteMs - this.calmFirstByteMs) * rate;
+    } else if (wasAlone) this.calmFirstByteMs += (firstByteMs - this.calmFirstByteMs) * rate;
     this.width = this.widthFor(this.workMs);
   }
 

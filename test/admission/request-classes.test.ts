@@ -46,7 +46,7 @@ describe('the width of the next request', () => {
   function widthsAfter(target, sizes) {
     const requestClass = classIn(new ClassTable(), target);
     return sizes.map((bytes) => {
-      requestClass.learn({ bytes, workMs: 1, slowdown: 1, firstByteMs: 1, startedIdle: true });
+      requestClass.learn({ bytes, workMs: 1, slowdown: 1, firstByteMs: 1, wasAlone: true });
       return requestClass.widthUnder(100);
     });
   }
