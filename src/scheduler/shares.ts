@@ -8,6 +8,8 @@ import { MEMORY_MS, Usage } from './usage.ts';
 const CREDIT_MS = 400;
 /** Charges that hold no seat leave an account behind by at most this long a use of all seats. */
 const MAX_UNSEATED_DEBT_MS = 2000;
+/** What light jobs take beyond their estimate leaves a tenant behind by so long a use of its share. */
+const MAX_OVERRUN_DEBT = { ms: 1000, leastSeatMs: 50 };
 /** Any server has this many. */
 export const LEAST_WORKERS = 2;
 
@@ -104,7 +106,7 @@ export class Shares {
   /** Charges a running job for the work that it has caused beyond its estimate. */
   chargeOverrun(claim: Claim, workSeatMs: number, nowMs: number): void {
     this.noteHeld(claim, nowMs);
-    if (workSeatMs > claim.chargedSeatMs) this.chargeInAll(claim, workSeatMs);
+    if (workSeatMs > claim.chargedSeatMs) this.revise(claim, workSeatMs);
   }
 
   /** Usage grows as work is done. Charges come in lumps, ahead of the work, and are refunded. */
@@ -121,9 +123,24 @@ export class Shares {
   /** The job has ended, at this cost in all. */
   settle(claim: Claim, costSeatMs: number, nowMs: number): void {
     this.noteHeld(claim, nowMs);
-    this.chargeInAll(claim, costSeatMs);
+    this.revise(claim, costSeatMs);
     // What a slow job added has mostly faded, and cannot be taken back.
     if (nowMs - claim.startedMs < MEMORY_MS) this.use(claim, costSeatMs - claim.usedSeatMs, nowMs);
+  }
+
+  /** A light job that is suddenly slow has more likely waited than worked. If its like stay so, their estimate follows. */
+  private revise(claim: Claim, seatMs: number): void {
+    const { top } = claim.account;
+    let changeSeatMs = seatMs - claim.chargedSeatMs;
+    if (changeSeatMs > 0 && claim.seats === 1) {
+      const maxDebtSeatMs = Math.max(
+        this.seatsOf(top) * MAX_OVERRUN_DEBT.ms,
+        MAX_OVERRUN_DEBT.leastSeatMs,
+      );
+      const roomSeatMs = maxDebtSeatMs - this.orderOf(top).debtSeatMs(top);
+      changeSeatMs = Math.min(changeSeatMs, Math.max(0, roomSeatMs));
+    }
+    this.charge(claim, changeSeatMs);
   }
 
   private use(claim: Claim, seatMs: number, nowMs: number): void {

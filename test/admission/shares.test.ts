@@ -106,6 +106,20 @@ describe('shares', () => {
     atLeast(greedy.latenciesMs.length, 45);
   });
 
+  it('are not lost for long by a light tenant whose requests wait in the server’s own queue', () => {
+    const sim = simulation();
+    for (let at = 0; at < 50; at++) sim.add(flood(tenant(`lister-${at}`), 'list', 2, { users: 1 }));
+    const get = request('get');
+    const { etcdMs } = get;
+    const quiet = sim.add(steady(tenant('quiet'), get, 20));
+    sim.clock.advance(10_000);
+    get.etcdMs = 300;
+    sim.clock.advance(1000);
+    get.etcdMs = etcdMs;
+    sim.measure(2000, 5000);
+    atMost(quiet.percentileMs(0.99), 100);
+  });
+
   it('keep a debt through a pause', () => {
     const sim = simulation(fixed(16));
     const huge = request('list');
