@@ -53,15 +53,11 @@ describe('standings and loads', () => {
     const none = { parkedSeats: 0, streams: 0 };
     const standings = admission.standings();
     assert.deepEqual(
-      standings.map(({ workSeconds }) => workSeconds > 0),
-      [false, true],
-    );
-    assert.deepEqual(
-      standings.map(({ workSeconds: _, ...rest }) => rest),
+      standings.map(({ workSeconds, ...rest }) => ({ ...rest, hasWorked: workSeconds > 0 })),
       [
         { tenant: 'team', queued: 0, seats: 1, seatSeconds: 0.1, watches: 0, ...none },
         { tenant: 'team/ci', queued: 2, seats: 2, seatSeconds: 0.2, watches: 1, ...none },
-      ],
+      ].map((rest, at) => ({ ...rest, hasWorked: at === 1 })),
     );
     assert.deepEqual(admission.takeLoads(), [
       { tenant: team, usedSeatMs: 100, waitingSeats: 0, watches: 0, streams: 0 },
