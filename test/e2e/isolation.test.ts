@@ -175,13 +175,13 @@ it('a thousand fresh service accounts take the turns of one tenant', async () =>
     return started + (await ofNoisy('current_inqueue_requests')) === ACCOUNTS.length;
   });
   // More than may start at once on headroom, so most must win their turn in the fair order.
-  const latecomers = times(30, () => quiet.send(QUIET_OBJECT).then(note));
+  const latecomers = times(40, () => quiet.send(QUIET_OBJECT).then(note));
   await waitUntil('the latecomers to queue', () =>
     proxy.metric('current_inqueue_requests', { tenant: 'quiet' }),
   );
   sandbox.thawServer();
   await Promise.all([...flood, ...latecomers]);
-  assert.deepEqual(tally(order), { noisy: 1000, quiet: 30 });
+  assert.deepEqual(tally(order), { noisy: 1000, quiet: 40 });
   // Turns by identity, or by arrival, would put the last of them at the very end.
   assert.ok(order.lastIndexOf('quiet') < 500, `at place ${order.lastIndexOf('quiet')}`);
 });
