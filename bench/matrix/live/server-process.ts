@@ -11,6 +11,8 @@ import { obey } from './helper-process.ts';
 import { answer } from './model-api.ts';
 
 const SESSION_MEMORY_MB = 1000;
+/** As in kube-apiserver. Node's 64 KiB would bound the writes of a distant client. */
+const UPLOAD_WINDOW_BYTES = 100 * 256 * 1024;
 
 // The model keeps exact time on a virtual clock that follows the real one. A timer that comes late
 // then delays a reply, but never leaves a worker idle.
@@ -41,6 +43,7 @@ const orders = {
         answer(server, request, body, response);
       });
     });
+    https.on('session', (session) => session.setLocalWindowSize(UPLOAD_WINDOW_BYTES));
     await once(https.listen({ port: 0, host: '127.0.0.1', backlog: 4096 }), 'listening');
     return (https.address() as AddressInfo).port;
   },
