@@ -83,7 +83,8 @@ export class Execution {
     const tell = (time?: ResponseTime): void =>
       controller.noteResponse(claim.account.top, this.kind === 'write', time);
     requestClass.hasEnded ||= status !== 0;
-    if (outcome === 'completed' && !this.hasStalled) requestClass.noteStall(false);
+    if (outcome === 'completed' && !this.hasStalled && progress.wasPrompt(nowMs))
+      requestClass.noteStall(false);
     if (isOverloaded && isHeard) tell();
     // A refusal is quick and says nothing.
     if (status >= 400 && status < 500) return this.width * workMs;

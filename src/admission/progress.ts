@@ -9,6 +9,8 @@ const BLOCKED_STALLS_AFTER_MS = 50;
  * answer for one object within a second, and one that takes most of that waits for something else.
  */
 const STALLS_AFTER_MS = 750;
+/** A request that ends between the two shows neither, so a class near the line does not flap. */
+const PROMPT_WITHIN_MS = 600;
 /** Where its like have lately stalled, or none has ever been answered. */
 const PARK_STALLING_AFTER_MS = 200;
 /** A collection is silent while the server works on it, so it gets longer. */
@@ -102,6 +104,11 @@ export class Progress {
       nowMs - this.blockedSinceMs >= BLOCKED_STALLS_AFTER_MS ||
       (!isServerOverloaded && this.silentMs(nowMs) >= patienceMs)
     );
+  }
+
+  wasPrompt(nowMs: number): boolean {
+    const workMs = this.serverMs(nowMs) / this.slowdown(nowMs);
+    return this.requestClass.isCollection || workMs < PROMPT_WITHIN_MS;
   }
 
   isLikelyToStall(nowMs: number): boolean {

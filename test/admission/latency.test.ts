@@ -300,6 +300,16 @@ describe('parking', () => {
     atMost(colleague.percentileMs(1), 5000);
   });
 
+  it('holds that bound for a webhook whose time wavers around that of a stall', () => {
+    const sim = simulation();
+    const write = () =>
+      request('webhook-write', { webhookMs: sim.clock.nowMs() < 4000 ? 1000 : 680 });
+    sim.add(flood(tenant('hooked'), write));
+    sim.add(steady(tenant('quiet')));
+    sim.measure(6000, 10_000);
+    atMost(sim.server.inFlight, 32 + 8);
+  });
+
   it('stops while etcd stalls, and service resumes after', () => {
     const sim = simulation(fixed(16));
     const writes = sim.add(flood(tenant('writer'), 'write'));
