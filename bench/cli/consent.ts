@@ -1,10 +1,10 @@
 import { createInterface } from 'node:readline';
-import { OperatorError } from '../../src/kube/operator-error.ts';
+import { OperatorError } from '../../src/util/errors.ts';
 import { printable } from '../../src/policy/fault.ts';
 import { sum } from '../report/statistics.ts';
 import type { ComparisonOptions } from '../run/comparison.ts';
 import { loadsOf, type Scenario, sends, tenantNames } from '../scenario/scenario.ts';
-import type { TargetName } from '../testbed/target-names.ts';
+import type { TargetName } from '../targets/target-names.ts';
 import { cleanUpCommand, type Testbed } from '../testbed/testbed.ts';
 
 type Test = Pick<ComparisonOptions, 'scenarios' | 'targets' | 'repeats'>;

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { chmodSync } from 'node:fs';
 import { join } from 'node:path';
-import { OperatorError } from '../../src/kube/operator-error.ts';
+import { OperatorError } from '../../src/util/errors.ts';
 import { builtPath } from '../sandbox/package-paths.ts';
 import { EVENKEEL_PATH, startProxy } from '../sandbox/proxy-process.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';

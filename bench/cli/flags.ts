@@ -1,7 +1,7 @@
 import { InvalidArgumentError } from 'commander';
 import type { z } from 'zod';
 import { distanceDuration, runDuration, warmUpDuration } from '../scenario/schema.ts';
-import { TARGET_NAMES, type TargetName } from '../testbed/target-names.ts';
+import { TARGET_NAMES, type TargetName } from '../targets/target-names.ts';
 
 const MAX_REPEATS = 100;
 

@@ -1,6 +1,6 @@
 import { createReadStream } from 'node:fs';
-import { readPolicyBytes } from '../../src/cluster/policy-file.ts';
-import { OperatorError } from '../../src/kube/operator-error.ts';
+import { readPolicyBytes } from '../../src/policy/sources/file.ts';
+import { OperatorError } from '../../src/util/errors.ts';
 import { formatFault } from '../../src/policy/fault.ts';
 import type { Policy } from '../../src/policy/policy.ts';
 import { readPolicy } from '../../src/policy/read-policy.ts';

@@ -1,9 +1,9 @@
 import { type Command, Option } from 'commander';
-import { OperatorError } from '../../src/kube/operator-error.ts';
+import { OperatorError } from '../../src/util/errors.ts';
 import { Output } from '../report/output.ts';
 import { readScenario, shippedScenarioNames } from '../scenario/read-scenario.ts';
 import { fitsDistance, type Protocol, PROTOCOLS, type Scenario } from '../scenario/scenario.ts';
-import { TARGET_NAMES, type TargetName } from '../testbed/target-names.ts';
+import { TARGET_NAMES, type TargetName } from '../targets/target-names.ts';
 import { openClusterTestbed, openSandboxTestbed } from '../testbed/testbed.ts';
 import { compareAndReport } from './compare.ts';
 import { askToStart, checkFitsNamedCluster, describeTest } from './consent.ts';

@@ -1,5 +1,5 @@
 import type { ChildProcess } from 'node:child_process';
-import { OperatorError } from '../../src/kube/operator-error.ts';
+import { OperatorError } from '../../src/util/errors.ts';
 import { builtPath } from '../sandbox/package-paths.ts';
 import { endProcess, type Workspace } from '../sandbox/workspace.ts';
 import type { Answer, News, Order } from './worker.ts';

@@ -1,5 +1,5 @@
-import { OperatorError } from '../../src/kube/operator-error.ts';
-import type { Discipline } from '../simulator/workers.ts';
+import { OperatorError } from '../../src/util/errors.ts';
+import type { Discipline } from '../simulator/model/workers.ts';
 import { COSTS, JITTERS_MS, KINDS, nameOf, ROUND_TRIPS_MS, WORKERS, type Cell } from './cells.ts';
 
 const MAX_WORKERS = 256;

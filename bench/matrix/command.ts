@@ -1,11 +1,11 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { OperatorError } from '../../src/kube/operator-error.ts';
+import { OperatorError } from '../../src/util/errors.ts';
 import type { Policy } from '../../src/policy/policy.ts';
 import { readPolicy } from '../../src/policy/read-policy.ts';
 import { interruptibly } from '../cli/interruption.ts';
 import { Progress } from '../run/progress.ts';
-import { DISCIPLINES, type Discipline } from '../simulator/workers.ts';
+import { DISCIPLINES, type Discipline } from '../simulator/model/workers.ts';
 import { CELL_SYNTAX, cellsNamed, fullNameOf } from './cell-names.ts';
 import { gridCells, randomCells, type Cell } from './cells.ts';
 import { checkChosen, TRIAL_NAMES, type TrialName } from './chosen-trials.ts';

@@ -2,7 +2,7 @@ import { renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { printable } from '../../src/policy/fault.ts';
 import { Output } from '../report/output.ts';
-import type { Discipline } from '../simulator/workers.ts';
+import type { Discipline } from '../simulator/model/workers.ts';
 import { fullNameOf } from './cell-names.ts';
 import type { CellResult } from './checks.ts';
 import type { TrialName } from './chosen-trials.ts';

@@ -1,5 +1,5 @@
-import { parseRequest } from '../../src/kube/parse-request.ts';
-import type { RequestInfo } from '../../src/kube/request-info.ts';
+import { parseRequest } from '../../src/kube/request/parse-request.ts';
+import type { RequestInfo } from '../../src/kube/request/request-info.ts';
 import type { Policy } from '../../src/policy/policy.ts';
 import { Tenancy } from '../../src/tenancy/tenancy.ts';
 import { seededRandom } from '../simulator/seeded-random.ts';

@@ -1,5 +1,5 @@
 // What the clients of a cell send, on the virtual clock and live alike.
-import type { ServerModel } from '../simulator/model-server.ts';
+import type { ServerModel } from '../simulator/model/model-server.ts';
 import type { Cell } from './cells.ts';
 
 export const FLOOD = { clients: 200, maxPerSecond: 1100, identities: 50 };

@@ -2,7 +2,7 @@ import type { EChartsOption } from 'echarts';
 import { sliceMsOf } from '../load/recorder.ts';
 import type { Run, ScenarioRuns } from '../run/results.ts';
 import { loadsOf } from '../scenario/scenario.ts';
-import { RUN_TITLES, type RunName } from '../testbed/target-names.ts';
+import { RUN_TITLES, type RunName } from '../targets/target-names.ts';
 import { type Line, overTime, render } from './drawing.ts';
 import { fleetCharts } from './fleet-charts.ts';
 import { contendersOf } from './shares.ts';

@@ -1,5 +1,5 @@
 import type { Run } from '../run/results.ts';
-import { RUN_TITLES, type RunName } from '../testbed/target-names.ts';
+import { RUN_TITLES, type RunName } from '../targets/target-names.ts';
 
 /** A row of a scenario's table, and how to get its value from one run. */
 export interface Figure {

@@ -1,6 +1,6 @@
 import type { Results, ScenarioRuns } from '../run/results.ts';
 import type { Fleet, Load, Scenario } from '../scenario/scenario.ts';
-import { RUN_TITLES } from '../testbed/target-names.ts';
+import { RUN_TITLES } from '../targets/target-names.ts';
 import type { Chart } from './charts.ts';
 import { formatCell, formatNumber } from './format.ts';
 import { summarize, targetsIn } from './summary.ts';

@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { OperatorError } from '../../src/kube/operator-error.ts';
+import { OperatorError } from '../../src/util/errors.ts';
 import { printable } from '../../src/policy/fault.ts';
 import type { Results } from '../run/results.ts';
 import { renderHtml } from './html.ts';

@@ -7,7 +7,7 @@ import {
   type ScenarioTenant,
   tenantNames,
 } from '../scenario/scenario.ts';
-import { FLEET_NAMES, type RunName, TARGET_NAMES } from '../testbed/target-names.ts';
+import { FLEET_NAMES, type RunName, TARGET_NAMES } from '../targets/target-names.ts';
 import { type Figure, percentOf, ratio } from './figure.ts';
 import { fleetFigures, informerFigures, lossFigures } from './fleet-figures.ts';
 import { type Cell, formatNumber } from './format.ts';

@@ -1,7 +1,7 @@
 import Table from 'cli-table3';
 import { printable } from '../../src/policy/fault.ts';
 import type { ScenarioRuns } from '../run/results.ts';
-import { RUN_TITLES } from '../testbed/target-names.ts';
+import { RUN_TITLES } from '../targets/target-names.ts';
 import { formatCell, formatNumber } from './format.ts';
 import { summarize, targetsIn } from './summary.ts';
 

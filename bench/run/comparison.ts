@@ -4,17 +4,17 @@ import { LoadProcess } from '../load/load-process.ts';
 import type { LoadPlan } from '../load/plan.ts';
 import { loadsOf, type Scenario, sends } from '../scenario/scenario.ts';
 import { collectCreates } from '../testbed/creates.ts';
-import { atDistance } from '../testbed/distance.ts';
+import { atDistance } from '../network/distance.ts';
 import { changeRecently, type Fixture, Fixtures } from '../testbed/fixtures.ts';
-import { ServerKeeper } from '../testbed/server-keeper.ts';
+import { ServerKeeper } from '../testbed/server-manager.ts';
 import {
   isProxy,
   RUN_TITLES,
   type RunName,
   serverFlagsFor,
   type TargetName,
-} from '../testbed/target-names.ts';
-import { type Target, Targets } from '../testbed/targets.ts';
+} from '../targets/target-names.ts';
+import { type Target, Targets } from '../targets/targets.ts';
 import type { Testbed } from '../testbed/testbed.ts';
 import { startWebhook } from '../testbed/webhook.ts';
 import { type Clients, measure } from './measure.ts';

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Plan } from '../load/plan.ts';
 import { sliceMsOf } from '../load/recorder.ts';
-import type { FaultOptions, RunningFleet } from '../testbed/running-fleet.ts';
+import type { FaultOptions, RunningFleet } from '../targets/running-fleet.ts';
 import type { FleetMeasurement } from './results.ts';
 
 const SAMPLE_MS = 500;

@@ -2,9 +2,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { LoadProcess } from '../load/load-process.ts';
 import type { Plan } from '../load/plan.ts';
 import { type LoadMeasurement, sliceMsOf } from '../load/recorder.ts';
-import { type Usage, usageOf } from '../testbed/process-usage.ts';
-import type { Target } from '../testbed/targets.ts';
-import { workBetween } from '../testbed/tenant-work.ts';
+import { type Usage, usageOf } from './process-usage.ts';
+import type { Target } from '../targets/targets.ts';
+import { workBetween } from './tenant-work.ts';
 import { FleetObserver } from './fleet-observer.ts';
 import type { ProcessMeasurement, Run } from './results.ts';
 

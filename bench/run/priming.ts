@@ -1,5 +1,5 @@
 import type { Load, Scenario } from '../scenario/scenario.ts';
-import { isProxy, type TargetName } from '../testbed/target-names.ts';
+import { isProxy, type TargetName } from '../targets/target-names.ts';
 
 const PLAIN = { identities: 1, quiet: false, bypass: false, readBytesPerSecond: undefined };
 const LOADS: readonly Load[] = [

@@ -1,5 +1,5 @@
 import { loadsOf, type Scenario } from '../scenario/scenario.ts';
-import { type RunName, serverFlagsFor, type TargetName } from '../testbed/target-names.ts';
+import { type RunName, serverFlagsFor, type TargetName } from '../targets/target-names.ts';
 
 export interface Step {
   readonly scenario: Scenario;

@@ -1,6 +1,6 @@
 import type { ChildProcess } from 'node:child_process';
 import { createInterface } from 'node:readline';
-import { OperatorError } from '../../src/kube/operator-error.ts';
+import { OperatorError } from '../../src/util/errors.ts';
 import { builtPath } from './package-paths.ts';
 import { waitUntil } from './wait-until.ts';
 import { endProcess, type Workspace } from './workspace.ts';

@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
 import { Agent } from 'undici';
-import { issueCertificate, type KeyPair } from '../../src/server/tls-certificates.ts';
+import { issueCertificate, type KeyPair } from '../../src/server/tls/issue-certificate.ts';
 import {
   REQUEST_TIMEOUT_MS,
   SandboxServer,

@@ -2,7 +2,7 @@ import {
   createAuthority,
   issueCertificate,
   type KeyPair,
-} from '../../src/server/tls-certificates.ts';
+} from '../../src/server/tls/issue-certificate.ts';
 import type { Workspace } from './workspace.ts';
 
 export interface ServingFiles extends KeyPair {

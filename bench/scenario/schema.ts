@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { parseDurationMs } from '../../src/kube/duration.ts';
-import { flag, list, mapping, oneOf, scalar, text, wholeNumber } from '../../src/policy/values.ts';
-import { isMapping, type Value } from '../../src/policy/yaml-tree.ts';
+import { parseDurationMs } from '../../src/util/duration.ts';
+import { flag, list, mapping, oneOf, scalar, text, wholeNumber } from '../../src/policy/schema/values.ts';
+import { isMapping, type Value } from '../../src/policy/yaml/yaml-tree.ts';
 import {
   FAULTS,
   fitsDistance,

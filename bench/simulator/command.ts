@@ -1,6 +1,6 @@
 import Table from 'cli-table3';
 import { type Command, InvalidArgumentError } from 'commander';
-import { OperatorError } from '../../src/kube/operator-error.ts';
+import { OperatorError } from '../../src/util/errors.ts';
 import { formatFault, printable } from '../../src/policy/fault.ts';
 import type { Policy } from '../../src/policy/policy.ts';
 import { readPolicy } from '../../src/policy/read-policy.ts';

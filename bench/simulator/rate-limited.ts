@@ -1,4 +1,4 @@
-import type { Clock } from '../../src/scheduler/clock.ts';
+import type { Clock } from '../../src/util/clock.ts';
 
 /** Each call of the result runs `send` once, at the next free instant of a Poisson process. */
 export function rateLimited(

@@ -2,7 +2,7 @@ import type { UserInfo } from '../../src/kube/user-info.ts';
 import type { Policy } from '../../src/policy/policy.ts';
 import { Tenancy } from '../../src/tenancy/tenancy.ts';
 import { tenantNames, type Load, type Scenario } from '../scenario/scenario.ts';
-import { modelRequest } from './model-requests.ts';
+import { modelRequest } from './model/model-requests.ts';
 import { Simulation, TWO_CORE_SERVER, type Crowd, type Experience } from './simulation.ts';
 
 /** The model's replies are plain, while a real reader's rate is of compressed bytes. */

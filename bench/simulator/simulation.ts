@@ -1,10 +1,10 @@
 import { Admission } from '../../src/admission/admission.ts';
-import type { Probes } from '../../src/concurrency/sampler.ts';
+import type { Probes } from '../../src/concurrency/sampling/sampler.ts';
 import type { Payer, SeatRange } from '../../src/policy/tenant.ts';
 import type { Pace } from '../scenario/scenario.ts';
-import { ModelExchange, type Caller } from './model-exchange.ts';
-import type { ModelRequest } from './model-requests.ts';
-import { ModelServer, PROBE_EFFORT, type ServerModel } from './model-server.ts';
+import { ModelExchange, type Caller } from './model/model-exchange.ts';
+import type { ModelRequest } from './model/model-requests.ts';
+import { ModelServer, PROBE_EFFORT, type ServerModel } from './model/model-server.ts';
 import { rateLimited } from './rate-limited.ts';
 import { seededRandom } from './seeded-random.ts';
 import { VirtualClock } from './virtual-clock.ts';

@@ -1,9 +1,9 @@
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Admission } from '../../src/admission/admission.ts';
-import { PolicyUpdates } from '../../src/cluster/policy-updates.ts';
-import { parseRequest } from '../../src/kube/parse-request.ts';
-import type { RequestInfo } from '../../src/kube/request-info.ts';
+import { PolicyUpdates } from '../../src/policy/sources/updates.ts';
+import { parseRequest } from '../../src/kube/request/parse-request.ts';
+import type { RequestInfo } from '../../src/kube/request/request-info.ts';
 import { BUILT_IN_POLICY, type Policy } from '../../src/policy/policy.ts';
 import { createLog } from '../../src/telemetry/log.ts';
 import { Tenancy } from '../../src/tenancy/tenancy.ts';

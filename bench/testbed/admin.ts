@@ -1,5 +1,5 @@
-import type { ApiClient, ApiRequest } from '../../src/cluster/api-client.ts';
-import { OperatorError } from '../../src/kube/operator-error.ts';
+import type { ApiClient, ApiRequest } from '../../src/kube-client/api-client.ts';
+import { OperatorError } from '../../src/util/errors.ts';
 
 const TIMEOUT_MS = 60_000;
 const CALLS_AT_ONCE = 16;

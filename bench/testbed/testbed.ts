@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
-import { ApiClient } from '../../src/cluster/api-client.ts';
-import { loadCluster } from '../../src/cluster/credential.ts';
-import { OperatorError } from '../../src/kube/operator-error.ts';
+import { ApiClient } from '../../src/kube-client/api-client.ts';
+import { loadCluster } from '../../src/kubeconfig/cluster.ts';
+import { OperatorError } from '../../src/util/errors.ts';
 import { createLog } from '../../src/telemetry/log.ts';
 import type { Route } from '../load/plan.ts';
 import type { ProxyHost } from '../sandbox/proxy-process.ts';

@@ -1,6 +1,6 @@
-import type { RequestInfo } from '../kube/request-info.ts';
+import type { RequestInfo } from '../kube/request/request-info.ts';
 import type { Payer } from '../policy/tenant.ts';
-import type { RefusalReason, Throttled } from './refusals.ts';
+import type { RefusalReason, Throttled } from './rejections.ts';
 
 export interface Demand {
   readonly payer: Payer;

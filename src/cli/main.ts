@@ -1,13 +1,13 @@
 #!/usr/bin/env node
 import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
-import { OperatorError } from '../kube/operator-error.ts';
-import { addBrakeCommand } from './brake.ts';
-import { addCheckCommand } from './check.ts';
-import { addExplainCommand } from './explain.ts';
-import { addKubeconfigCommand } from './kubeconfig.ts';
-import { addServeCommand } from './serve.ts';
-import { addTopCommand } from './top.ts';
+import { OperatorError } from '../util/errors.ts';
+import { addBrakeCommand } from './commands/brake.ts';
+import { addCheckCommand } from './commands/check.ts';
+import { addExplainCommand } from './commands/explain.ts';
+import { addKubeconfigCommand } from './commands/kubeconfig.ts';
+import { addServeCommand } from './commands/serve.ts';
+import { addTopCommand } from './commands/top.ts';
 
 // This file runs from dist/src/cli.
 const manifest = readFileSync(new URL('../../../package.json', import.meta.url), 'utf8');

@@ -1,12 +1,12 @@
-import type { Clock } from '../scheduler/clock.ts';
+import type { Clock } from '../util/clock.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import { HEAVY_WIDTH, LEAST_HEADROOM_JOBS } from '../scheduler/seats.ts';
 import { LEAST_WORKERS } from '../scheduler/shares.ts';
 import { ContentionTracker } from './contention-tracker.ts';
 import { NO_GROUP, type GroupPart } from './group-part.ts';
-import type { Goal } from './law.ts';
+import type { Goal } from './law/law.ts';
 import { Pacer } from './pacer.ts';
-import type { ResponseTime } from './response-slowdown.ts';
+import type { ResponseTime } from './sampling/response-slowdown.ts';
 import {
   ServerLimiter,
   type LimitedServer,
@@ -14,7 +14,7 @@ import {
   type Load,
 } from './server-limiter.ts';
 import { WorkClock } from './work-clock.ts';
-import { WriteLimit } from './write-limit.ts';
+import { WriteLimit } from './law/write-limit.ts';
 
 export const DEFAULT_TARGET_SLOWDOWN = 4;
 /** With nobody to protect, a longer queue inside keeps the cores busy, and lets server and etcd batch. */

@@ -1,10 +1,10 @@
-import type { Clock } from '../scheduler/clock.ts';
-import { startDrain } from './floor.ts';
-import { initialState, nextState, type Goal, type LawState } from './law.ts';
-import { ProbeReader } from './probe-reader.ts';
-import { ResponseSlowdown } from './response-slowdown.ts';
-import { mean, NOTICEABLE, type Sample } from './sample.ts';
-import { Sampler, type Cadence, type Probes, type Round } from './sampler.ts';
+import type { Clock } from '../util/clock.ts';
+import { startDrain } from './law/floor.ts';
+import { initialState, nextState, type Goal, type LawState } from './law/law.ts';
+import { ProbeReader } from './sampling/probe-reader.ts';
+import { ResponseSlowdown } from './sampling/response-slowdown.ts';
+import { mean, NOTICEABLE, type Sample } from './law/sample.ts';
+import { Sampler, type Cadence, type Probes, type Round } from './sampling/sampler.ts';
 
 /**
  * How long a round takes, and its probes: the more, the more jitter there is. Each is a line in

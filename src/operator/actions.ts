@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import { brakeOrderSchema, type Brake } from '../admission/brake.ts';
-import type { Brakes } from '../admission/brakes.ts';
+import { brakeOrderSchema, type Brake } from '../admission/brakes/brake.ts';
+import type { Brakes } from '../admission/brakes/brakes.ts';
 import type { Refusal } from '../kube/status.ts';
 import { quote } from '../policy/fault.ts';
-import type { Exchange } from '../relay/exchange.ts';
+import type { Exchange } from '../http/exchange.ts';
 import { readJson } from './read-json.ts';
 import { noSuchTenant, type Reports, type Whereabouts } from './reports.ts';
 

@@ -1,5 +1,5 @@
 import type { Refusal } from '../kube/status.ts';
-import type { Exchange } from '../relay/exchange.ts';
+import type { Exchange } from '../http/exchange.ts';
 
 const MAX_BODY_BYTES = 16 * 1024;
 const SEND_MS = 10_000;

@@ -1,18 +1,18 @@
-import type { Brake, Sender } from '../admission/brake.ts';
-import type { Brakes } from '../admission/brakes.ts';
+import type { Brake, Sender } from '../admission/brakes/brake.ts';
+import type { Brakes } from '../admission/brakes/brakes.ts';
 import type { ConcurrencyController } from '../concurrency/controller.ts';
 import type { Refusal } from '../kube/status.ts';
 import { quote } from '../policy/fault.ts';
 import type { Roster, Tenant } from '../policy/tenant.ts';
-import type { Activity } from '../telemetry/activity.ts';
-import type { Spenders } from '../telemetry/spenders.ts';
+import type { Activity } from '../telemetry/activity/activity.ts';
+import type { Spenders } from '../telemetry/activity/consumers.ts';
 import {
   addActivity,
   noActivity,
   rounded,
   type TenantActivity,
-} from '../telemetry/tenant-activity.ts';
-import { isOfNamespaces } from '../tenancy/discovered-names.ts';
+} from '../telemetry/activity/tenant-activity.ts';
+import { isOfNamespaces } from '../tenancy/discovery/discovered-names.ts';
 import type { Tenancy } from '../tenancy/tenancy.ts';
 import { rowOf, weighTenants, type TenantRow } from './shares.ts';
 

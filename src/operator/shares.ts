@@ -6,7 +6,7 @@ import {
   totalRate,
   type RatesByReason,
   type TenantActivity,
-} from '../telemetry/tenant-activity.ts';
+} from '../telemetry/activity/tenant-activity.ts';
 
 /** Headroom and a moving limit put even a tenant that is held to its share a little above it. */
 const OVER_SHARE_MARGIN = 1.1;

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { LabelSelector } from '../kube/label-selector.ts';
-import type { PolicyEntries } from './schema.ts';
-import type { SubTenantEntry, TenantEntry } from './tenant-schema.ts';
+import type { PolicyEntries } from './schema/policy-schema.ts';
+import type { SubTenantEntry, TenantEntry } from './schema/tenant-schema.ts';
 import { REMAINDER_SHARES, type RateLimit, type SeatRange, type Tenant } from './tenant.ts';
 
 /** As in a RoleBinding, but `*` in a name or namespace matches any text. */

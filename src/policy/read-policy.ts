@@ -1,6 +1,6 @@
 import { isScalar } from 'yaml';
 import { z } from 'zod';
-import { offsetMapper } from './embedded-text.ts';
+import { offsetMapper } from './yaml/embedded-text.ts';
 import { MAX_FAULTS, type Fault, type Remark } from './fault.ts';
 import { completePolicy, type Delegation, type Policy } from './policy.ts';
 import {
@@ -10,14 +10,14 @@ import {
   readDocuments,
   type Draft,
   type Reading,
-} from './read-document.ts';
+} from './yaml/read-document.ts';
 import {
   delegatedSchema,
   policySchema,
   type DelegatedEntries,
   type PolicyEntries,
-} from './schema.ts';
-import { isMapping, type Value, type YamlTree } from './yaml-tree.ts';
+} from './schema/policy-schema.ts';
+import { isMapping, type Value, type YamlTree } from './yaml/yaml-tree.ts';
 
 /** The key of a ConfigMap that holds the policy. */
 export const POLICY_KEY = 'policy.yaml';

@@ -1,4 +1,4 @@
-import type { Report } from './report.ts';
+import type { Report } from './lease/report.ts';
 
 /** The longest pause between a replica's renewals. */
 export const IDLE_RENEWAL_MS = 3000;

@@ -1,4 +1,4 @@
-import type { Account } from './account.ts';
+import type { Account } from './node.ts';
 
 /** The accounts of one level that have jobs waiting, and which of them has to give some up. */
 export class Backlog {

@@ -1,5 +1,5 @@
-import type { Account, Ancestor } from './account.ts';
-import type { Claim, Job } from './claim.ts';
+import type { Account, Ancestor } from './node.ts';
+import type { Claim, Job } from './queued-request.ts';
 import { LEAST_HEADROOM_JOBS, type Seats } from './seats.ts';
 import { LEAST_WORKERS, type Shares } from './shares.ts';
 import { MEMORY_MS } from './usage.ts';

@@ -1,6 +1,6 @@
-import { Account, type Ancestor, type Terms } from './account.ts';
-import type { Ceiling } from './ceiling.ts';
-import type { Claim, RunningPlace, ShedReason } from './claim.ts';
+import { Account, type Ancestor, type Terms } from './node.ts';
+import type { Ceiling } from './seat-quota.ts';
+import type { Claim, RunningPlace, ShedReason } from './queued-request.ts';
 import { Headroom } from './headroom.ts';
 import { Seats } from './seats.ts';
 import { Shares } from './shares.ts';

@@ -1,5 +1,5 @@
-import type { Account, Ancestor } from './account.ts';
-import type { Claim, RunningPlace } from './claim.ts';
+import type { Account, Ancestor } from './node.ts';
+import type { Claim, RunningPlace } from './queued-request.ts';
 
 /** The width of a large LIST. This much in flight is about the least that a flood has. */
 export const HEAVY_WIDTH = 8;

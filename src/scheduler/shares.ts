@@ -1,6 +1,6 @@
-import type { Account, Ancestor, Terms } from './account.ts';
-import type { Claim } from './claim.ts';
-import { FairOrder } from './fair-order.ts';
+import type { Account, Ancestor, Terms } from './node.ts';
+import type { Claim } from './queued-request.ts';
+import { FairOrder } from './queuing/virtual-time-queue.ts';
 import type { Seats } from './seats.ts';
 import { MEMORY_MS, Usage } from './usage.ts';
 

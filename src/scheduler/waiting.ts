@@ -1,7 +1,7 @@
-import { Account, Division, type Ancestor, type Terms } from './account.ts';
+import { Account, Division, type Ancestor, type Terms } from './node.ts';
 import { Backlog } from './backlog.ts';
-import type { Ceiling } from './ceiling.ts';
-import type { Claim } from './claim.ts';
+import type { Ceiling } from './seat-quota.ts';
+import type { Claim } from './queued-request.ts';
 import type { Shares } from './shares.ts';
 
 /** The jobs that wait: where each stands, what holds it back, and which has to go when they are too many. */

@@ -1,8 +1,8 @@
 import type { Socket } from 'node:net';
 import type { TLSSocket } from 'node:tls';
-import type { Peer } from '../identity/peer.ts';
-import type { Exchange } from '../relay/exchange.ts';
-import type { Limits } from '../relay/limits.ts';
+import type { Peer } from '../auth/client-state.ts';
+import type { Exchange } from '../http/exchange.ts';
+import type { Limits } from '../http/limits.ts';
 
 const LARGE_HEAD_BYTES = 16 * 1024;
 const HEAD_CHECK_INTERVAL_MS = 250;

@@ -1,6 +1,6 @@
 import type { Refusal } from '../kube/status.ts';
-import type { Exchange } from '../relay/exchange.ts';
-import type { Limits } from '../relay/limits.ts';
+import type { Exchange } from '../http/exchange.ts';
+import type { Limits } from '../http/limits.ts';
 
 type Head = Pick<Exchange, 'target' | 'rawHeaders'>;
 

@@ -1,9 +1,9 @@
 import type { Socket } from 'node:net';
 import { statusBody, type Refusal } from '../kube/status.ts';
-import { refuse } from '../relay/exchange.ts';
-import { BodyReader } from '../relay/http1-body.ts';
-import { HeadReader, Http1Error } from '../relay/http1-head.ts';
-import type { Limits } from '../relay/limits.ts';
+import { refuse } from '../http/exchange.ts';
+import { BodyReader } from '../http/http1-body.ts';
+import { HeadReader, Http1Error } from '../http/http1-head.ts';
+import type { Limits } from '../http/limits.ts';
 import { RETIRE_GRACE_MS, type Client, type Handle } from './connections.ts';
 import { headTooLarge, headTooSlow } from './head-limits.ts';
 import { Http1Exchange, statusLine, type Wire } from './http1-exchange.ts';

@@ -1,9 +1,9 @@
 import { STATUS_CODES } from 'node:http';
 import type { Socket } from 'node:net';
 import { Readable } from 'node:stream';
-import type { Exchange, HeaderLines, Upgrade } from '../relay/exchange.ts';
-import type { BodySink } from '../relay/http1-body.ts';
-import { formatLines, replyHasBody, valueOf } from '../relay/http1-head.ts';
+import type { Exchange, HeaderLines, Upgrade } from '../http/exchange.ts';
+import type { BodySink } from '../http/http1-body.ts';
+import { formatLines, replyHasBody, valueOf } from '../http/http1-head.ts';
 import type { Http1Request } from './http1-request.ts';
 
 const EMPTY = Buffer.alloc(0);

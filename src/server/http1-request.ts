@@ -1,6 +1,6 @@
-import { parseRequest } from '../kube/parse-request.ts';
-import type { HeaderLines } from '../relay/exchange.ts';
-import { framingOf, hasOption, Http1Error, parseLines, valueOf } from '../relay/http1-head.ts';
+import { parseRequest } from '../kube/request/parse-request.ts';
+import type { HeaderLines } from '../http/exchange.ts';
+import { framingOf, hasOption, Http1Error, parseLines, valueOf } from '../http/http1-head.ts';
 
 const REQUEST_LINE = /^([\w!#$%&'*+.^`|~-]+) ([!-~\x80-\xff]+) HTTP\/1\.([01])\r\n/;
 const ORDINARY_HEAD_BYTES = 8 * 1024;

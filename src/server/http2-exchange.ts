@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders, ServerHttp2Stream } from 'node:http2';
 import type { Readable } from 'node:stream';
-import type { Exchange, HeaderLines } from '../relay/exchange.ts';
-import { headerRecord } from '../relay/headers.ts';
+import type { Exchange, HeaderLines } from '../http/exchange.ts';
+import { headerRecord } from '../http/headers.ts';
 import type { Connection } from './connections.ts';
 
 const CUT = new Error('the reply was cut');

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import type { AddressInfo, Server } from 'node:net';
-import { OperatorError } from '../kube/operator-error.ts';
+import { OperatorError } from '../util/errors.ts';
 
 export interface ListenAddress {
   /** Empty for every address. */

@@ -1,8 +1,8 @@
 import * as http2 from 'node:http2';
 import type { Socket } from 'node:net';
 import * as tls from 'node:tls';
-import { Peer } from '../identity/peer.ts';
-import type { Limits } from '../relay/limits.ts';
+import { Peer } from '../auth/client-state.ts';
+import type { Limits } from '../http/limits.ts';
 import { Connections, type Client, type Handle } from './connections.ts';
 import { Http1Connection } from './http1-connection.ts';
 import { Http2Exchange } from './http2-exchange.ts';

@@ -1,4 +1,4 @@
-import type { RequestInfo } from '../kube/request-info.ts';
+import type { RequestInfo } from '../kube/request/request-info.ts';
 import { asciiJson } from './ascii-json.ts';
 import type { LineWriter } from './line-writer.ts';
 

@@ -1,7 +1,7 @@
 import { closeSync, constants, fstat, open, openSync, stat, write } from 'node:fs';
 import { setTimeout as delay } from 'node:timers/promises';
 import { promisify } from 'node:util';
-import { OperatorError } from '../kube/operator-error.ts';
+import { OperatorError } from '../util/errors.ts';
 import type { Log } from './log.ts';
 
 export const MAX_UNWRITTEN_LENGTH = 4 * 1024 * 1024;

@@ -1,6 +1,6 @@
 import { Registry, type Metric } from 'prom-client';
-import type { Standing } from './standing.ts';
-import { BUCKET_BOUNDS, type Durations, type Tallies, type Tally } from './tally.ts';
+import type { Standing } from './tenant-snapshot.ts';
+import { BUCKET_BOUNDS, type Durations, type Tallies, type Tally } from './tenant-metrics.ts';
 
 export interface MetricSources {
   readonly tallies: Tallies;

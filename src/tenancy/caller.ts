@@ -1,9 +1,9 @@
 import { ANONYMOUS, type UserInfo } from '../kube/user-info.ts';
 import type { PolicyTenant } from '../policy/policy.ts';
 import type { Payer, Tenant } from '../policy/tenant.ts';
-import type { Namespace, PolicyIndex } from './policy-index.ts';
-import { homeNamespaceOf } from './subject-index.ts';
-import { NO_TENANTS, type TenantIndex } from './tenant-index.ts';
+import type { Namespace, PolicyIndex } from './index/policy-index.ts';
+import { homeNamespaceOf } from './index/subject-index.ts';
+import { NO_TENANTS, type TenantIndex } from './index/tenant-index.ts';
 
 export interface PolicyPayer extends Payer {
   readonly tenant: PolicyTenant;

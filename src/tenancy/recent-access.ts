@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import type { RequestInfo } from '../kube/request-info.ts';
+import type { RequestInfo } from '../kube/request/request-info.ts';
 
 const LIFETIME_MS = 5 * 60_000;
 export const MAX_GRANTS_PER_FLOW = 1000;

@@ -1,14 +1,14 @@
-import { atOnce, inSlices } from '../cluster/in-slices.ts';
+import { atOnce, inSlices } from '../util/in-slices.ts';
 import type { Labels } from '../kube/label-selector.ts';
-import type { RequestInfo } from '../kube/request-info.ts';
+import type { RequestInfo } from '../kube/request/request-info.ts';
 import type { UserInfo } from '../kube/user-info.ts';
 import { BUILT_IN_POLICY, type Policy, type PolicyTenant } from '../policy/policy.ts';
-import type { SubTenantEntry } from '../policy/tenant-schema.ts';
+import type { SubTenantEntry } from '../policy/schema/tenant-schema.ts';
 import type { Payer, Roster } from '../policy/tenant.ts';
 import { Caller, isAmong, type PolicyPayer } from './caller.ts';
-import { PolicyIndex, type Namespace } from './policy-index.ts';
+import { PolicyIndex, type Namespace } from './index/policy-index.ts';
 import { MAX_GRANTS_PER_FLOW, MAX_GRANTS_PER_SHARED_FLOW, RecentAccess } from './recent-access.ts';
-import { NO_TENANTS } from './tenant-index.ts';
+import { NO_TENANTS } from './index/tenant-index.ts';
 
 const UNIDENTIFIED_FLOW = 'evenkeel:unidentified';
 

@@ -1,7 +1,7 @@
 import { seededRandom } from '../../bench/simulator/seeded-random.ts';
 import { VirtualClock } from '../../bench/simulator/virtual-clock.ts';
 import { Admission } from '../../src/admission/admission.ts';
-import { parseRequest } from '../../src/kube/parse-request.ts';
+import { parseRequest } from '../../src/kube/request/parse-request.ts';
 import { fixed, payer, standing, tenant } from './model.ts';
 
 export const GET = '/api/v1/namespaces/a/pods/p';

@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import fc from 'fast-check';
-import { brakeOrderSchema } from '../../src/admission/brake.ts';
-import { Brakes, MAX_BRAKES } from '../../src/admission/brakes.ts';
-import { parseRequest } from '../../src/kube/parse-request.ts';
+import { brakeOrderSchema } from '../../src/admission/brakes/brake.ts';
+import { Brakes, MAX_BRAKES } from '../../src/admission/brakes/brakes.ts';
+import { parseRequest } from '../../src/kube/request/parse-request.ts';
 import { createLog } from '../../src/telemetry/log.ts';
 
 const log = createLog('silent');

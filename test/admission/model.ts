@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { modelRequest } from '../../bench/simulator/model-requests.ts';
+import { modelRequest } from '../../bench/simulator/model/model-requests.ts';
 import { Simulation } from '../../bench/simulator/simulation.ts';
 
 export const AUTO = { min: 4, max: 10_000 };

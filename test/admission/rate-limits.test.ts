@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
-import { matcherOf } from '../../src/admission/request-match.ts';
-import { parseRequest } from '../../src/kube/parse-request.ts';
+import { matcherOf } from '../../src/admission/rate-limit/request-match.ts';
+import { parseRequest } from '../../src/kube/request/parse-request.ts';
 import { bench, GET, verdictsOf } from './bench.ts';
 import { configure, fixed, rateLimit, subTenant, tenant } from './model.ts';
 

@@ -6,7 +6,7 @@ import { buffer, text } from 'node:stream/consumers';
 import { test } from 'node:test';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { freePort } from '../../bench/sandbox/free-port.ts';
-import { startDelayRelay } from '../../bench/testbed/delay-relay.ts';
+import { startDelayRelay } from '../../bench/network/delay-relay.ts';
 
 const MIB = 2 ** 20;
 

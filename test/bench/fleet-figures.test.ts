@@ -4,7 +4,7 @@ import { Recorder } from '../../bench/load/recorder.ts';
 import { summarize } from '../../bench/report/summary.ts';
 import { schedule } from '../../bench/run/schedule.ts';
 import { readScenario } from '../../bench/scenario/read-scenario.ts';
-import { TARGET_NAMES } from '../../bench/testbed/target-names.ts';
+import { TARGET_NAMES } from '../../bench/targets/target-names.ts';
 
 /** A load that had this many replies in each second. */
 function loadWith(perSecond, rest = {}) {

@@ -3,7 +3,7 @@ import { after, test } from 'node:test';
 import { Workspace } from '../../bench/sandbox/workspace.ts';
 import { readScenario, shippedScenarioNames } from '../../bench/scenario/read-scenario.ts';
 import { policyOf } from '../../bench/scenario/scenario.ts';
-import { OperatorError } from '../../src/kube/operator-error.ts';
+import { OperatorError } from '../../src/util/errors.ts';
 import { readPolicy } from '../../src/policy/read-policy.ts';
 
 const workspace = new Workspace();

@@ -8,8 +8,8 @@ import { summarize } from '../../bench/report/summary.ts';
 import { renderTable } from '../../bench/report/table.ts';
 import { schedule } from '../../bench/run/schedule.ts';
 import { readScenario } from '../../bench/scenario/read-scenario.ts';
-import { TARGET_NAMES } from '../../bench/testbed/target-names.ts';
-import { workBetween } from '../../bench/testbed/tenant-work.ts';
+import { TARGET_NAMES } from '../../bench/targets/target-names.ts';
+import { workBetween } from '../../bench/run/tenant-work.ts';
 
 function assertNear(actual, expected) {
   assert.ok(Math.abs(actual / expected - 1) < 0.002, `${actual} is not about ${expected}`);

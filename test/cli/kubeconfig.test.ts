@@ -6,8 +6,8 @@ import { it } from 'node:test';
 import { promisify } from 'node:util';
 import { parse } from 'yaml';
 import { EVENKEEL_PATH } from '../../bench/sandbox/proxy-process.ts';
-import { readContext } from '../../src/cluster/kubeconfig.ts';
-import { createAuthority } from '../../src/server/tls-certificates.ts';
+import { readContext } from '../../src/kubeconfig/kubeconfig.ts';
+import { createAuthority } from '../../src/server/tls/issue-certificate.ts';
 import { scratchFolder } from '../support/scratch.ts';
 
 const ORIGINAL = `

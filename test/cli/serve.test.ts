@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { Command } from 'commander';
-import { addServeCommand } from '../../src/cli/serve.ts';
+import { addServeCommand } from '../../src/cli/commands/serve.ts';
 
 function optionsOf(...flags: string[]) {
   const program = new Command().exitOverride().configureOutput({ writeErr() {} });

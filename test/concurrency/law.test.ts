@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
 import fc from 'fast-check';
-import { initialState, nextState } from '../../src/concurrency/law.ts';
+import { initialState, nextState } from '../../src/concurrency/law/law.ts';
 
 const GOAL = {
   targetSlowdown: 4,

@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
 import { probesOf } from '../../bench/simulator/simulation.ts';
-import { Baseline } from '../../src/concurrency/baseline.ts';
-import { Distance } from '../../src/concurrency/distance.ts';
-import { ResponseSlowdown } from '../../src/concurrency/response-slowdown.ts';
+import { Baseline } from '../../src/concurrency/sampling/baseline.ts';
+import { Distance } from '../../src/concurrency/sampling/distance.ts';
+import { ResponseSlowdown } from '../../src/concurrency/sampling/response-slowdown.ts';
 import { bench, GET } from '../admission/bench.ts';
 import { atLeast, atMost, AUTO, configure, flood, request } from '../admission/model.ts';
 import { simulation, steady, tenant } from '../admission/model.ts';

@@ -4,8 +4,8 @@ import { join } from 'node:path';
 import { describe, it } from 'node:test';
 import { parse, parseAllDocuments } from 'yaml';
 import { CHART_PATH, renderChart, renderPlainFiles } from '../../deploy/render.ts';
-import { LIMITS } from '../../src/relay/limits.ts';
-import { alertGroups, dashboard } from '../support/monitoring.ts';
+import { LIMITS } from '../../src/http/limits.ts';
+import { alertGroups, dashboard } from '../support/deploy/monitoring.ts';
 import { scratchFolder } from '../support/scratch.ts';
 
 const objectsOf = (text: string) =>

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
 import { describe, it } from 'node:test';
-import { ALERTS_PATH, alertRules, missingFromScrape, panelQueries } from '../support/monitoring.ts';
-import { locatePromtool } from '../support/promtool.ts';
+import { ALERTS_PATH, alertRules, missingFromScrape, panelQueries } from '../support/deploy/monitoring.ts';
+import { locatePromtool } from '../support/deploy/promtool.ts';
 import { scratchFolder } from '../support/scratch.ts';
 
 const MINUTES = 60;

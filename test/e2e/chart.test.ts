@@ -11,9 +11,9 @@ import type { Sandbox } from '../../bench/sandbox/sandbox.ts';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
 import { endProcess } from '../../bench/sandbox/workspace.ts';
 import { CHART_PATH } from '../../deploy/render.ts';
-import { createAuthority, issueCertificate } from '../../src/server/tls-certificates.ts';
-import { serviceAccountToken, whoAmI } from '../support/caller.ts';
-import { createClient } from '../support/client.ts';
+import { createAuthority, issueCertificate } from '../../src/server/tls/issue-certificate.ts';
+import { serviceAccountToken, whoAmI } from '../support/clients/caller.ts';
+import { createClient } from '../support/clients/client.ts';
 import {
   bindRole,
   caConfigMapOf,
@@ -25,10 +25,10 @@ import {
   read,
   startCluster,
   untilRouted,
-} from '../support/cluster.ts';
-import { buildImage } from '../support/image.ts';
-import { missingFromScrape } from '../support/monitoring.ts';
-import { runPod } from '../support/pod.ts';
+} from '../support/cluster/cluster.ts';
+import { buildImage } from '../support/deploy/image.ts';
+import { missingFromScrape } from '../support/deploy/monitoring.ts';
+import { runPod } from '../support/deploy/pod.ts';
 
 const OWN = '/api/v1/namespaces/fairness';
 const NAME = 'edge-evenkeel';

@@ -7,7 +7,7 @@ import { after, before, test } from 'node:test';
 import fc from 'fast-check';
 import { startSandbox } from '../../bench/sandbox/sandbox.ts';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
-import { parseRequest } from '../../src/kube/parse-request.ts';
+import { parseRequest } from '../../src/kube/request/parse-request.ts';
 
 const PATHS = [
   '/',

@@ -9,7 +9,7 @@ import { locateTool } from '../../bench/sandbox/programs.ts';
 import { startSandbox, type Sandbox } from '../../bench/sandbox/sandbox.ts';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
 import { startTestProxy, type TestProxy } from '../support/proxy.ts';
-import { startProgram } from '../support/running-program.ts';
+import { startProgram } from '../support/clients/running-program.ts';
 
 const POLICY = `
 version: 1

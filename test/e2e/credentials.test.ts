@@ -7,8 +7,8 @@ import { promisify } from 'node:util';
 import { EVENKEEL_PATH, startProxy } from '../../bench/sandbox/proxy-process.ts';
 import { startSandbox } from '../../bench/sandbox/sandbox.ts';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
-import { createAuthority, issueCertificate } from '../../src/server/tls-certificates.ts';
-import { bearer, Caller, serviceAccountToken, whoAmI } from '../support/caller.ts';
+import { createAuthority, issueCertificate } from '../../src/server/tls/issue-certificate.ts';
+import { bearer, Caller, serviceAccountToken, whoAmI } from '../support/clients/caller.ts';
 
 const USERS = ['first', 'second'].map((name) => ({ name, groups: ['system:masters'] }));
 

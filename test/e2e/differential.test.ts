@@ -7,10 +7,10 @@ import { isDeepStrictEqual } from 'node:util';
 import { gunzipSync } from 'node:zlib';
 import { startSandbox } from '../../bench/sandbox/sandbox.ts';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
-import { createAuthority, issueCertificate } from '../../src/server/tls-certificates.ts';
-import { serviceAccountToken } from '../support/caller.ts';
-import { createClient, PROTOCOLS } from '../support/client.ts';
-import { MAPS, oddRequests } from '../support/odd-requests.ts';
+import { createAuthority, issueCertificate } from '../../src/server/tls/issue-certificate.ts';
+import { serviceAccountToken } from '../support/clients/caller.ts';
+import { createClient, PROTOCOLS } from '../support/clients/client.ts';
+import { MAPS, oddRequests } from '../support/clients/odd-requests.ts';
 import { startTestProxy } from '../support/proxy.ts';
 
 const SEED = Number(process.env.EVENKEEL_TEST_SEED ?? 1);

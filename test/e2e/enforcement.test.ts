@@ -2,8 +2,8 @@ import assert from 'node:assert/strict';
 import { after, before, it } from 'node:test';
 import { startSandbox } from '../../bench/sandbox/sandbox.ts';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
-import { startHoldingWebhook } from '../support/holding-webhook.ts';
-import { tally, times, untilIdle } from '../support/neighbours.ts';
+import { startHoldingWebhook } from '../support/cluster/holding-webhook.ts';
+import { tally, times, untilIdle } from '../support/cluster/neighbours.ts';
 import { startTestProxy } from '../support/proxy.ts';
 
 // No bucket gains a token while the tests run.

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { after, before, it } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
-import { PROTOCOLS } from '../support/client.ts';
+import { PROTOCOLS } from '../support/clients/client.ts';
 import {
   neighboursPolicy,
   NOISY_MAPS,
@@ -11,7 +11,7 @@ import {
   tally,
   times,
   untilIdle,
-} from '../support/neighbours.ts';
+} from '../support/cluster/neighbours.ts';
 import { startTestProxy } from '../support/proxy.ts';
 
 const POLICY = neighboursPolicy(4, 'queuing: {maxWait: 1s}');

@@ -7,10 +7,10 @@ import { WebSocket } from 'ws';
 import { startProxy } from '../../bench/sandbox/proxy-process.ts';
 import { startSandbox } from '../../bench/sandbox/sandbox.ts';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
-import { createAuthority, issueCertificate } from '../../src/server/tls-certificates.ts';
-import { bearer, burst, Caller, serviceAccountToken, whoAmI } from '../support/caller.ts';
-import { createClient, PROTOCOLS } from '../support/client.ts';
-import { CROWD, OIDC_USER, POLICY, RBAC } from '../support/identities.ts';
+import { createAuthority, issueCertificate } from '../../src/server/tls/issue-certificate.ts';
+import { bearer, burst, Caller, serviceAccountToken, whoAmI } from '../support/clients/caller.ts';
+import { createClient, PROTOCOLS } from '../support/clients/client.ts';
+import { CROWD, OIDC_USER, POLICY, RBAC } from '../support/cluster/identities.ts';
 
 const AS_BOB = ['Impersonate-User', 'bob'];
 const utf8 = (text) => Buffer.from(text).toString('latin1');

@@ -4,8 +4,8 @@ import { randomUUID } from 'node:crypto';
 import { after, afterEach, before, describe, it } from 'node:test';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
 import { HEAVY_WIDTH } from '../../src/scheduler/seats.ts';
-import { serviceAccountToken } from '../support/caller.ts';
-import { PROTOCOLS } from '../support/client.ts';
+import { serviceAccountToken } from '../support/clients/caller.ts';
+import { PROTOCOLS } from '../support/clients/client.ts';
 import {
   besideQuietTenant,
   neighboursPolicy,
@@ -15,9 +15,9 @@ import {
   tally,
   times,
   untilIdle,
-} from '../support/neighbours.ts';
+} from '../support/cluster/neighbours.ts';
 import { startTestProxy } from '../support/proxy.ts';
-import { connectRawHttp2 } from '../support/raw-http2.ts';
+import { connectRawHttp2 } from '../support/clients/raw-http2.ts';
 
 const QUEUE_LIMIT = 1200;
 const ACCOUNTS = times(1000, (i) => ({ name: `system:serviceaccount:noisy:fresh-${i}` }));

@@ -4,8 +4,8 @@ import assert from 'node:assert/strict';
 import { PassThrough, Readable } from 'node:stream';
 import { after, afterEach, before, describe, it } from 'node:test';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
-import { LIMITS } from '../../src/relay/limits.ts';
-import { PROTOCOLS } from '../support/client.ts';
+import { LIMITS } from '../../src/http/limits.ts';
+import { PROTOCOLS } from '../support/clients/client.ts';
 import {
   besideQuietTenant,
   neighboursPolicy,
@@ -13,9 +13,9 @@ import {
   startNeighbours,
   tally,
   times,
-} from '../support/neighbours.ts';
+} from '../support/cluster/neighbours.ts';
 import { startTestProxy } from '../support/proxy.ts';
-import { connectRawHttp2 } from '../support/raw-http2.ts';
+import { connectRawHttp2 } from '../support/clients/raw-http2.ts';
 
 const MIB = 2 ** 20;
 const HEAP_CAP_MIB = 128;

@@ -4,7 +4,7 @@ import { after, before, describe, it } from 'node:test';
 import type { Sandbox } from '../../bench/sandbox/sandbox.ts';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
 import { CHART_PATH } from '../../deploy/render.ts';
-import { createClient } from '../support/client.ts';
+import { createClient } from '../support/clients/client.ts';
 import {
   admitPod,
   apiAccessOf,
@@ -18,7 +18,7 @@ import {
   read,
   startCluster,
   untilRouted,
-} from '../support/cluster.ts';
+} from '../support/cluster/cluster.ts';
 
 const ROUTE = 'evenkeel.io/route';
 const THROUGH_PROXY = {

@@ -2,10 +2,10 @@ import assert from 'node:assert/strict';
 import { after, before, it } from 'node:test';
 import { startSandbox } from '../../bench/sandbox/sandbox.ts';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
-import { startDelayRelay } from '../../bench/testbed/delay-relay.ts';
-import { loadCluster } from '../../src/cluster/credential.ts';
-import { ServerClient } from '../../src/cluster/server-client.ts';
-import { serverProbes } from '../../src/cluster/server-probe.ts';
+import { startDelayRelay } from '../../bench/network/delay-relay.ts';
+import { loadCluster } from '../../src/kubeconfig/cluster.ts';
+import { ServerClient } from '../../src/upstream/servers/server-client.ts';
+import { serverProbes } from '../../src/upstream/servers/probe.ts';
 import { recordingLog } from '../support/scratch.ts';
 
 let sandbox, etcdRelay;

@@ -4,7 +4,7 @@ import { after, before, it } from 'node:test';
 import { promisify } from 'node:util';
 import { EVENKEEL_PATH } from '../../bench/sandbox/proxy-process.ts';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
-import { NOISY_MAPS, QUIET_OBJECT, startNeighbours, times } from '../support/neighbours.ts';
+import { NOISY_MAPS, QUIET_OBJECT, startNeighbours, times } from '../support/cluster/neighbours.ts';
 import { startTestProxy } from '../support/proxy.ts';
 
 const LEASES = '/apis/coordination.k8s.io/v1/namespaces/default/leases';

@@ -6,7 +6,7 @@ import { createInterface } from 'node:readline';
 import { test } from 'node:test';
 import { builtPath } from '../../bench/sandbox/package-paths.ts';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
-import { usageOf } from '../../bench/testbed/process-usage.ts';
+import { usageOf } from '../../bench/run/process-usage.ts';
 
 const importOf = (file) => `await import(${JSON.stringify(builtPath(`bench/sandbox/${file}`))})`;
 

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { after, before, it } from 'node:test';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
-import { startHoldingWebhook } from '../support/holding-webhook.ts';
+import { startHoldingWebhook } from '../support/cluster/holding-webhook.ts';
 import {
   neighboursPolicy,
   NOISY_MAPS,
@@ -9,7 +9,7 @@ import {
   tally,
   times,
   untilIdle,
-} from '../support/neighbours.ts';
+} from '../support/cluster/neighbours.ts';
 import { startTestProxy } from '../support/proxy.ts';
 
 let sandbox, proxy, noisy;

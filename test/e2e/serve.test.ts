@@ -7,7 +7,7 @@ import { WebSocket } from 'ws';
 import { freePort } from '../../bench/sandbox/free-port.ts';
 import { startSandbox, type Sandbox } from '../../bench/sandbox/sandbox.ts';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
-import { createClient, PROTOCOLS, type Client } from '../support/client.ts';
+import { createClient, PROTOCOLS, type Client } from '../support/clients/client.ts';
 import { startTestProxy, type TestProxy } from '../support/proxy.ts';
 
 const POLICY = `

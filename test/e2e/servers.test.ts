@@ -5,8 +5,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
 import { RETIRE_GRACE_MS } from '../../src/server/connections.ts';
 import { listen } from '../../src/server/listen.ts';
-import { issueCertificate } from '../../src/server/tls-certificates.ts';
-import { PROTOCOLS } from '../support/client.ts';
+import { issueCertificate } from '../../src/server/tls/issue-certificate.ts';
+import { PROTOCOLS } from '../support/clients/client.ts';
 import {
   neighboursPolicy,
   NOISY_MAPS,
@@ -15,7 +15,7 @@ import {
   tally,
   times,
   untilIdle,
-} from '../support/neighbours.ts';
+} from '../support/cluster/neighbours.ts';
 import { startTestProxy } from '../support/proxy.ts';
 
 const POLICY_MAPS = '/api/v1/namespaces/default/configmaps';

@@ -7,7 +7,7 @@ import { EVENKEEL_PATH } from '../../bench/sandbox/proxy-process.ts';
 import { startSandbox } from '../../bench/sandbox/sandbox.ts';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
 import { startTestProxy } from '../support/proxy.ts';
-import { answer, tenantOf, untilTenant } from '../support/who-pays.ts';
+import { answer, tenantOf, untilTenant } from '../support/clients/who-pays.ts';
 
 const POLICY = `
 version: 1

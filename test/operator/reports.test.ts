@@ -1,13 +1,13 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
-import { brakeOrderSchema } from '../../src/admission/brake.ts';
-import { Brakes } from '../../src/admission/brakes.ts';
-import { renderTop } from '../../src/cli/top-table.ts';
+import { brakeOrderSchema } from '../../src/admission/brakes/brake.ts';
+import { Brakes } from '../../src/admission/brakes/brakes.ts';
+import { renderTop } from '../../src/cli/output/top-table.ts';
 import { Reports } from '../../src/operator/reports.ts';
 import { readPolicy } from '../../src/policy/read-policy.ts';
-import { Activity } from '../../src/telemetry/activity.ts';
+import { Activity } from '../../src/telemetry/activity/activity.ts';
 import { createLog } from '../../src/telemetry/log.ts';
-import { noActivity, tenantActivitySchema } from '../../src/telemetry/tenant-activity.ts';
+import { noActivity, tenantActivitySchema } from '../../src/telemetry/activity/tenant-activity.ts';
 import { Tenancy } from '../../src/tenancy/tenancy.ts';
 
 const busy = (tenant, usedSeats, workSeats = usedSeats) => ({

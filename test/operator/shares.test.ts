@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { weighTenants } from '../../src/operator/shares.ts';
 import { BUILT_IN_POLICY } from '../../src/policy/policy.ts';
-import { noActivity } from '../../src/telemetry/tenant-activity.ts';
+import { noActivity } from '../../src/telemetry/activity/tenant-activity.ts';
 import { flood, simulation, standing, steady, tenant } from '../admission/model.ts';
 
 const WINDOW_SECONDS = 10;

@@ -4,10 +4,10 @@ import { test } from 'node:test';
 import { parse } from 'yaml';
 import { z } from 'zod';
 import { formatPolicy } from '../../src/policy/format-policy.ts';
-import { policyJsonSchema } from '../../src/policy/json-schema.ts';
+import { policyJsonSchema } from '../../src/policy/schema/json-schema.ts';
 import { readPolicy } from '../../src/policy/read-policy.ts';
-import { deadRulesIn } from '../../src/tenancy/dead-rules.ts';
-import { explain } from '../../src/tenancy/explain.ts';
+import { deadRulesIn } from '../../src/tenancy/explain/dead-rules.ts';
+import { explain } from '../../src/tenancy/explain/explain.ts';
 import { Tenancy } from '../../src/tenancy/tenancy.ts';
 
 const SCHEMA = JSON.parse(readFileSync('config/policy.schema.json', 'utf8'));

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { probesOf } from '../../bench/simulator/simulation.ts';
-import { GroupSimulation } from '../../bench/simulator/group-simulation.ts';
-import { simulateLargeGroup } from '../../bench/simulator/large-group.ts';
+import { GroupSimulation } from '../../bench/simulator/group/group-simulation.ts';
+import { simulateLargeGroup } from '../../bench/simulator/group/large-group.ts';
 import {
   assertShares,
   atLeast,

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
-import { dealHand } from '../../src/scheduler/shuffle-shard.ts';
+import { dealHand } from '../../src/scheduler/queuing/shuffle-shard.ts';
 
 describe('dealHand', () => {
   it('deals different queues, the same for a flow and a salt', () => {

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { Duplex } from 'node:stream';
 import { it } from 'node:test';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { LIMITS } from '../../src/relay/limits.ts';
+import { LIMITS } from '../../src/http/limits.ts';
 import { Http1Connection } from '../../src/server/http1-connection.ts';
 
 it('never completes a malformed body with what its socket had buffered', async () => {

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { Readable } from 'node:stream';
 import { it } from 'node:test';
-import { LIMITS } from '../../src/relay/limits.ts';
+import { LIMITS } from '../../src/http/limits.ts';
 import { echo, POD, PODS, startScriptedProxy, until } from '../support/scripted-proxy.ts';
 
 const head = (method, path, ...lines) =>

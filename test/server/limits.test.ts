@@ -4,8 +4,8 @@ import { connect, constants } from 'node:http2';
 import { connect as connectTcp } from 'node:net';
 import { PassThrough, Readable } from 'node:stream';
 import { describe, it } from 'node:test';
-import { LIMITS } from '../../src/relay/limits.ts';
-import { PROTOCOLS } from '../support/client.ts';
+import { LIMITS } from '../../src/http/limits.ts';
+import { PROTOCOLS } from '../support/clients/client.ts';
 import { echo, POD, PODS, startScriptedProxy, until, WATCH } from '../support/scripted-proxy.ts';
 
 const KIB = 1024;

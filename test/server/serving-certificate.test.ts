@@ -9,11 +9,11 @@ import { text } from 'node:stream/consumers';
 import { it } from 'node:test';
 import { connect, createSecureContext, createServer } from 'node:tls';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
-import { judgeCertificate } from '../../src/identity/client-certificate.ts';
-import { Peer } from '../../src/identity/peer.ts';
-import { loadServingTls } from '../../src/server/serving-certificate.ts';
-import { createAuthority, issueCertificate } from '../../src/server/tls-certificates.ts';
-import { selfSignedPair } from '../../src/server/tls-self-signed.ts';
+import { judgeCertificate } from '../../src/auth/certificate.ts';
+import { Peer } from '../../src/auth/client-state.ts';
+import { loadServingTls } from '../../src/server/tls/serving-certificate.ts';
+import { createAuthority, issueCertificate } from '../../src/server/tls/issue-certificate.ts';
+import { selfSignedPair } from '../../src/server/tls/self-signed.ts';
 import { recordingLog, scratchFolder } from '../support/scratch.ts';
 
 const DAY_MS = 24 * 3_600_000;

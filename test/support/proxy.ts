@@ -1,6 +1,6 @@
 import { startProxy, type ProxyOptions } from '../../bench/sandbox/proxy-process.ts';
 import type { Sandbox } from '../../bench/sandbox/sandbox.ts';
-import { createClient, type ClientOptions, type Protocol } from './client.ts';
+import { createClient, type ClientOptions, type Protocol } from './clients/client.ts';
 
 let policyFiles = 0;
 

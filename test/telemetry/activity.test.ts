@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
-import { parseRequest } from '../../src/kube/parse-request.ts';
-import { Activity } from '../../src/telemetry/activity.ts';
-import { LEADERBOARD_SIZE } from '../../src/telemetry/leaderboard.ts';
-import { tenantActivitySchema } from '../../src/telemetry/tenant-activity.ts';
+import { parseRequest } from '../../src/kube/request/parse-request.ts';
+import { Activity } from '../../src/telemetry/activity/activity.ts';
+import { LEADERBOARD_SIZE } from '../../src/telemetry/activity/top-k.ts';
+import { tenantActivitySchema } from '../../src/telemetry/activity/tenant-activity.ts';
 
 const request = parseRequest('GET', '/apis/apps/v1/deployments');
 const from = (user, userAgent = 'x') => ({

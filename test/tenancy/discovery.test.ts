@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { parseRequest } from '../../src/kube/parse-request.ts';
+import { parseRequest } from '../../src/kube/request/parse-request.ts';
 import { ANONYMOUS } from '../../src/kube/user-info.ts';
 import { readPolicy } from '../../src/policy/read-policy.ts';
-import { MAX_DISCOVERED } from '../../src/tenancy/discovery.ts';
-import { explain } from '../../src/tenancy/explain.ts';
+import { MAX_DISCOVERED } from '../../src/tenancy/discovery/discovery.ts';
+import { explain } from '../../src/tenancy/explain/explain.ts';
 import { Tenancy } from '../../src/tenancy/tenancy.ts';
 
 const user = (username, ...groups) => ({ username, uid: '', groups, extra: {} });

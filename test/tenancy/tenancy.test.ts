@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import fc from 'fast-check';
-import { parseRequest } from '../../src/kube/parse-request.ts';
+import { parseRequest } from '../../src/kube/request/parse-request.ts';
 import { ANONYMOUS } from '../../src/kube/user-info.ts';
 import { completePolicy } from '../../src/policy/policy.ts';
-import { explain } from '../../src/tenancy/explain.ts';
+import { explain } from '../../src/tenancy/explain/explain.ts';
 import { MAX_GRANTS_PER_FLOW } from '../../src/tenancy/recent-access.ts';
 import { Tenancy } from '../../src/tenancy/tenancy.ts';
 

@@ -1,13 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { formatNumber } from '../../report/format.ts';
 import { sum } from '../../report/statistics.ts';
-import { usageOf } from '../../testbed/process-usage.ts';
+import { usageOf } from '../../run/process-usage.ts';
 import { fullNameOf } from '../cell-names.ts';
 import type { Cell } from '../cells.ts';
 import type { Figures, Precision, Runner, Trial } from '../trials.ts';
 import { BURST_SIZES, FLOOD, QUIET, type RequestKind } from '../workload.ts';
 import type { Measurement } from './clients.ts';
-import { onStage, type Stage } from './stage.ts';
+import { onStage, type Stage } from './topology.ts';
 
 export const LIVE_PRECISION: Precision = { replies: 4000, minMs: 5000, maxMs: 10_000 };
 /** Between the proxy's warm-up and the load, as on the virtual clock. */

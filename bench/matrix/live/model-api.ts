@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { Http2ServerRequest, Http2ServerResponse } from 'node:http2';
 import { gzipSync } from 'node:zlib';
-import { PROBE_EFFORT, type ModelServer } from '../../simulator/model-server.ts';
+import { PROBE_EFFORT, type ModelServer } from '../../simulator/model/model-server.ts';
 import { serviceAccount } from '../../simulator/simulate-scenario.ts';
 import { POLICY } from '../workload.ts';
 import { holderOf, WARM_UP_RESOURCE, WORK_HEADER, type WireWork } from './wire.ts';

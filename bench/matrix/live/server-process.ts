@@ -2,7 +2,7 @@
 import { once } from 'node:events';
 import { createSecureServer } from 'node:http2';
 import type { AddressInfo } from 'node:net';
-import { ModelServer } from '../../simulator/model-server.ts';
+import { ModelServer } from '../../simulator/model/model-server.ts';
 import { seededRandom } from '../../simulator/seeded-random.ts';
 import { VirtualClock } from '../../simulator/virtual-clock.ts';
 import type { Cell } from '../cells.ts';

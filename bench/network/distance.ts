@@ -1,0 +1,28 @@
+import { once } from 'node:events';
+import { builtPath } from '../sandbox/package-paths.ts';
+import type { RelaySettings } from './relay-process.ts';
+import type { Testbed } from '../testbed/testbed.ts';
+
+/**
+ * The testbed as clients and proxies see it from a round trip away. Only `admin` stays near. The
+ * relay ends with the testbed.
+ */
+export async function atDistance(testbed: Testbed, distanceMs: number): Promise<Testbed> {
+  if (distanceMs === 0) return testbed;
+  const { sandbox, workspace, server } = testbed;
+  if (!sandbox) throw new Error('Only the sandbox can be put at a distance.');
+  const child = workspace.spawn(process.execPath, [builtPath('bench/network/relay-process.js')], {
+    stdio: ['ignore', 'ignore', 'inherit', 'ipc'],
+  });
+  const upstreamPort = Number(new URL(sandbox.url).port);
+  child.send({ upstreamPort, delayMs: distanceMs } satisfies RelaySettings);
+  const [port] = (await once(child, 'message', { signal: AbortSignal.timeout(60_000) })) as [
+    number,
+  ];
+  const origin = `https://127.0.0.1:${port}`;
+  return {
+    ...testbed,
+    server: { ...server, origin },
+    adminKubeconfig: sandbox.kubeconfigFor('admin', origin),
+  };
+}

@@ -1,0 +1,149 @@
+import type { ConcurrencyController, InFlight } from '../../concurrency/controller.ts';
+import type { ResponseTime } from '../../concurrency/sampling/response-slowdown.ts';
+import type { Claim } from '../../scheduler/queued-request.ts';
+import type { Scheduler } from '../../scheduler/scheduler.ts';
+import { Progress } from './response-progress.ts';
+import { widthOfBytes, type RequestClass } from './cost-estimate.ts';
+import type { Outcome } from '../ticket.ts';
+
+export interface ExecutionParts {
+  readonly scheduler: Scheduler;
+  readonly controller: ConcurrencyController;
+}
+
+/** A request from its start until it gives up its seats: the work that it causes, and what that teaches. */
+export class Execution {
+  rollPosition = -1;
+  readonly progress: Progress;
+  /** The seats that its own size calls for, whatever the limit. */
+  width: number;
+  private readonly seatsAtStart: number;
+  private readonly startedAlone: boolean;
+  private hasStalled = false;
+  /** Set once it is known to wait and not to work. */
+  private finalWorkMs: number | undefined;
+
+  constructor(
+    private readonly parts: ExecutionParts,
+    readonly claim: Claim,
+    private readonly requestClass: RequestClass,
+    readonly kind: 'read' | 'write' | 'watch' | 'stream',
+    width: number,
+    nowMs: number,
+    /** Hears when a watch has sent the objects that were there. */
+    private readonly owner: { replayed(nowMs: number): void },
+  ) {
+    const { controller } = parts;
+    this.width = width;
+    this.seatsAtStart = controller.ownSeats;
+    this.startedAlone = this.isAlone;
+    this.progress = new Progress(requestClass, controller.workClock, nowMs);
+  }
+
+  /** However wide, it takes one worker. */
+  private get isAlone(): boolean {
+    return this.parts.controller.isIdleBeside(this.claim.seats - 1);
+  }
+
+  carried(bytes: number, nowMs: number): void {
+    this.progress.carried(bytes, nowMs);
+    this.width = Math.max(this.width, widthOfBytes(this.progress.bytes));
+    this.parts.scheduler.widen(this.claim, this.width, nowMs);
+  }
+
+  /** Runs every few milliseconds. */
+  tick(nowMs: number): void {
+    const { claim, progress, requestClass } = this;
+    const { scheduler, controller } = this.parts;
+    const workMs = this.workMs(nowMs);
+    scheduler.shares.chargeOverrun(claim, this.width * workMs, nowMs);
+    if (this.kind === 'watch' && progress.hasReplayed(this.width, nowMs)) {
+      this.owner.replayed(nowMs);
+      return;
+    }
+    if (!this.hasStalled && progress.hasStalled(nowMs, controller.isOverloaded)) {
+      this.hasStalled = true;
+      requestClass.noteStall(true);
+    }
+    const isLikelyToStall = progress.isLikelyToStall(nowMs) && !controller.isOverloaded;
+    if (claim.isParked || !(this.hasStalled || isLikelyToStall)) return;
+    // A silent collection may be hard at work for all that we know, so it goes on paying.
+    if (scheduler.park(claim, nowMs) && !requestClass.isCollection) this.finalWorkMs = workMs;
+  }
+
+  /** Gives its cost in seat-milliseconds. */
+  end(outcome: Outcome, nowMs: number): number {
+    const { progress, requestClass, claim } = this;
+    const { controller } = this.parts;
+    const { status, bytes, sentMs, firstByteMs: heardAfterMs } = progress;
+    const workMs = this.workMs(nowMs);
+    const isShort = this.kind === 'read' || this.kind === 'write';
+    const isHeard = isShort && (claim.place === 'seated' || claim.place === 'headroom');
+    const isOverloaded = status === 429 || status >= 500 || outcome === 'failed';
+    const tell = (time?: ResponseTime): void =>
+      controller.noteResponse(claim.account.top, this.kind === 'write', time);
+    requestClass.hasEnded ||= status !== 0;
+    if (outcome === 'completed' && !this.hasStalled && progress.wasPrompt(nowMs))
+      requestClass.noteStall(false);
+    if (isOverloaded && isHeard) tell();
+    // A refusal is quick and says nothing.
+    if (status >= 400 && status < 500) return this.width * workMs;
+    if (outcome !== 'completed' || heardAfterMs === undefined || isOverloaded) {
+      requestClass.learnAtLeast(bytes, workMs);
+      return this.width * workMs;
+    }
+    const { serviceMs, jitterMs } = controller.workClock;
+    const firstByteMs = Math.max(serviceMs + jitterMs, progress.serverMs(sentMs + heardAfterMs));
+    const rivals = Math.max(this.seatsAtStart, controller.ownSeats, this.width) / this.width;
+    if (requestClass.isKnown && isHeard)
+      tell({
+        serverMs: firstByteMs,
+        slowdown: requestClass.leastSlowdownOf(firstByteMs, bytes),
+        rivals,
+      });
+    const slowdown = progress.slowdown(nowMs);
+    const measuredMs = this.finalWorkMs ?? this.measuredWorkMs(nowMs);
+    const wasAlone = this.startedAlone && this.isAlone;
+    requestClass.learn({ workMs: measuredMs, slowdown, bytes, firstByteMs, wasAlone });
+    return Math.max(widthOfBytes(bytes), Math.min(this.width, requestClass.width)) * workMs;
+  }
+
+  /** How long it would have taken so far on an idle server next door. */
+  private workMs(nowMs: number): number {
+    if (this.finalWorkMs !== undefined) return this.finalWorkMs;
+    const measuredMs = this.measuredWorkMs(nowMs);
+    return this.requestClass.asIfCalm(measuredMs, this.progress.slowdown(nowMs));
+  }
+
+  private measuredWorkMs(nowMs: number): number {
+    const { progress } = this;
+    const isReplaying = this.kind === 'watch' && progress.status !== 0;
+    const serverMs = progress.serverMs(isReplaying ? progress.flowedMs : nowMs);
+    return serverMs / this.parts.scheduler.seats.slowdownOf(this.width, progress.slowdown(nowMs));
+  }
+}
+
+/** Requests of a tenant that has just been enforced count as under the limit, and parked ones not at all. */
+export function inFlightOf(running: Iterable<Execution>, nowMs: number): InFlight {
+  let [requests, seats, allSeats, unlimitedSeats, writes, agesMs] = [0, 0, 0, 0, 0, 0];
+  for (const { claim, width, kind, progress } of running) {
+    if (claim.isParked || claim.place === 'headroom') unlimitedSeats += width;
+    if (claim.isParked) continue;
+    allSeats += width;
+    if (claim.place === 'headroom' || claim.account.top.isExempt) continue;
+    requests++;
+    seats += width;
+    agesMs += nowMs - progress.sentMs;
+    if (kind === 'write') writes++;
+  }
+  requests ||= 1;
+  // On average a request is half way.
+  return {
+    seats,
+    allSeats,
+    unlimitedSeats,
+    writes,
+    width: seats / requests,
+    latencyMs: (2 * agesMs) / requests,
+  };
+}

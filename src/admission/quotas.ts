@@ -1,0 +1,56 @@
+import type { RequestInfo } from '../kube/request/request-info.ts';
+import type { Ledger } from './tenant-state.ts';
+import type { Breach } from './rejections.ts';
+
+/** The limit on open watches or streams, the tenant's or its parent's, that one more would pass. */
+export function openLimitMet(
+  ledger: Ledger | undefined,
+  lifetime: RequestInfo['lifetime'],
+  flow: string,
+): Breach | undefined {
+  if (ledger === undefined || lifetime === 'short') return undefined;
+  const { tenant: owner, group, watches, streams, parent } = ledger;
+  const bound =
+    lifetime === 'watch'
+      ? watches.boundMet(flow, owner.limits.watches, group.watchesElsewhere)
+      : streams.boundMet(flow, owner.limits.streams, group.streamsElsewhere);
+  if (bound === undefined) return openLimitMet(parent, lifetime, flow);
+  return { reason: bound === 'ceiling' ? 'proxy-full' : `${lifetime}-limit`, owner };
+}
+
+/** The ledger, this one or its parent, that has no room for one more waiting request. */
+export function withFullQueue(ledger: Ledger | undefined, flow: string): Ledger | undefined {
+  if (ledger === undefined) return undefined;
+  const isFull = ledger.waiting.boundMet(flow, ledger.tenant.limits.queued) !== undefined;
+  return isFull ? ledger : withFullQueue(ledger.parent, flow);
+}
+
+/** A request that observe mode lets through. */
+export interface Observation {
+  readonly flow: string;
+  readonly width: number;
+  /** How long it would take under the limit. */
+  readonly latencyMs: number;
+  readonly maxWaitMs: number;
+  /** The seats of all tenants. */
+  readonly seatLimit: number;
+}
+
+/**
+ * Estimates what its queue would have done with the request. Of the tenant's requests in the server,
+ * those beyond its seats would be waiting instead, and those within them would be quicker.
+ */
+export function queueVerdict(
+  ledger: Ledger | undefined,
+  observation: Observation,
+): 'queue-full' | 'time-out' | undefined {
+  if (ledger === undefined) return undefined;
+  const { flow, width, latencyMs, maxWaitMs, seatLimit } = observation;
+  const { limits, exempt } = ledger.tenant;
+  const seats = exempt ? limits.seats : Math.min(limits.seats, seatLimit);
+  const atOnce = Math.max(1, seats / width);
+  if (ledger.observed.boundMet(flow, limits.queued + Math.floor(atOnce)) !== undefined)
+    return 'queue-full';
+  if (Math.floor(ledger.observed.total / atOnce) * latencyMs > maxWaitMs) return 'time-out';
+  return queueVerdict(ledger.parent, observation);
+}

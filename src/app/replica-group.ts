@@ -1,0 +1,132 @@
+import { randomBytes } from 'node:crypto';
+import { hostname, networkInterfaces } from 'node:os';
+import { InvalidArgumentError } from 'commander';
+import type { Registry } from 'prom-client';
+import { z } from 'zod';
+import type { Admission } from '../admission/admission.ts';
+import type { Brakes } from '../admission/brakes/brakes.ts';
+import { systemClock } from '../util/system-clock.ts';
+import type { ApiClient } from '../kube-client/api-client.ts';
+import type { GroupView } from '../operator/reports.ts';
+import { LeaseBoard } from '../replicas/lease/lease-store.ts';
+import type { GroupName } from '../replicas/lease/lease.ts';
+import { Replica } from '../replicas/replica.ts';
+import { activityRowsFor } from '../replicas/lease/report.ts';
+import type { Activity } from '../telemetry/activity/activity.ts';
+import type { Log } from '../telemetry/log.ts';
+import { addMetric } from '../telemetry/metrics.ts';
+import { tenantActivitySchema } from '../telemetry/activity/tenant-activity.ts';
+
+const DNS_LABEL = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
+/** A replica that cannot read the Leases is of more use as a single proxy than not at all. */
+const MAX_JOINING_MS = 10_000;
+const addressSchema = z.string().regex(/^https:\/\/[\w.:[\]-]{1,260}$/);
+const activitySchema = z.array(tenantActivitySchema);
+
+export interface GroupParts {
+  readonly api: ApiClient;
+  readonly admission: Admission;
+  readonly brakes: Brakes;
+  readonly activity: Activity;
+  readonly metrics: Registry;
+  /** The HOST:PORT that the TLS listener is bound to. */
+  readonly address: string;
+  readonly log: Log;
+}
+
+export interface JoinedGroup extends GroupView {
+  /** Until this is false it knows neither its part nor the brakes, and should get no traffic. */
+  readonly isJoining: boolean;
+  /** Removes this replica's Lease. */
+  leave(): Promise<void>;
+}
+
+export function parseGroupName(text: string): GroupName {
+  const [namespace = '', name = '', ...more] = text.trim().split('/');
+  if (more.length === 0 && DNS_LABEL.test(namespace) && DNS_LABEL.test(name))
+    return { namespace, name };
+  throw new InvalidArgumentError(
+    'Write NAMESPACE/NAME, such as evenkeel/proxy: each has up to 63 lower-case letters, digits and dashes.',
+  );
+}
+
+export function joinGroup(group: GroupName, parts: GroupParts): JoinedGroup {
+  const { api, admission, brakes, activity, metrics, log } = parts;
+  const name = leaseName(group);
+  const address = `https://${reachable(parts.address)}`;
+  const board = new LeaseBoard(api, group, name, log);
+  const replica = new Replica({
+    name,
+    admission,
+    board,
+    clock: systemClock,
+    notes: (replicas) => ({
+      address,
+      brakes: brakes.state(),
+      activity: activity.busiest(activityRowsFor(replicas)),
+    }),
+  });
+  let joiningEndsMs = systemClock.nowMs() + MAX_JOINING_MS;
+  board.follow({
+    heard(lease, report) {
+      replica.hear(lease, report);
+      if (report?.brakes !== undefined) brakes.merge(report.brakes);
+    },
+    gone: (lease) => replica.forget(lease),
+    joined() {
+      replica.join();
+      joiningEndsMs = -Infinity;
+    },
+  });
+  brakes.onChange(() => replica.renewNow());
+  log.info({ lease: `${group.namespace}/${name}` }, 'joining the replica group');
+
+  const addGauge = (suffix: string, help: string, read: () => number): void =>
+    addMetric(metrics, 'gauge', `replica_group_${suffix}`, help, read);
+  addGauge('members', 'Live replicas, this one included.', () => replica.peers.length + 1);
+  addGauge('seat_limit', 'Seats of the whole group.', () => admission.controller.groupLimit);
+  addGauge(
+    'last_sync_timestamp_seconds',
+    'When this replica last read its own renewal back; 0 if never.',
+    () => board.lastSyncMs / 1000,
+  );
+
+  return {
+    name,
+    get isJoining() {
+      return systemClock.nowMs() < joiningEndsMs;
+    },
+    get seatLimit() {
+      return admission.controller.groupLimit;
+    },
+    peers: () =>
+      replica.peers.map(({ name, report, heardMs }) => ({
+        name,
+        address: addressSchema.safeParse(report.address).data,
+        ageMs: systemClock.nowMs() - heardMs,
+        activity: activitySchema.safeParse(report.activity).data ?? [],
+      })),
+    leave() {
+      replica.stop();
+      return board.leave();
+    },
+  };
+}
+
+/** A restarted container keeps its host name, but is a new member: it holds nothing of the old one's. */
+function leaseName(group: GroupName): string {
+  const host = (hostname().toLowerCase().split('.')[0] ?? '').replace(/[^a-z0-9]/g, '-');
+  const stem = host.startsWith(`${group.name}-`) ? host : `${group.name}-${host}`;
+  return `${stem}-${randomBytes(4).toString('hex')}`;
+}
+
+/** Others cannot dial a wildcard. */
+function reachable(address: string): string {
+  const port = /^(?:0\.0\.0\.0|\[::\]):(\d+)$/.exec(address)?.[1];
+  if (port === undefined) return address;
+  const own = Object.values(networkInterfaces())
+    .flat()
+    .find((each) => each?.family === 'IPv4' && !each.internal);
+  const host = process.env.POD_IP ?? own?.address ?? hostname();
+  return `${host.includes(':') ? `[${host}]` : host}:${port}`;
+}

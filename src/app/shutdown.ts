@@ -1,0 +1,46 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Relay } from '../proxy/forward.ts';
+import type { Listener } from '../server/listener.ts';
+import type { Proxy } from '../proxy/handle-request.ts';
+
+const POLL_MS = 25;
+/** A few watches need not take the whole grace period. */
+const WIDEST_GAP_MS = 100;
+/** For the last watch to reach the end of an event, and its client to read it. */
+const LAST_WATCH_MS = 5000;
+
+/**
+ * Lets short requests finish, queued ones too, and ends watches cleanly over `watchGraceMs`, so that
+ * their clients do not all come back at once. Gives the number of requests that were still open at
+ * the deadline, and so were cut.
+ */
+export async function drain(
+  listener: Listener,
+  proxy: Proxy,
+  deadlineMs: number,
+  watchGraceMs = 0,
+): Promise<number> {
+  const { connections } = listener;
+  const startMs = performance.now();
+  const endMs = startMs + Math.max(deadlineMs, watchGraceMs > 0 ? watchGraceMs + LAST_WATCH_MS : 0);
+  listener.retire();
+  const endless = proxy.closeToEndless();
+  const delaysMs = spread([...endless], watchGraceMs);
+  while (connections.size > 0 && performance.now() < endMs) {
+    const elapsedMs = performance.now() - startMs;
+    for (const relay of endless) if ((delaysMs.get(relay) ?? 0) <= elapsedMs) relay.windDown();
+    await sleep(POLL_MS);
+  }
+  const cutRequests = connections.openExchanges;
+  listener.destroy();
+  proxy.stop();
+  return cutRequests;
+}
+
+/** Watches go in their order, evenly. An exec or a log cannot be resumed, so those go last. */
+function spread(relays: readonly Relay[], graceMs: number): Map<Relay, number> {
+  const watches = relays.filter(({ isWatch }) => isWatch).length;
+  const gapMs = Math.min(WIDEST_GAP_MS, graceMs / Math.max(1, watches));
+  let place = 0;
+  return new Map(relays.map((relay) => [relay, gapMs * (relay.isWatch ? place++ : watches)]));
+}

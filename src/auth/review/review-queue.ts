@@ -1,0 +1,142 @@
+import type { Refusal } from '../../kube/status.ts';
+
+/** The connection that asks for a review. */
+export interface ReviewSource {
+  readonly address: string;
+  /** Its last review said no. */
+  isSuspect: boolean;
+}
+
+/** A review's answer. One that is `denied` costs its source. */
+export interface Reviewed {
+  readonly kind: 'granted' | 'denied' | 'failed';
+}
+
+export const MAX_RUNNING_REVIEWS = 8;
+export const MAX_WAITING_REVIEWS = 2048;
+export const MAX_REVIEW_WAIT_MS = 10_000;
+/** A denied review keeps its slot this long, so made-up tokens cause at most 200 reviews a second. */
+export const DENIAL_PAUSE_MS = 40;
+
+export function laneIsFull(): Refusal {
+  return {
+    code: 429,
+    message:
+      'too many credentials from your address are waiting to be checked; try again, and reuse a token while it is valid',
+    retryAfterSeconds: 1 + Math.floor(Math.random() * 3),
+  };
+}
+
+interface Waiter {
+  readonly source: ReviewSource;
+  readonly timer: NodeJS.Timeout;
+  readonly resume: (hasSlot: boolean) => void;
+}
+
+/** The waiters of one address. Maps and sets keep their order, which is the order of turns. */
+interface AddressQueue {
+  count: number;
+  readonly bySource: Map<ReviewSource, Set<Waiter>>;
+}
+
+/**
+ * Bounds the reviews that callers can cause before anyone knows who pays for them. Addresses take
+ * turns, and so do the connections of one address, where those under no suspicion go first.
+ */
+export class ReviewLane {
+  readonly #byAddress = new Map<string, AddressQueue>();
+  #waitingCount = 0;
+  #runningCount = 0;
+
+  /** Gives undefined if the review was shed without being run. */
+  async run<T extends Reviewed>(
+    source: ReviewSource,
+    review: () => Promise<T>,
+  ): Promise<T | undefined> {
+    if (this.#runningCount < MAX_RUNNING_REVIEWS) this.#runningCount++;
+    else if (!(await this.#waitForSlot(source))) return undefined;
+    let isDenied = false;
+    try {
+      const answer = await review();
+      isDenied = answer.kind === 'denied';
+      source.isSuspect = isDenied;
+      return answer;
+    } finally {
+      if (isDenied) setTimeout(() => this.#passSlotOn(), DENIAL_PAUSE_MS);
+      else this.#passSlotOn();
+    }
+  }
+
+  #waitForSlot(source: ReviewSource): Promise<boolean> {
+    return new Promise((resume) => {
+      const timer = setTimeout(() => this.#dismiss(waiter, false), MAX_REVIEW_WAIT_MS);
+      const waiter: Waiter = { source, timer, resume };
+      const queue = this.#byAddress.get(source.address) ?? {
+        count: 0,
+        bySource: new Map<ReviewSource, Set<Waiter>>(),
+      };
+      this.#byAddress.set(source.address, queue);
+      queue.bySource.set(source, (queue.bySource.get(source) ?? new Set<Waiter>()).add(waiter));
+      queue.count++;
+      if (++this.#waitingCount > MAX_WAITING_REVIEWS) this.#shedFromGreediest();
+    });
+  }
+
+  #passSlotOn(): void {
+    const [queue] = this.#byAddress.values();
+    const turn = queue && maxBy(queue.bySource, ([source]) => (source.isSuspect ? 0 : 1), 1);
+    const [waiter] = turn?.[1] ?? [];
+    if (!queue || !waiter) {
+      this.#runningCount--;
+      return;
+    }
+    this.#dismiss(waiter, true);
+    moveToBack(queue.bySource, waiter.source);
+    moveToBack(this.#byAddress, waiter.source.address);
+  }
+
+  #shedFromGreediest(): void {
+    const queue = maxBy(this.#byAddress.values(), ({ count }) => count);
+    const greediest = maxBy(
+      queue?.bySource ?? [],
+      ([source, waiters]) => waiters.size + (source.isSuspect ? MAX_WAITING_REVIEWS : 0),
+    );
+    const [oldest] = greediest?.[1] ?? [];
+    if (oldest) this.#dismiss(oldest, false);
+  }
+
+  #dismiss(waiter: Waiter, hasSlot: boolean): void {
+    const { source } = waiter;
+    const queue = this.#byAddress.get(source.address);
+    const waiters = queue?.bySource.get(source);
+    if (!queue || !waiters?.delete(waiter)) return;
+    if (waiters.size === 0) queue.bySource.delete(source);
+    if (--queue.count === 0) this.#byAddress.delete(source.address);
+    this.#waitingCount--;
+    clearTimeout(waiter.timer);
+    waiter.resume(hasSlot);
+  }
+}
+
+/** The first item with the highest score. Stops early at `bestPossible`. */
+function maxBy<T>(
+  items: Iterable<T>,
+  scoreOf: (item: T) => number,
+  bestPossible = Infinity,
+): T | undefined {
+  let best: T | undefined;
+  let bestScore = -Infinity;
+  for (const item of items) {
+    const score = scoreOf(item);
+    if (score > bestScore) [best, bestScore] = [item, score];
+    if (score >= bestPossible) break;
+  }
+  return best;
+}
+
+function moveToBack<K, V>(map: Map<K, V>, key: K): void {
+  const value = map.get(key);
+  if (value === undefined) return;
+  map.delete(key);
+  map.set(key, value);
+}

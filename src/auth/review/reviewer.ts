@@ -1,0 +1,118 @@
+import { z } from 'zod';
+import type { ApiClient } from '../../kube-client/api-client.ts';
+import { messageOf } from '../../util/files.ts';
+import type { UserInfo } from '../../kube/user-info.ts';
+import type { Log } from '../../telemetry/log.ts';
+import type { ImpersonationTarget } from '../impersonation/headers.ts';
+
+export type TokenAnswer =
+  { readonly kind: 'granted'; readonly user: UserInfo } | { readonly kind: 'denied' | 'failed' };
+
+export interface AccessAnswer {
+  readonly kind: 'granted' | 'denied' | 'failed';
+  readonly reason?: string;
+}
+
+export interface Permission {
+  readonly verb: string;
+  readonly group: string;
+  readonly resource: string;
+  readonly subresource?: string;
+}
+
+const TIMEOUT_MS = 5000;
+const WARNING_INTERVAL_MS = 30_000;
+
+const tokenReviewSchema = z.object({
+  status: z.object({
+    authenticated: z.boolean().default(false),
+    user: z
+      .object({
+        username: z.string().default(''),
+        uid: z.string().default(''),
+        groups: z.array(z.string()).default([]),
+        extra: z.record(z.string(), z.array(z.string())).default({}),
+      })
+      .optional(),
+  }),
+});
+const accessReviewSchema = z.object({
+  status: z.object({ allowed: z.boolean(), reason: z.string().optional() }),
+});
+
+/** Puts questions about callers to the API server. A failure is an answer, and is logged. */
+export class Reviewer {
+  readonly #api: Pick<ApiClient, 'request'>;
+  readonly #log: Log;
+  #quietUntilMs = 0;
+
+  constructor(api: Pick<ApiClient, 'request'>, log: Log) {
+    this.#api = api;
+    this.#log = log;
+  }
+
+  async whoHolds(token: string): Promise<TokenAnswer> {
+    const reply = await this.#create('authentication', 'TokenReview', { token }, tokenReviewSchema);
+    if (!reply) return { kind: 'failed' };
+    const { authenticated, user } = reply.status;
+    return authenticated && user ? { kind: 'granted', user } : { kind: 'denied' };
+  }
+
+  mayImpersonate(caller: UserInfo, target: ImpersonationTarget): Promise<AccessAnswer> {
+    const { username: user, uid, groups, extra } = caller;
+    const resourceAttributes = { verb: 'impersonate', ...target };
+    return this.#access('SubjectAccessReview', { user, uid, groups, extra, resourceAttributes });
+  }
+
+  mayCall(caller: UserInfo, verb: string, path: string): Promise<AccessAnswer> {
+    const { username: user, uid, groups, extra } = caller;
+    const nonResourceAttributes = { verb, path };
+    return this.#access('SubjectAccessReview', { user, uid, groups, extra, nonResourceAttributes });
+  }
+
+  mayProxy(resourceAttributes: Permission): Promise<AccessAnswer> {
+    return this.#access('SelfSubjectAccessReview', { resourceAttributes });
+  }
+
+  async #access(kind: string, spec: object): Promise<AccessAnswer> {
+    const reply = await this.#create('authorization', kind, spec, accessReviewSchema);
+    if (!reply) return { kind: 'failed' };
+    return { kind: reply.status.allowed ? 'granted' : 'denied', reason: reply.status.reason };
+  }
+
+  /** The reply is never logged: a TokenReview's repeats the token. */
+  async #create<T>(
+    group: 'authentication' | 'authorization',
+    kind: string,
+    spec: object,
+    schema: z.ZodType<T>,
+  ): Promise<T | undefined> {
+    const apiVersion = `${group}.k8s.io/v1`;
+    let fault: string;
+    try {
+      const { status, text } = await this.#api.request({
+        method: 'POST',
+        path: `/apis/${apiVersion}/${kind.toLowerCase()}s`,
+        body: { apiVersion, kind, spec },
+        timeoutMs: TIMEOUT_MS,
+      });
+      if (status === 201 || status === 200) return schema.parse(JSON.parse(text));
+      fault = adviceFor(status);
+    } catch (error) {
+      const isGarbled = error instanceof SyntaxError || error instanceof z.ZodError;
+      const cause = isGarbled ? 'the reply is no review' : messageOf(error);
+      fault = `${cause}; check the API server, and its address and CA in the kubeconfig`;
+    }
+    if (performance.now() >= this.#quietUntilMs) {
+      this.#quietUntilMs = performance.now() + WARNING_INTERVAL_MS;
+      this.#log.warn(`cannot create a ${kind}: ${fault}`);
+    }
+    return undefined;
+  }
+}
+
+function adviceFor(status: number): string {
+  if (status === 401) return "the API server rejects the proxy's own credential; renew it";
+  if (status === 403) return "bind the ClusterRole system:auth-delegator to the proxy's user";
+  return `the API server answered ${status}; check its health`;
+}

@@ -1,0 +1,100 @@
+import { existsSync } from 'node:fs';
+import { isIP } from 'node:net';
+import { join } from 'node:path';
+import { checkServerIdentity, rootCertificates } from 'node:tls';
+import { Credential } from '../../kubeconfig/credential.ts';
+import { parseHttpsUrl, serverTls, serverUrl, type ServerTls } from '../../kubeconfig/cluster.ts';
+import {
+  homeKubeconfig,
+  namedKubeconfigs,
+  readContext,
+  type KubeContext,
+} from '../../kubeconfig/kubeconfig.ts';
+import { readBreakGlassToken } from '../../auth/token/break-glass-token.ts';
+import { OperatorError } from '../../util/errors.ts';
+import { quote } from '../../policy/fault.ts';
+import { createLog } from '../../telemetry/log.ts';
+
+export interface ConnectionFlags {
+  readonly kubeconfig?: string;
+  readonly context?: string;
+  readonly server?: readonly string[];
+  readonly certificateAuthority?: string;
+  readonly tlsServerName?: string;
+  /** The folder of the self-signed pair. */
+  readonly certDir: string;
+  readonly operatorTokenFile?: string;
+}
+
+/** Where the replicas are, how to verify them, and who the operator is. */
+export interface Connection {
+  readonly servers: readonly [URL, ...URL[]];
+  readonly tls: ServerTls;
+  readonly credential: Pick<Credential, 'authorization' | 'certificate'>;
+  readonly isBreakGlass: boolean;
+}
+
+export async function loadConnection(flags: ConnectionFlags): Promise<Connection> {
+  const [named, ...others] = (flags.server ?? []).map(parseServer);
+  const tokenFile = flags.operatorTokenFile;
+  if (tokenFile === undefined) {
+    const context = contextOf(flags);
+    const credential = await Credential.load(context, [], createLog('error'));
+    const servers = [named ?? serverUrl(context), ...others] as const;
+    return { servers, tls: tlsOf(flags, context, servers), credential, isBreakGlass: false };
+  }
+  const authorization = `Bearer ${readBreakGlassToken(tokenFile)}`;
+  const context = named ? optionalContextOf(flags) : contextOf(flags);
+  const servers = [named ?? serverUrl(context ?? contextOf(flags)), ...others] as const;
+  const credential = { authorization, certificate: undefined };
+  return { servers, tls: tlsOf(flags, context, servers), credential, isBreakGlass: true };
+}
+
+function parseServer(text: string): URL {
+  const url = parseHttpsUrl(text.trim());
+  if (url) return url;
+  throw new OperatorError(`--server must have the form https://HOST[:PORT], not ${quote(text)}`);
+}
+
+function contextOf({ kubeconfig, context }: ConnectionFlags): KubeContext {
+  return readContext(namedKubeconfigs(kubeconfig) ?? [homeKubeconfig()], context, 'as-written');
+}
+
+/** With a token and an address, a kubeconfig that nobody asked for can only help. */
+function optionalContextOf(flags: ConnectionFlags): KubeContext | undefined {
+  try {
+    return contextOf(flags);
+  } catch (error) {
+    if ((flags.kubeconfig ?? flags.context) !== undefined) throw error;
+    return undefined;
+  }
+}
+
+function tlsOf(
+  flags: ConnectionFlags,
+  context: KubeContext | undefined,
+  servers: readonly URL[],
+): ServerTls {
+  const { certificateAuthority: caFile, certDir, server } = flags;
+  const cluster = context?.cluster ?? {};
+  const tls = serverTls(caFile === undefined ? cluster : { 'certificate-authority': caFile });
+  const ownCaFile = join(certDir, 'ca.crt');
+  if (server && caFile === undefined && existsSync(ownCaFile)) {
+    const own = serverTls({ 'certificate-authority': ownCaFile });
+    tls.ca = [tls.ca ?? rootCertificates, own.ca ?? []].flat();
+  }
+
+  // The replicas share a certificate, which names their Service and seldom a pod's address.
+  const serviceName = flags.tlsServerName ?? cluster['tls-server-name'];
+  const names = [...servers, parseHttpsUrl(cluster.server ?? '')]
+    .flatMap((url) => url?.hostname.replace(/^\[|\]$/g, '') ?? [])
+    .concat(serviceName ?? []);
+  return {
+    ...tls,
+    servername: serviceName !== undefined && !isIP(serviceName) ? serviceName : undefined,
+    checkServerIdentity: (host, certificate) =>
+      names.some((name) => !checkServerIdentity(name, certificate))
+        ? undefined
+        : checkServerIdentity(host, certificate),
+  };
+}

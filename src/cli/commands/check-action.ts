@@ -1,0 +1,86 @@
+import { OperatorError } from '../../util/errors.ts';
+import { formatPolicy, formatYaml } from '../../policy/format-policy.ts';
+import { completePolicy, NO_LIMITS, type Policy } from '../../policy/policy.ts';
+import { locateRemarks, readDelegatedEntries, readPolicyEntries } from '../../policy/read-policy.ts';
+import { shareChanges, type Share, type ShareChange } from '../../policy/share-changes.ts';
+import { deadRulesIn } from '../../tenancy/explain/dead-rules.ts';
+import { printFaults, readOrComplain } from '../read-input.ts';
+import { tableText, type Column } from '../output/terminal.ts';
+
+export interface CheckFlags {
+  readonly against?: string;
+  readonly subTenants?: boolean;
+}
+
+const MAX_ROWS = 1000;
+
+const COLUMNS: readonly Column<ShareChange>[] = [
+  { title: 'TENANT', cell: ({ name }) => name },
+  { title: 'SHARES', cell: sharesText },
+  { title: 'BEFORE', isNumber: true, cell: ({ before }) => fractionText(before) },
+  { title: 'AFTER', isNumber: true, cell: ({ after }) => fractionText(after) },
+  { title: 'CHANGE', cell: changeText },
+  { title: 'ALSO CHANGED', cell: ({ otherKeys }) => otherKeys.join(', ') },
+];
+
+export async function check(file: string, { against, subTenants }: CheckFlags): Promise<void> {
+  if (subTenants) return checkSubTenants(file);
+  if (file === '-' && against === '-') {
+    throw new OperatorError('only one of the two policies can come from standard input');
+  }
+  const input = await readOrComplain(file, readPolicyEntries);
+  const old = against === undefined ? undefined : await readOrComplain(against, readPolicyEntries);
+  if (input === undefined || (against !== undefined && old === undefined)) return;
+
+  const policy = completePolicy(input.value);
+  process.stdout.write(old ? comparison(completePolicy(old.value), policy) : formatPolicy(policy));
+  const warnings = locateRemarks(input.bytes, deadRulesIn(policy));
+  printFaults(
+    file,
+    warnings.map(({ line, message }) => ({ line, message: `warning: ${message}` })),
+  );
+}
+
+/** A tenant's admins may have no copy of the policy, so the parent's limits are left to the proxy. */
+async function checkSubTenants(file: string): Promise<void> {
+  const delegation = { parent: 'the parent', ceilings: NO_LIMITS, takenNames: [] };
+  const input = await readOrComplain(file, (bytes) => readDelegatedEntries(bytes, delegation));
+  if (input) process.stdout.write(formatYaml({ tenants: input.value.tenants }));
+}
+
+function comparison(oldPolicy: Policy, newPolicy: Policy): string {
+  let changes = shareChanges(oldPolicy, newPolicy);
+  let footer =
+    'BEFORE and AFTER are parts of the seats while every listed tenant is busy, and no other.\n';
+  if (changes.length > MAX_ROWS) {
+    footer += `These are ${MAX_ROWS} of ${changes.length} tenants, with those whose own terms change first.\n`;
+    const isEdited = ({ before, after, otherKeys }: ShareChange): number =>
+      Number(before?.tenant.shares !== after?.tenant.shares || otherKeys.length > 0);
+    changes = changes.sort((a, b) => isEdited(b) - isEdited(a)).slice(0, MAX_ROWS);
+  }
+  return `${tableText(COLUMNS, changes)}\n${footer}`;
+}
+
+function sharesText({ before, after }: ShareChange): string {
+  const weights = [before, after].flatMap((share) => share?.tenant.shares ?? []);
+  return [...new Set(weights)].join(' -> ');
+}
+
+function fractionText(share: Share | undefined): string {
+  if (share?.fraction === undefined) return share?.tenant.exempt ? 'exempt' : '-';
+  return percent(share.fraction);
+}
+
+function changeText({ before, after }: ShareChange): string {
+  if (before === undefined) return 'added';
+  if (after === undefined) return 'removed';
+  if (before.fraction === undefined || after.fraction === undefined) return '';
+  const factor = (after.fraction / before.fraction).toFixed(2);
+  return factor === '1.00' ? '' : `x${factor}`;
+}
+
+/** With enough digits for one tenant among thousands. */
+function percent(fraction: number): string {
+  const value = 100 * fraction;
+  return `${value >= 1 ? value.toFixed(1) : value.toPrecision(2)}%`;
+}

@@ -1,0 +1,99 @@
+import type { Command } from 'commander';
+import { stringify } from 'yaml';
+import { readText } from '../../util/files.ts';
+import { parseHttpsUrl } from '../../kubeconfig/cluster.ts';
+import {
+  CONTEXT_EXTENSION,
+  homeKubeconfig,
+  namedKubeconfigs,
+  readContext,
+  type KubeContext,
+} from '../../kubeconfig/kubeconfig.ts';
+import { parseCertificates } from '../../util/pem.ts';
+import { OperatorError } from '../../util/errors.ts';
+import {
+  certificateFolder,
+  isSelfSignedHost,
+  selfSignedAuthority,
+} from '../../server/tls/self-signed.ts';
+
+interface KubeconfigFlags {
+  readonly kubeconfig?: string;
+  readonly context?: string;
+  readonly server: string;
+  readonly certificateAuthority?: string;
+  readonly certDir?: string;
+}
+
+export function addKubeconfigCommand(program: Command): void {
+  program
+    .command('kubeconfig')
+    .description('print a kubeconfig that points the current user at the proxy')
+    .option('--kubeconfig <file>', 'where the user is (default: $KUBECONFIG, ~/.kube/config)')
+    .option('--context <name>', 'the context to start from (default: the current one)')
+    .option('--server <url>', "the proxy's address", 'https://127.0.0.1:8443')
+    .option(
+      '--certificate-authority <file>',
+      "the CA of the proxy's serving certificate (default: the self-signed one)",
+    )
+    .option('--cert-dir <dir>', 'where the self-signed pair is kept, as for "serve"')
+    .action(printKubeconfig);
+}
+
+async function printKubeconfig(flags: KubeconfigFlags): Promise<void> {
+  const url = parseHttpsUrl(flags.server);
+  if (!url) throw new OperatorError('--server must have the form https://HOST[:PORT]');
+  const direct = readContext(
+    namedKubeconfigs(flags.kubeconfig) ?? [homeKubeconfig()],
+    flags.context,
+  );
+  const ca = await authorityOf(url, flags);
+  const kubeconfig = throughProxy(direct, url.href.replace(/\/$/, ''), ca);
+  // kubectl reads YAML 1.1, where a bare `no` or `on` is not a string.
+  const style = { version: '1.1', lineWidth: 0, aliasDuplicateObjects: false } as const;
+  process.stdout.write(stringify(kubeconfig, style));
+}
+
+async function authorityOf(url: URL, flags: KubeconfigFlags): Promise<string | undefined> {
+  const path = flags.certificateAuthority;
+  // Only the certificates are copied, in case the file holds a key as well.
+  if (path) return parseCertificates(readText(path, '--certificate-authority'), path).join('');
+  const folder = certificateFolder(flags.certDir);
+  if (isSelfSignedHost(folder, url.hostname.replace(/^\[|\]$/g, ''))) {
+    return (await selfSignedAuthority(folder)).cert;
+  }
+  process.stderr.write(
+    `${url.host} will be verified against the system's CAs; pass --certificate-authority for a private one\n`,
+  );
+  return undefined;
+}
+
+/** The direct context keeps its names, so that the result can be merged with where it came from. */
+function throughProxy(direct: KubeContext, server: string, ca: string | undefined): object {
+  const { clusterName, userName: user, namespace } = direct;
+  const name = `${direct.name}-evenkeel`;
+  const proxyClusterName = `${clusterName}-evenkeel`;
+  const proxyCluster = {
+    server,
+    'certificate-authority-data': ca && Buffer.from(ca).toString('base64'),
+    // Exec plug-ins keep their settings for the cluster here.
+    extensions: direct.cluster.extensions,
+  };
+  const extensions = [
+    { name: CONTEXT_EXTENSION, extension: { version: 1, directContext: direct.name } },
+  ];
+  return {
+    apiVersion: 'v1',
+    kind: 'Config',
+    'current-context': name,
+    contexts: [
+      { name, context: { cluster: proxyClusterName, user, namespace, extensions } },
+      { name: direct.name, context: { cluster: clusterName, user, namespace } },
+    ],
+    clusters: [
+      { name: proxyClusterName, cluster: proxyCluster },
+      { name: clusterName, cluster: direct.cluster },
+    ],
+    users: user === undefined ? [] : [{ name: user, user: direct.user }],
+  };
+}

@@ -1,0 +1,89 @@
+import { setTimeout as delay } from 'node:timers/promises';
+import { OperatorError } from '../../util/errors.ts';
+import { connect, type ProxyClient } from '../client/proxy-client.ts';
+import type { ConnectionFlags } from '../client/connection.ts';
+import { askReplicas, type Answer } from '../client/each-replica.ts';
+import type { TopReport } from '../../operator/reports.ts';
+import { mapBoards, rankSpenders } from '../../telemetry/activity/consumers.ts';
+import { renderTop } from '../output/top-table.ts';
+import { jsonText } from '../output/terminal.ts';
+
+export interface TopFlags extends ConnectionFlags {
+  readonly output: 'table' | 'json';
+  readonly once?: boolean;
+  readonly watch?: boolean;
+  readonly interval: number;
+  readonly limit?: number;
+  readonly allReplicas?: boolean;
+}
+
+const HOME = '\x1b[H';
+const CLEAR_LINE = '\x1b[K';
+const CLEAR_BELOW = '\x1b[J';
+/** What the heading and the last lines take of a screen. */
+const FRAME_LINES = 7;
+
+export async function showTop(tenant: string | undefined, flags: TopFlags): Promise<void> {
+  const { stdout, stderr } = process;
+  const isJson = flags.output === 'json';
+  const isLive = stdout.isTTY && !isJson && flags.once !== true;
+  const clients = await connect(flags);
+
+  async function frame(): Promise<string> {
+    const fitting = isLive && stdout.rows > 0 ? Math.max(1, stdout.rows - FRAME_LINES) : undefined;
+    const query = new URLSearchParams(tenant === undefined ? {} : { tenant });
+    const limit = flags.limit ?? fitting;
+    if (limit !== undefined) query.set('limit', String(limit));
+    const ask = (client: ProxyClient): Promise<TopReport> =>
+      client.call('GET', `top?${query.toString()}`);
+    const answers = await askReplicas(clients, flags.allReplicas === true, ask);
+    const report = combine(answers);
+    const faults = answers
+      .flatMap((each) => ('error' in each ? [`warning: ${each.error.message}\n`] : []))
+      .join('');
+    if (!isLive) stderr.write(faults);
+    if (isJson) return jsonText(report, flags.watch ? 0 : 2);
+    return renderTop(report, fitting) + (isLive ? faults : '');
+  }
+
+  // The first failure is a mistake in the command. Later ones pass, as when a replica restarts.
+  let text = await frame();
+  for (;;) {
+    stdout.write(isLive ? redrawn(text) : text);
+    if (!isLive && !flags.watch) return;
+    await delay(flags.interval);
+    try {
+      text = (isLive || isJson ? '' : '\n') + (await frame());
+    } catch (error) {
+      if (!(error instanceof OperatorError)) throw error;
+      text = isLive ? `error: ${error.message}\n` : '';
+      if (!isLive) stderr.write(`error: ${error.message}\n`);
+    }
+  }
+}
+
+/** Each replica knows its whole group's tenants, but only its own costliest callers. */
+function combine(answers: readonly Answer<TopReport>[]): TopReport {
+  const reports = answers.flatMap((answer) => ('report' in answer ? [answer.report] : []));
+  const [first] = reports;
+  if (!first) {
+    const faults = answers.flatMap((answer) => ('error' in answer ? [answer.error.message] : []));
+    throw new OperatorError([...new Set(faults)].join('; '));
+  }
+  if (!first.costliest) return first;
+  const costliest = mapBoards((board) =>
+    rankSpenders(reports.flatMap((report) => report.costliest?.[board] ?? [])),
+  );
+  return { ...first, costliest };
+}
+
+/** Overwrites the screen in place, which does not flicker, and never lets a line wrap or scroll. */
+function redrawn(text: string): string {
+  const { rows, columns } = process.stdout;
+  const lines = text
+    .trimEnd()
+    .split('\n')
+    .slice(0, rows > 1 ? rows - 1 : undefined);
+  const fitted = lines.map((line) => `${CLEAR_LINE}${line.slice(0, columns || undefined)}\n`);
+  return HOME + fitted.join('') + CLEAR_BELOW;
+}

@@ -1,0 +1,59 @@
+import { InvalidArgumentError, Option, type Command } from 'commander';
+import { parseDurationMs } from '../util/duration.ts';
+import { certificateFolder } from '../server/tls/self-signed.ts';
+
+export type { ConnectionFlags } from './client/connection.ts';
+
+/** For a flag that may be repeated, or hold a list with commas. */
+export function collect(text: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, ...text.split(',').map((item) => item.trim())];
+}
+
+export function durationFlag(
+  minMs: number,
+  maxMs: number,
+  range: string,
+): (text: string) => number {
+  return (text) => {
+    const durationMs = parseDurationMs(text.trim());
+    if (durationMs !== undefined && durationMs >= minMs && durationMs <= maxMs) return durationMs;
+    throw new InvalidArgumentError(`Write a time from ${range}, in ms, s, m or h.`);
+  };
+}
+
+export function outputOption(): Option {
+  return new Option('-o, --output <format>', 'how to print')
+    .choices(['table', 'json'])
+    .default('table');
+}
+
+export function addGroupOption(command: Command): Command {
+  return command.option(
+    '--all-replicas',
+    "also call the group's other replicas, each at its own address",
+  );
+}
+
+/** The flags of a command that calls the running proxy. */
+export function addConnectionOptions(command: Command): Command {
+  return command
+    .optionsGroup('Connection:')
+    .option(
+      '--kubeconfig <file>',
+      'the proxy and your credential (default: $KUBECONFIG, ~/.kube/config)',
+    )
+    .option('--context <name>', 'the context to use (default: the current one)')
+    .option('--server <url>', "a replica, in place of the kubeconfig's server (repeats)", collect)
+    .option(
+      '--operator-token-file <file>',
+      "the proxy's break-glass token, in place of your credential",
+    )
+    .option('--certificate-authority <file>', "the CA of the proxy's serving certificate")
+    .option('--tls-server-name <name>', 'a name that the serving certificate has')
+    .addOption(
+      new Option('--cert-dir <dir>', 'where the self-signed pair is kept')
+        .argParser(certificateFolder)
+        .default(certificateFolder(undefined), 'as for "serve"'),
+    )
+    .optionsGroup('Options:');
+}

@@ -1,0 +1,116 @@
+import { STALE_PEER_SECONDS, type TopReport } from '../../operator/reports.ts';
+import type { TenantRow } from '../../operator/shares.ts';
+import { printable } from '../../policy/fault.ts';
+import { BOARDS, type BoardName, type Spender } from '../../telemetry/activity/consumers.ts';
+import type { RatesByReason } from '../../telemetry/activity/tenant-activity.ts';
+import { tableText, type Column } from './terminal.ts';
+
+const SPENDERS_SHOWN = 10;
+const BOARD_TITLES: Record<BoardName, string> = {
+  users: 'USER',
+  userAgents: 'USER AGENT',
+  requestKinds: 'REQUEST',
+};
+
+function figure(value: number): string {
+  if (value === 0 || value >= 9.95) return value.toFixed(0);
+  return value < 0.05 ? '<0.1' : value.toFixed(1);
+}
+
+function numbers<Row>(title: string, cell: (row: Row) => string): Column<Row> {
+  return { title, isNumber: true, cell };
+}
+
+function workColumn<Row extends { readonly workSeats?: number }>(): Column<Row> {
+  return numbers('WORK', ({ workSeats }) => (workSeats === undefined ? '-' : figure(workSeats)));
+}
+
+function shareColumn(title: string, field: 'shareOwed' | 'shareUsed'): Column<TenantRow> {
+  return numbers(title, (row) => (row.shareOwed > 0 ? `${(row[field] * 100).toFixed(0)}%` : '-'));
+}
+
+function noteOn(row: TenantRow): string {
+  const reasons = (what: string, rates: RatesByReason): string | false => {
+    const names = Object.entries(rates)
+      .sort(([, a], [, b]) => b - a)
+      .map(([reason]) => reason);
+    return names.length > 0 && `${what}: ${names.join(', ')}`;
+  };
+  const notes = [
+    row.exempt && 'exempt',
+    row.mode === 'observe' && 'observe',
+    row.overShare && 'over share',
+    reasons('refused', row.refusedByReason),
+    reasons('would refuse', row.wouldRefuseByReason),
+  ];
+  return notes.filter((note) => note !== false).join('; ');
+}
+
+function tenantColumns(rows: readonly TenantRow[]): Column<TenantRow>[] {
+  const isObserving = rows.some((row) => row.mode === 'observe');
+  return [
+    { title: 'TENANT', cell: (row) => row.tenant },
+    shareColumn('OWED', 'shareOwed'),
+    shareColumn('USED', 'shareUsed'),
+    numbers('SEATS', (row) => figure(row.usedSeats)),
+    numbers('REQ/S', (row) => figure(row.requestsPerSecond)),
+    numbers('QUEUE', (row) => String(row.queued)),
+    numbers('WAIT', ({ meanWaitMs: ms }) =>
+      ms < 1000 ? `${ms.toFixed(0)}ms` : `${figure(ms / 1000)}s`,
+    ),
+    numbers('REFUSED/S', (row) => figure(row.refusedPerSecond)),
+    ...(isObserving
+      ? [numbers<TenantRow>('WOULD/S', (row) => figure(row.wouldRefusePerSecond))]
+      : []),
+    numbers('WATCHES', (row) => String(row.watches)),
+    workColumn(),
+    { title: 'NOTE', cell: noteOn },
+  ];
+}
+
+/** The name comes last, as callers choose its length. */
+function spenderColumns(board: BoardName): Column<Spender>[] {
+  return [
+    numbers('SEATS', (row) => figure(row.usedSeats)),
+    numbers('REQ/S', (row) => figure(row.requestsPerSecond)),
+    numbers('REFUSED/S', (row) => figure(row.refusedPerSecond)),
+    workColumn(),
+    { title: BOARD_TITLES[board], cell: (row) => row.name || '(none)' },
+  ];
+}
+
+function heading({
+  replica,
+  peers,
+  usedSeats,
+  seatLimit,
+  windowSeconds,
+  brakes,
+}: TopReport): string {
+  const silent = peers.filter(({ ageSeconds }) => ageSeconds > STALE_PEER_SECONDS);
+  const parts = [
+    `${figure(usedSeats)} seats in use, limit ${seatLimit.toFixed(0)}`,
+    `means of the last ${windowSeconds} s`,
+    ...(replica === undefined ? [] : [`replicas: ${1 + peers.length - silent.length}`]),
+    ...(silent.length > 0
+      ? [`silent and left out: ${silent.map(({ name }) => name).join(', ')}`]
+      : []),
+    ...(brakes > 0 ? [`brakes: ${brakes}`] : []),
+  ];
+  return `${printable(parts.join('; '))}\n`;
+}
+
+/** `lines` is how many rows fit on the screen, if that matters. */
+export function renderTop(report: TopReport, lines?: number): string {
+  const { tenants, omittedTenants, costliest } = report;
+  const more = omittedTenants > 0 ? `and ${omittedTenants} more\n` : '';
+  const sections = [heading(report), tableText(tenantColumns(tenants), tenants) + more];
+  if (costliest) {
+    const fitting = Math.floor(((lines ?? Infinity) - tenants.length) / BOARDS.length) - 1;
+    const count = Math.max(1, Math.min(SPENDERS_SHOWN, fitting));
+    sections.push(
+      ...BOARDS.map((board) => tableText(spenderColumns(board), costliest[board].slice(0, count))),
+    );
+  }
+  return sections.join('\n');
+}

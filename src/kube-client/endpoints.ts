@@ -1,0 +1,81 @@
+import { isIP, isIPv6 } from 'node:net';
+import { checkServerIdentity } from 'node:tls';
+import type { Log } from '../telemetry/log.ts';
+import type { ApiClient } from './api-client.ts';
+import { parseHttpsUrl, type ServerTls } from '../kubeconfig/cluster.ts';
+import { ListWatch, type KubeObject } from './reflector.ts';
+import type { ServerAddress } from '../upstream/servers/server-client.ts';
+
+const SLICES_PATH = '/apis/discovery.k8s.io/v1/namespaces/default/endpointslices';
+/** Each costs a check every second, and series of metrics. */
+const MAX_SERVERS = 64;
+
+interface EndpointSlice extends KubeObject {
+  readonly ports?: readonly { readonly name?: string; readonly port?: number }[] | null;
+  readonly endpoints?:
+    | readonly {
+        readonly addresses: readonly string[];
+        readonly conditions?: { readonly ready?: boolean };
+      }[]
+    | null;
+}
+
+/**
+ * Follows the addresses at which the API servers advertise themselves. Each has to show a
+ * certificate for the name of `known`: an address in a slice proves nothing about who answers there.
+ */
+export function followEndpoints(
+  api: ApiClient,
+  known: ServerAddress,
+  changed: (addresses: ServerAddress[]) => void,
+  log: Log,
+): void {
+  const tls = verifiedAs(known);
+  const slices = new Map<string, EndpointSlice>();
+  const report = (): void => {
+    const origins = new Set([...slices.values()].flatMap(originsOf).sort());
+    changed([...origins].slice(0, MAX_SERVERS).map((origin) => ({ origin, pathPrefix: '', tls })));
+  };
+  new ListWatch<EndpointSlice>(
+    api,
+    {
+      description: 'endpointslices in the namespace default',
+      path: SLICES_PATH,
+      labelSelector: 'kubernetes.io/service-name=kubernetes',
+      listed(all) {
+        slices.clear();
+        for (const slice of all) slices.set(slice.metadata.name, slice);
+        report();
+      },
+      changed(slice) {
+        slices.set(slice.metadata.name, slice);
+        report();
+      },
+      deleted({ metadata }) {
+        slices.delete(metadata.name);
+        report();
+      },
+    },
+    log,
+  );
+}
+
+function originsOf({ ports, endpoints }: EndpointSlice): string[] {
+  const port = (ports?.find(({ name }) => name === 'https') ?? ports?.[0])?.port;
+  if (port === undefined) return [];
+  // The addresses of one endpoint are the same server, and no condition means ready.
+  return (endpoints ?? []).flatMap(({ addresses: [host], conditions }) => {
+    if (host === undefined || conditions?.ready === false) return [];
+    return parseHttpsUrl(`${isIPv6(host) ? `[${host}]` : host}:${port}`)?.origin ?? [];
+  });
+}
+
+function verifiedAs({ origin, tls }: ServerAddress): ServerTls {
+  if (tls.checkServerIdentity) return tls; // The kubeconfig sets tls-server-name.
+  const name = new URL(origin).hostname.replace(/^\[|\]$/g, '');
+  return {
+    ...tls,
+    checkServerIdentity: (_host, certificate) => checkServerIdentity(name, certificate),
+    ...(isIP(name) ? {} : { servername: name }),
+  };
+}

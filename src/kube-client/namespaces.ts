@@ -1,0 +1,55 @@
+import type { Labels } from '../kube/label-selector.ts';
+import type { Log } from '../telemetry/log.ts';
+import type { ApiClient } from './api-client.ts';
+import { inSlices } from '../util/in-slices.ts';
+import { ListWatch, type Follower, type KubeObject } from './reflector.ts';
+
+export interface NamespaceListener {
+  namespaceNames(): Iterable<string>;
+  setNamespace(name: string, labels: Labels): void;
+  deleteNamespace(name: string): void;
+}
+
+/** Follows the names and labels of the cluster's namespaces. It is ready after the first list. */
+export function followNamespaces(api: ApiClient, listener: NamespaceListener, log: Log): Follower {
+  let becomeReady: () => void;
+  const ready = new Promise<void>((resolve) => (becomeReady = resolve));
+  const watch = new ListWatch<KubeObject>(
+    api,
+    {
+      description: 'namespaces',
+      path: '/api/v1/namespaces',
+      metadataOnly: true,
+      async listed(namespaces) {
+        await inSlices(replaceAll(namespaces, listener));
+        becomeReady();
+      },
+      changed: ({ metadata }) => listener.setNamespace(metadata.name, metadata.labels ?? {}),
+      deleted: ({ metadata }) => listener.deleteNamespace(metadata.name),
+    },
+    log,
+  );
+  return {
+    ready,
+    get lastHeardMs() {
+      return watch.lastHeardMs;
+    },
+    stop: () => watch.stop(),
+  };
+}
+
+function* replaceAll(
+  namespaces: readonly KubeObject[],
+  listener: NamespaceListener,
+): Generator<void> {
+  const gone = new Set(listener.namespaceNames());
+  for (const { metadata } of namespaces) {
+    gone.delete(metadata.name);
+    listener.setNamespace(metadata.name, metadata.labels ?? {});
+    yield;
+  }
+  for (const name of gone) {
+    listener.deleteNamespace(name);
+    yield;
+  }
+}

@@ -1,0 +1,98 @@
+import { execFile, type ExecFileException } from 'node:child_process';
+import { z } from 'zod';
+import { OperatorError } from '../util/errors.ts';
+import { readPem, type ClusterEntry, type ExecEntry } from './kubeconfig.ts';
+import { expiryMs, parseCertificates, parseKeyPair } from '../util/pem.ts';
+import { bearer, type Secret } from './secret.ts';
+
+const TIMEOUT_MS = 60_000;
+const CLUSTER_EXTENSION = 'client.authentication.k8s.io/exec';
+
+const outputSchema = z.object({
+  status: z.object({
+    token: z.string().nullish(),
+    clientCertificateData: z.string().nullish(),
+    clientKeyData: z.string().nullish(),
+    expirationTimestamp: z.iso.datetime({ offset: true }).nullish(),
+  }),
+});
+
+/** Runs a client-go credential plug-in. What it prints is never quoted: it may be a credential. */
+export async function runPlugin(
+  exec: ExecEntry,
+  cluster: ClusterEntry,
+  signal: AbortSignal,
+): Promise<Secret> {
+  const { command } = exec;
+  if (!command || !exec.apiVersion) {
+    throw new OperatorError("the kubeconfig's exec entry needs a command and an apiVersion");
+  }
+  const name = `the credential plug-in ${command}`;
+  if (exec.interactiveMode === 'Always') {
+    throw new OperatorError(`${name} needs a terminal; give the proxy a credential of its own`);
+  }
+  const env = {
+    ...process.env,
+    ...Object.fromEntries((exec.env ?? []).map(({ name, value = '' }) => [name, value])),
+    KUBERNETES_EXEC_INFO: JSON.stringify(execInfo(exec, cluster)),
+  };
+  const options = { env, signal, timeout: TIMEOUT_MS, killSignal: 'SIGKILL' } as const;
+  const output = await new Promise<string>((resolve, reject) => {
+    execFile(command, exec.args ?? [], options, (error, stdout) => {
+      if (error) reject(new OperatorError(`${name} ${describeFailure(error, exec)}`));
+      else resolve(stdout);
+    }).stdin?.end();
+  });
+  return parsePluginOutput(output, name);
+}
+
+export function parsePluginOutput(output: string, name: string): Secret {
+  let status;
+  try {
+    ({ status } = outputSchema.parse(JSON.parse(output)));
+  } catch {
+    throw new OperatorError(`${name} printed no valid ExecCredential; run it by hand to see why`);
+  }
+  const { token, clientCertificateData: cert, clientKeyData: key, expirationTimestamp } = status;
+  if (!token && !cert) {
+    throw new OperatorError(`${name} gave no token and no certificate; run it by hand to see why`);
+  }
+  const source = `the output of ${name}`;
+  return {
+    authorization: token ? bearer(token, source) : undefined,
+    certificate: cert ? parseKeyPair({ cert, key: key ?? '' }, source, source) : undefined,
+    expiresAtMs: Math.min(
+      expirationTimestamp ? Date.parse(expirationTimestamp) : Infinity,
+      cert ? expiryMs(parseCertificates(cert, source)[0]) : Infinity,
+    ),
+  };
+}
+
+function execInfo(exec: ExecEntry, cluster: ClusterEntry): object {
+  const spec = {
+    interactive: false,
+    cluster: exec.provideClusterInfo ? clusterInfo(cluster) : undefined,
+  };
+  return { apiVersion: exec.apiVersion, kind: 'ExecCredential', spec };
+}
+
+function clusterInfo(cluster: ClusterEntry): object {
+  const ca = readPem(cluster, 'certificate-authority');
+  return {
+    server: cluster.server,
+    'tls-server-name': cluster['tls-server-name'],
+    'insecure-skip-tls-verify': cluster['insecure-skip-tls-verify'],
+    'certificate-authority-data': ca && Buffer.from(ca.pem).toString('base64'),
+    config: cluster.extensions?.find(({ name }) => name === CLUSTER_EXTENSION)?.extension,
+  };
+}
+
+function describeFailure(error: ExecFileException, exec: ExecEntry): string {
+  if (error.code === 'ENOENT') {
+    return `was not found; ${exec.installHint?.replace(/\s+/g, ' ').trim() ?? 'install it'}`;
+  }
+  const what = error.killed
+    ? `gave no answer in ${TIMEOUT_MS / 1000} s`
+    : `failed (${error.code ?? error.signal ?? 'no exit code'})`;
+  return `${what}; run it by hand to see why`;
+}

@@ -1,0 +1,101 @@
+import { once } from 'node:events';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { Worker, type ResourceLimits } from 'node:worker_threads';
+import type { Delegation } from '../policy.ts';
+import { MAX_DOCUMENT_BYTES, type Reading } from '../yaml/read-document.ts';
+import { readDelegatedEntries, readPolicyEntries } from '../read-policy.ts';
+import type { DelegatedEntries, PolicyEntries } from '../schema/policy-schema.ts';
+
+const THREAD_IDLE_MS = 2000;
+
+interface Budget {
+  /** A document up to this size is read without a thread, which takes hundreds of ms to start. */
+  readonly maxInlineBytes: number;
+  readonly heap: ResourceLimits;
+}
+
+/** With a large young heap, as parsing keeps most of what it allocates. */
+export const FOR_THE_POLICY: Budget = {
+  maxInlineBytes: 4 * 1024,
+  heap: { maxOldGenerationSizeMb: 384, maxYoungGenerationSizeMb: 64 },
+};
+
+/** Even 4 KiB of nonsense takes tens of ms, for which no tenant may hold up the others' requests. */
+export const FOR_TENANTS: Budget = {
+  maxInlineBytes: 0,
+  heap: { maxOldGenerationSizeMb: 96, maxYoungGenerationSizeMb: 8 },
+};
+
+export interface Job {
+  readonly bytes: Uint8Array;
+  /** Set for a `tenantsFrom` ConfigMap. */
+  readonly delegation?: Delegation;
+}
+
+export function read({ bytes, delegation }: Job): Reading<PolicyEntries | DelegatedEntries> {
+  return delegation ? readDelegatedEntries(bytes, delegation) : readPolicyEntries(bytes);
+}
+
+/**
+ * Reads large documents one at a time on a thread, as that takes seconds that requests cannot wait.
+ * Small ones are read here, one in each turn of the event loop.
+ */
+export class PolicyReader {
+  #thread: Worker | undefined;
+  #idleTimer: NodeJS.Timeout | undefined;
+  readonly #lastInLine: Record<'here' | 'aside', Promise<unknown>> = {
+    here: Promise.resolve(),
+    aside: Promise.resolve(),
+  };
+
+  constructor(private readonly budget: Budget) {}
+
+  /** Gives undefined if `signal` aborts before the document's turn. */
+  readPolicy(bytes: Buffer, signal: AbortSignal): Promise<Reading<PolicyEntries> | undefined> {
+    return this.#read({ bytes }, signal);
+  }
+
+  readDelegated(
+    bytes: Buffer,
+    delegation: Delegation,
+    signal: AbortSignal,
+  ): Promise<Reading<DelegatedEntries> | undefined> {
+    return this.#read({ bytes, delegation }, signal);
+  }
+
+  #read<T>(job: Job, signal: AbortSignal): Promise<Reading<T> | undefined> {
+    const { length } = job.bytes;
+    // One that is too large is refused unread.
+    const line =
+      length <= this.budget.maxInlineBytes || length > MAX_DOCUMENT_BYTES ? 'here' : 'aside';
+    const turn = this.#lastInLine[line].then(async () => {
+      await nextTurn();
+      if (signal.aborted) return undefined;
+      return line === 'here' ? (read(job) as Reading<T>) : this.#readAside<T>(job);
+    });
+    this.#lastInLine[line] = turn;
+    return turn;
+  }
+
+  async #readAside<T>(job: Job): Promise<Reading<T>> {
+    clearTimeout(this.#idleTimer);
+    try {
+      this.#thread ??= new Worker(new URL('reader-thread.js', import.meta.url), {
+        resourceLimits: this.budget.heap,
+      });
+      this.#thread.postMessage(job);
+      const [json] = (await once(this.#thread, 'message')) as [string];
+      this.#idleTimer = setTimeout(() => this.#endThread(), THREAD_IDLE_MS);
+      return JSON.parse(json) as Reading<T>;
+    } catch (error) {
+      this.#endThread();
+      const message = `cannot be read (${(error as Error).message}); run "evenkeel check" on it`;
+      return { faults: [{ line: undefined, message }] };
+    }
+  }
+
+  #endThread(): void {
+    void this.#thread?.terminate();
+    this.#thread = undefined;
+  }
+}

@@ -1,0 +1,54 @@
+import type { HeaderLines } from '../../http/exchange.ts';
+
+const NEWLINE = 0x0a;
+const LENGTH_BYTES = 4;
+
+/** Follows an endless reply, to find where it can end without cutting an event in two. */
+export interface EventBoundary {
+  /** False if a reply may rest for good where `advance` sees no end. */
+  readonly isCertain: boolean;
+  /** Takes the next chunk. Gives the length of its start that ends with a whole event, or 0. */
+  advance(chunk: Buffer): number;
+}
+
+const wholeLineBytes = (chunk: Buffer): number => chunk.lastIndexOf(NEWLINE) + 1;
+
+const JSON_LINES: EventBoundary = { isCertain: true, advance: wholeLineBytes };
+const LOG_LINES: EventBoundary = { isCertain: false, advance: wholeLineBytes };
+/** CBOR and compressed replies would have to be decoded. */
+const OPAQUE: EventBoundary = { isCertain: false, advance: () => 0 };
+
+/** Protobuf watches: each event follows its length. */
+class Frames implements EventBoundary {
+  readonly isCertain = true;
+  private lengthBytesRead = 0;
+  private bytesLeft = 0;
+
+  advance(chunk: Buffer): number {
+    let boundary = 0;
+    let at = 0;
+    while (at < chunk.length) {
+      if (this.lengthBytesRead < LENGTH_BYTES) {
+        this.bytesLeft = this.bytesLeft * 256 + chunk.readUInt8(at++);
+        this.lengthBytesRead++;
+      } else {
+        const bytes = Math.min(this.bytesLeft, chunk.length - at);
+        this.bytesLeft -= bytes;
+        at += bytes;
+      }
+      if (this.lengthBytesRead === LENGTH_BYTES && this.bytesLeft === 0) {
+        this.lengthBytesRead = 0;
+        boundary = at;
+      }
+    }
+    return boundary;
+  }
+}
+
+export function eventBoundaryFor(lines: HeaderLines, isCompressed: boolean): EventBoundary {
+  const at = lines.findIndex((part, i) => i % 2 === 0 && part.toLowerCase() === 'content-type');
+  const type = at < 0 ? '' : (lines[at + 1] ?? '');
+  if (isCompressed || type.startsWith('application/cbor')) return OPAQUE;
+  if (type.startsWith('application/vnd.kubernetes.protobuf')) return new Frames();
+  return type.startsWith('application/json') ? JSON_LINES : LOG_LINES;
+}

@@ -1,0 +1,66 @@
+import type { RequestInfo } from '../../kube/request/request-info.ts';
+import type { Leaderboard } from './top-k.ts';
+import type { BoardName } from './consumers.ts';
+import {
+  addRates,
+  SEAT_MS_PER_REQUEST,
+  type Cost,
+  type TenantActivity,
+} from './tenant-activity.ts';
+
+/** Who asks for what. */
+export interface Origin {
+  readonly payer: { readonly tenant: { readonly name: string }; readonly user: string };
+  readonly userAgent: string;
+  readonly request: RequestInfo;
+}
+
+/** One tenant in one period. */
+export class Sheet {
+  requests = 0;
+  waitMs = 0;
+  heldSeatMs = 0;
+  workSeatMs = 0;
+  refused: Map<string, number> | undefined;
+  wouldRefuse: Map<string, number> | undefined;
+
+  constructor(readonly boards: Readonly<Record<BoardName, Leaderboard>> | undefined) {}
+
+  /** Its work, and a little for each request. */
+  get rankSeatMs(): number {
+    let requests = this.requests;
+    if (this.refused) for (const count of this.refused.values()) requests += count;
+    return this.workSeatMs + requests * SEAT_MS_PER_REQUEST;
+  }
+
+  addTo(row: TenantActivity, perSecond: number): void {
+    row.usedSeats += (this.heldSeatMs / 1000) * perSecond;
+    row.workSeats = (row.workSeats ?? 0) + (this.workSeatMs / 1000) * perSecond;
+    row.requestsPerSecond += this.requests * perSecond;
+    row.waitMsPerSecond += this.waitMs * perSecond;
+    if (this.refused) addRates(row.refusedPerSecond, this.refused, perSecond);
+    if (this.wouldRefuse) addRates(row.wouldRefusePerSecond, this.wouldRefuse, perSecond);
+  }
+
+  charge(
+    { payer, userAgent, request }: Origin,
+    requests: number,
+    refused: number,
+    cost: Cost,
+  ): void {
+    this.heldSeatMs += cost.heldSeatMs;
+    this.workSeatMs += cost.workSeatMs;
+    const { boards } = this;
+    if (!boards) return;
+    boards.users.add(payer.user, requests, refused, cost);
+    boards.userAgents.add(userAgent, requests, refused, cost);
+    boards.requestKinds.add(kindOf(request), requests, refused, cost);
+  }
+}
+
+/** Such as `list deployments.apps`, `create pods/exec` or `get /version`. */
+function kindOf(request: RequestInfo): string {
+  const { verb, apiGroup, resource, subresource } = request;
+  if (!request.isResourceRequest) return `${verb} ${request.path}`;
+  return `${verb} ${resource}${apiGroup && `.${apiGroup}`}${subresource && `/${subresource}`}`;
+}

@@ -1,0 +1,61 @@
+import type { Credential } from '../../kubeconfig/cluster.ts';
+import type { Candidate } from './balancer.ts';
+import { ServerClient, type ServerAddress } from './server-client.ts';
+
+/** `unchecked` is for good: a lone server, or the fallback. `unknown` lasts until a first check. */
+export type Health = 'ready' | 'unchecked' | 'unready' | 'unknown' | 'unreachable';
+
+/** A server that comes back takes its full share after this many passed checks. */
+const WARMING_CHECKS = 10;
+/** The failure rate follows about the last 16 replies. */
+const REPLY_WEIGHT = 1 / 16;
+/** A failing server gets few requests to prove itself with, so its record also fades by itself. */
+const FAILURES_KEPT_PER_CHECK = 0.9;
+
+/** One API server: where it is, how it fares, and what this process has in flight there. */
+export class ApiServer implements Candidate {
+  readonly client: ServerClient;
+  /** Requests that have yet to end; for a watch or stream, to be answered. */
+  requests = 0;
+  /** The seats of those. */
+  load = 0;
+  seatLimit = 0;
+  watches = 0;
+  sentRequests = 0;
+  failedRequests = 0;
+  /** Replies begun, of any status. */
+  replies = 0;
+  failureRate = 0;
+  credit = 0;
+  lastTurn = 0;
+  #passedChecks = WARMING_CHECKS;
+
+  constructor(
+    readonly name: string,
+    readonly address: ServerAddress,
+    credential: Credential,
+    public health: Health,
+  ) {
+    this.client = new ServerClient(address, credential);
+  }
+
+  get warmth(): number {
+    return Math.min(1, this.#passedChecks / WARMING_CHECKS);
+  }
+
+  startCold(): void {
+    this.#passedChecks = 0;
+  }
+
+  noteCheck(health: Health): void {
+    this.health = health;
+    this.failureRate *= FAILURES_KEPT_PER_CHECK;
+    if (health === 'ready') this.#passedChecks++;
+    else this.startCold();
+  }
+
+  noteOutcome(hasFailed: boolean): void {
+    if (hasFailed) this.failedRequests++;
+    this.failureRate += (Number(hasFailed) - this.failureRate) * REPLY_WEIGHT;
+  }
+}

@@ -1,0 +1,69 @@
+import { readFileSync, statSync, type Stats } from 'node:fs';
+import { OperatorError } from './errors.ts';
+import { decodeText } from './decode-text.ts';
+import type { Log } from '../telemetry/log.ts';
+
+const POLL_MS = 500;
+
+const CAUSE_BY_CODE: Readonly<Record<string, string>> = {
+  ENOENT: 'there is no such file',
+  EACCES: 'permission is denied',
+  EISDIR: 'it is a folder',
+};
+
+export function messageOf(error: unknown): string {
+  if (error instanceof AggregateError) return messageOf(error.errors[0]);
+  return error instanceof Error ? error.message : String(error);
+}
+
+export function readText(path: string, what: string): string {
+  try {
+    return decodeText(readFileSync(path));
+  } catch (error) {
+    const cause = CAUSE_BY_CODE[(error as NodeJS.ErrnoException).code ?? ''] ?? messageOf(error);
+    throw new OperatorError(`cannot read ${what} ${path}: ${cause}`);
+  }
+}
+
+/**
+ * Calls `reload` once the files have changed and then stood still for a poll, so that a writer can
+ * finish. Polling by path follows the symlink swaps of mounted Secrets. A `reload` that throws is
+ * logged once and tried again, as its cause may pass. Returns the function that stops following.
+ */
+export function followFiles(
+  paths: () => readonly string[],
+  reload: () => void,
+  log: Log,
+): () => void {
+  // A pipe, as from `<(command)`, can be read only once.
+  if (paths().some((path) => statOf(path)?.isFile() === false)) return () => undefined;
+  let seen = stampOf(paths());
+  // The first poll reloads too: a file may have changed since the caller read it.
+  let loaded: string | undefined;
+  let reported: string | undefined;
+  const timer = setInterval(() => {
+    const previous = seen;
+    seen = stampOf(paths());
+    if (seen !== previous || seen === loaded) return;
+    try {
+      reload();
+      loaded = seen;
+    } catch (error) {
+      if (reported !== seen) log.error(`${messageOf(error)} (the last good one stays in use)`);
+      reported = seen;
+    }
+  }, POLL_MS).unref();
+  return () => clearInterval(timer);
+}
+
+function stampOf(paths: readonly string[]): string {
+  return JSON.stringify(paths.map(statOf).map((file) => [file?.ino, file?.size, file?.ctimeMs]));
+}
+
+function statOf(path: string): Stats | undefined {
+  try {
+    return statSync(path);
+  } catch {
+    return undefined;
+  }
+}
