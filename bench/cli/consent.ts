@@ -1,5 +1,5 @@
 import { createInterface } from 'node:readline';
-import { OperatorError } from '../../src/util/errors.ts';
+import { UserError } from '../../src/util/errors.ts';
 import { printable } from '../../src/policy/fault.ts';
 import { sum } from '../report/statistics.ts';
 import type { ComparisonOptions } from '../run/comparison.ts';
@@ -15,7 +15,7 @@ export function checkFitsNamedCluster(
   targets: readonly TargetName[],
 ): void {
   const refuse = (what: string, why: string): never => {
-    throw new OperatorError(`${what} runs only in the sandbox, as it ${why}. Leave it out.`);
+    throw new UserError(`${what} runs only in the sandbox, as it ${why}. Leave it out.`);
   };
   if (targets.includes('apf-40-seats')) refuse('apf-40-seats', 'restarts the API server');
   for (const scenario of scenarios) {
@@ -69,6 +69,6 @@ export async function askToStart(signal: AbortSignal): Promise<void> {
   process.stdin.destroy();
   signal.throwIfAborted();
   if (answer.done || !/^y(es)?$/i.test(answer.value.trim())) {
-    throw new OperatorError('Not started. Answer "yes", or pass --yes.');
+    throw new UserError('Not started. Answer "yes", or pass --yes.');
   }
 }

@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { chmodSync } from 'node:fs';
 import { join } from 'node:path';
-import { OperatorError } from '../../src/util/errors.ts';
+import { UserError } from '../../src/util/errors.ts';
 import { builtPath } from '../sandbox/package-paths.ts';
 import { EVENKEEL_PATH, startProxy } from '../sandbox/proxy-process.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
@@ -68,7 +68,7 @@ Evenkeel's log follows. Ctrl-C stops everything.
 `);
   proxy.child.stderr?.pipe(process.stderr);
   await once(proxy.child, 'exit', { signal });
-  throw new OperatorError('Evenkeel has ended; its log is above.');
+  throw new UserError('Evenkeel has ended; its log is above.');
 }
 
 async function furnishTeams(admin: Admin, signal: AbortSignal): Promise<void> {

@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
-import { OperatorError } from '../../src/util/errors.ts';
+import { UserError } from '../../src/util/errors.ts';
 import { printable } from '../../src/policy/fault.ts';
 import { addMatrixCommand } from '../matrix/command.ts';
 import { addSimulateCommand } from '../simulator/command.ts';
@@ -24,7 +24,7 @@ addTenancyCommand(program);
 try {
   await program.parseAsync();
 } catch (error) {
-  if (!(error instanceof OperatorError)) throw error;
+  if (!(error instanceof UserError)) throw error;
   process.stderr.write(`${error.message.split('\n').map(printable).join('\n')}\n`);
   process.exitCode = 1;
 }

@@ -1,6 +1,6 @@
 import { createReadStream } from 'node:fs';
 import { readPolicyBytes } from '../../src/policy/sources/file.ts';
-import { OperatorError } from '../../src/util/errors.ts';
+import { UserError } from '../../src/util/errors.ts';
 import { formatFault } from '../../src/policy/fault.ts';
 import type { Policy } from '../../src/policy/policy.ts';
 import { readPolicy } from '../../src/policy/read-policy.ts';
@@ -8,8 +8,8 @@ import { readPolicy } from '../../src/policy/read-policy.ts';
 /** Its error has a line for each fault. */
 export async function readPolicyFile(path: string): Promise<Policy> {
   const content = await readPolicyBytes(createReadStream(path));
-  if (!Buffer.isBuffer(content)) throw new OperatorError(`${path}: ${content.problem}`);
+  if (!Buffer.isBuffer(content)) throw new UserError(`${path}: ${content.problem}`);
   const reading = readPolicy(content);
   if (reading.kind === 'policy') return reading.policy;
-  throw new OperatorError(reading.faults.map((fault) => formatFault(path, fault)).join('\n'));
+  throw new UserError(reading.faults.map((fault) => formatFault(path, fault)).join('\n'));
 }

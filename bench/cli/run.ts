@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import { OperatorError } from '../../src/util/errors.ts';
+import { UserError } from '../../src/util/errors.ts';
 import { Output } from '../report/output.ts';
 import { readScenario, shippedScenarioNames } from '../scenario/read-scenario.ts';
 import { fitsDistance, type Protocol, PROTOCOLS, type Scenario } from '../scenario/scenario.ts';
@@ -72,10 +72,10 @@ async function run(names: string[], flags: RunFlags): Promise<void> {
   const scenarios = readScenarios(names, flags);
   const isNamed = kubeconfig !== undefined;
   const targets = flags.targets ?? (isNamed ? NAMED_CLUSTER_TARGETS : TARGET_NAMES);
-  if (kubeconfig === '') throw new OperatorError('--kubeconfig is empty; give it a file.');
+  if (kubeconfig === '') throw new UserError('--kubeconfig is empty; give it a file.');
   const ofFleet = scenarios.find(({ fleet }) => fleet);
   if (ofFleet && !targets.includes('evenkeel')) {
-    throw new OperatorError(`${ofFleet.name} tests Evenkeel alone; add evenkeel to --targets.`);
+    throw new UserError(`${ofFleet.name} tests Evenkeel alone; add evenkeel to --targets.`);
   }
   if (isNamed) checkFitsNamedCluster(scenarios, targets);
   // A bad policy would otherwise show only when Evenkeel's first turn came.
@@ -117,13 +117,13 @@ function readScenarios(names: readonly string[], flags: RunFlags): Scenario[] {
   }));
   const unfit = scenarios.find(({ distanceMs, fleet }) => distanceMs > 0 && !fitsDistance(fleet));
   if (unfit) {
-    throw new OperatorError(
+    throw new UserError(
       `${unfit.name} cannot run at a distance, as it has several servers or an outage. Leave it out.`,
     );
   }
   const twin = scenarios.find(
     (one, at) => scenarios.findIndex(({ name }) => name === one.name) < at,
   );
-  if (twin) throw new OperatorError(`Two scenarios are named ${twin.name}; rename one file.`);
+  if (twin) throw new UserError(`Two scenarios are named ${twin.name}; rename one file.`);
   return scenarios;
 }

@@ -1,8 +1,8 @@
 import { createGunzip, type Gunzip } from 'node:zlib';
-import type { ReplyListener } from './transport.ts';
+import type { ResponseListener } from './transport.ts';
 
-/** Hands `listener` the plain bytes of one reply, whether or not the server compressed it. */
-export function inflating(listener: ReplyListener): ReplyListener {
+/** Hands `listener` the plain bytes of one response, whether or not the server compressed it. */
+export function inflating(listener: ResponseListener): ResponseListener {
   let gunzip: Gunzip | undefined;
   return {
     onHeaders(status, headers) {
@@ -23,7 +23,7 @@ export function inflating(listener: ReplyListener): ReplyListener {
       else listener.onEnd();
     },
     onError(error, breakage) {
-      // Its listener has then heard of the bad bytes, and a reply ends only once.
+      // Its listener has then heard of the bad bytes, and a response ends only once.
       if (gunzip?.errored) return;
       gunzip?.destroy();
       listener.onError(error, breakage);

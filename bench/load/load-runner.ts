@@ -2,7 +2,7 @@ import type { Load, RequestKind } from '../scenario/scenario.ts';
 import { type Call, callMaker } from './calls.ts';
 import { type Failure, Operation, type OperationOwner } from './operation.ts';
 import type { LoadPlan, Plan } from './plan.ts';
-import { type LoadMeasurement, Recorder, REQUEST_TIMEOUT_MS, type Setback } from './recorder.ts';
+import { type LoadMeasurement, Recorder, REQUEST_TIMEOUT_MS, type RetryCause } from './recorder.ts';
 import { ask, type Headers, openTransport, type PortPicker, type Transport } from './transport.ts';
 
 const PAUSE_AFTER_FAILURE_MS = 1000;
@@ -25,28 +25,28 @@ export class LoadRunner implements OperationOwner {
   readonly transport: Transport;
   readonly readBytesPerSecond: number | undefined;
   readonly load: Load;
-  readonly #plan: Plan;
-  readonly #senders: readonly Sender[];
-  readonly #recorder: Recorder;
-  readonly #callFor: (kind: RequestKind) => Call;
-  readonly #kinds: readonly RequestKind[];
+  private readonly plan: Plan;
+  private readonly senders: readonly Sender[];
+  private readonly recorder: Recorder;
+  private readonly callFor: (kind: RequestKind) => Call;
+  private readonly kinds: readonly RequestKind[];
   /** In the order sent, so the oldest comes first. */
-  readonly #waiting = new Map<Operation, Sender>();
-  readonly #openWatches = new Map<Operation, Sender>();
-  readonly #timers = new Set<NodeJS.Timeout>();
-  #originMs = 0;
-  #sent = 0;
+  private readonly waiting = new Map<Operation, Sender>();
+  private readonly openWatches = new Map<Operation, Sender>();
+  private readonly timers = new Set<NodeJS.Timeout>();
+  private originMs = 0;
+  private sent = 0;
 
   constructor(plan: Plan, { load, route, tokens }: LoadPlan, pickPort?: PortPicker) {
-    this.#plan = plan;
+    this.plan = plan;
     this.load = load;
     const readsSlowly = load.readBytesPerSecond !== undefined;
     this.transport = openTransport(route, plan.protocol, { pickPort, readsSlowly });
     this.readBytesPerSecond = load.readBytesPerSecond;
-    this.#recorder = new Recorder(plan.durationMs, load.pace.loop);
-    this.#callFor = callMaker(plan.objects);
-    this.#kinds = load.mix.flatMap(({ kind, weight }) => new Array<RequestKind>(weight).fill(kind));
-    this.#senders = tokens.map((ofCopy) => ({
+    this.recorder = new Recorder(plan.durationMs, load.pace.loop);
+    this.callFor = callMaker(plan.objects);
+    this.kinds = load.mix.flatMap(({ kind, weight }) => new Array<RequestKind>(weight).fill(kind));
+    this.senders = tokens.map((ofCopy) => ({
       identities: ofCopy.map((token) => headersFor(token, plan.gzip)),
       turn: 0,
     }));
@@ -55,12 +55,12 @@ export class LoadRunner implements OperationOwner {
   /** Shows that the target serves this load, and opens connections, lest handshakes fill a short run. */
   async prepare(): Promise<void> {
     const { pace } = this.load;
-    const identities = this.#senders.flatMap((sender) => sender.identities);
+    const identities = this.senders.flatMap((sender) => sender.identities);
     const clients =
-      pace.loop === 'open' ? OPEN_LOOP_CONNECTIONS : pace.inFlight * this.#senders.length;
+      pace.loop === 'open' ? OPEN_LOOP_CONNECTIONS : pace.inFlight * this.senders.length;
     const replies = await Promise.all(
       Array.from({ length: Math.min(clients, MAX_PREPARED_CONNECTIONS) }, (_, at) =>
-        ask(this.transport, this.#callFor('get'), identities[at % identities.length] ?? {}),
+        ask(this.transport, this.callFor('get'), identities[at % identities.length] ?? {}),
       ),
     );
     const bad = replies.find(({ status }) => status !== 200 && status !== 429);
@@ -68,123 +68,123 @@ export class LoadRunner implements OperationOwner {
   }
 
   start(): void {
-    const { warmUpMs } = this.#plan;
+    const { warmUpMs } = this.plan;
     const { pace } = this.load;
-    this.#originMs = performance.now() + warmUpMs;
-    this.#expireOverdue();
+    this.originMs = performance.now() + warmUpMs;
+    this.expireOverdue();
     if (pace.loop === 'open') {
-      this.#sendOnSchedule(-warmUpMs, 1000 / (pace.perSecond * this.#senders.length));
+      this.sendOnSchedule(-warmUpMs, 1000 / (pace.perSecond * this.senders.length));
       return;
     }
-    const clients = Array.from({ length: pace.inFlight }, () => this.#senders).flat();
+    const clients = Array.from({ length: pace.inFlight }, () => this.senders).flat();
     const gapMs = Math.min(RAMP_MS_PER_CLIENT, warmUpMs / 2 / clients.length);
-    clients.forEach((sender, at) => this.#after(at * gapMs, () => this.#send(sender)));
+    clients.forEach((sender, at) => this.after(at * gapMs, () => this.send(sender)));
   }
 
   /** True once the measured time is over and none of its requests still waits. */
   isSettled(): boolean {
-    const nowMs = this.#nowMs();
+    const nowMs = this.nowMs();
     const isMeasured = ({ intent }: Operation): boolean =>
-      this.#recorder.measures(intent.sentMs, nowMs);
-    return nowMs >= this.#plan.durationMs && ![...this.#waiting.keys()].some(isMeasured);
+      this.recorder.measures(intent.sentMs, nowMs);
+    return nowMs >= this.plan.durationMs && ![...this.waiting.keys()].some(isMeasured);
   }
 
   stop(): LoadMeasurement {
-    const nowMs = this.#nowMs();
-    for (const timer of this.#timers) clearTimeout(timer);
-    for (const { intent } of this.#waiting.keys()) {
-      this.#recorder.record('unfinished', intent.sentMs, nowMs);
+    const nowMs = this.nowMs();
+    for (const timer of this.timers) clearTimeout(timer);
+    for (const { intent } of this.waiting.keys()) {
+      this.recorder.record('unfinished', intent.sentMs, nowMs);
     }
-    for (const operation of [...this.#waiting.keys(), ...this.#openWatches.keys()]) {
+    for (const operation of [...this.waiting.keys(), ...this.openWatches.keys()]) {
       operation.cancel();
     }
     this.transport.close();
-    return this.#recorder.result(this.#openWatches.size);
+    return this.recorder.result(this.openWatches.size);
   }
 
-  onSetback(setback: Setback): void {
-    this.#recorder.noteSetback(setback, this.#nowMs());
+  onSetback(setback: RetryCause): void {
+    this.recorder.noteSetback(setback, this.nowMs());
   }
 
   onCompleted(operation: Operation): void {
-    const sender = this.#waiting.get(operation);
+    const sender = this.waiting.get(operation);
     if (!sender) return;
-    this.#waiting.delete(operation);
-    this.#recorder.record('completed', operation.intent.sentMs, this.#nowMs());
-    if (this.#kinds[0] === 'open-watch') {
-      this.#openWatches.set(operation, sender);
+    this.waiting.delete(operation);
+    this.recorder.record('completed', operation.intent.sentMs, this.nowMs());
+    if (this.kinds[0] === 'open-watch') {
+      this.openWatches.set(operation, sender);
       return;
     }
     if (operation.intent.events !== undefined) operation.cancel();
-    if (this.load.pace.loop === 'closed') this.#send(sender);
+    if (this.load.pace.loop === 'closed') this.send(sender);
   }
 
   onFailed(operation: Operation, { reason }: Failure): void {
-    this.#giveUp(operation, 'failed', reason);
+    this.giveUp(operation, 'failed', reason);
   }
 
-  #giveUp(operation: Operation, outcome: 'failed' | 'timedOut', reason?: string): void {
-    const sender = this.#waiting.get(operation) ?? this.#openWatches.get(operation);
+  private giveUp(operation: Operation, outcome: 'failed' | 'timedOut', reason?: string): void {
+    const sender = this.waiting.get(operation) ?? this.openWatches.get(operation);
     if (!sender) return;
-    this.#waiting.delete(operation);
-    this.#openWatches.delete(operation);
+    this.waiting.delete(operation);
+    this.openWatches.delete(operation);
     operation.cancel();
-    this.#recorder.record(outcome, operation.intent.sentMs, this.#nowMs(), reason);
+    this.recorder.record(outcome, operation.intent.sentMs, this.nowMs(), reason);
     if (this.load.pace.loop === 'closed') {
-      this.#after(PAUSE_AFTER_FAILURE_MS, () => this.#send(sender));
+      this.after(PAUSE_AFTER_FAILURE_MS, () => this.send(sender));
     }
   }
 
-  #sendOnSchedule(firstDueMs: number, gapMs: number): void {
+  private sendOnSchedule(firstDueMs: number, gapMs: number): void {
     let dueMs = firstDueMs;
-    // Fixed beforehand: if sending is slower than the schedule, replies must still get their turn.
-    const untilMs = this.#nowMs() + SEND_EARLY_MS;
+    // Fixed beforehand: if sending is slower than the schedule, responses must still get their turn.
+    const untilMs = this.nowMs() + SEND_EARLY_MS;
     for (; dueMs <= untilMs; dueMs += gapMs) {
-      const sender = this.#senders[this.#sent % this.#senders.length];
-      if (sender && this.#waiting.size < MAX_OPEN_LOOP_BACKLOG) this.#send(sender, dueMs);
-      else this.#recorder.record('failed', dueMs, this.#nowMs(), 'too many requests waiting');
+      const sender = this.senders[this.sent % this.senders.length];
+      if (sender && this.waiting.size < MAX_OPEN_LOOP_BACKLOG) this.send(sender, dueMs);
+      else this.recorder.record('failed', dueMs, this.nowMs(), 'too many requests waiting');
     }
-    this.#after(dueMs - this.#nowMs() - SEND_EARLY_MS, () => this.#sendOnSchedule(dueMs, gapMs));
+    this.after(dueMs - this.nowMs() - SEND_EARLY_MS, () => this.sendOnSchedule(dueMs, gapMs));
   }
 
-  #send(sender: Sender, dueMs = Infinity): void {
+  private send(sender: Sender, dueMs = Infinity): void {
     // Multiples of the golden ratio spread the kinds evenly, and alike in every run.
-    const pick = (this.#sent++ * GOLDEN_RATIO) % 1;
-    const kind = this.#kinds[Math.floor(pick * this.#kinds.length)] ?? 'get';
+    const pick = (this.sent++ * GOLDEN_RATIO) % 1;
+    const kind = this.kinds[Math.floor(pick * this.kinds.length)] ?? 'get';
     const operation = new Operation(this, {
-      call: this.#callFor(kind),
+      call: this.callFor(kind),
       headers: sender.identities[sender.turn++ % sender.identities.length] ?? {},
-      sentMs: Math.min(dueMs, this.#nowMs()),
-      events: this.#eventsToAwait(kind),
+      sentMs: Math.min(dueMs, this.nowMs()),
+      events: this.eventsToAwait(kind),
     });
-    this.#waiting.set(operation, sender);
+    this.waiting.set(operation, sender);
     operation.send();
   }
 
-  #eventsToAwait(kind: RequestKind): number | undefined {
-    if (kind === 'watch-replay') return this.#plan.objects.count;
+  private eventsToAwait(kind: RequestKind): number | undefined {
+    if (kind === 'watch-replay') return this.plan.objects.count;
     return kind === 'open-watch' ? 1 : undefined;
   }
 
-  #expireOverdue(): void {
-    for (const operation of this.#waiting.keys()) {
-      if (this.#nowMs() - operation.intent.sentMs < REQUEST_TIMEOUT_MS) break;
-      this.#giveUp(operation, 'timedOut');
+  private expireOverdue(): void {
+    for (const operation of this.waiting.keys()) {
+      if (this.nowMs() - operation.intent.sentMs < REQUEST_TIMEOUT_MS) break;
+      this.giveUp(operation, 'timedOut');
     }
-    this.#after(250, () => this.#expireOverdue());
+    this.after(250, () => this.expireOverdue());
   }
 
-  #after(delayMs: number, run: () => void): void {
+  private after(delayMs: number, run: () => void): void {
     const fire = (): void => {
-      this.#timers.delete(timer);
+      this.timers.delete(timer);
       run();
     };
     const timer = setTimeout(fire, Math.max(1, delayMs));
-    this.#timers.add(timer);
+    this.timers.add(timer);
   }
 
-  #nowMs(): number {
-    return performance.now() - this.#originMs;
+  private nowMs(): number {
+    return performance.now() - this.originMs;
   }
 }
 

@@ -11,17 +11,17 @@ export type Headers = Readonly<Record<string, string>>;
  * The ways for a request to break off that client-go tells apart. `unprocessed` is HTTP/2's promise
  * that the server has not acted on it.
  */
-export type Breakage = 'connection-refused' | 'connection-lost' | 'unprocessed' | 'other';
+export type TransportFailure = 'connection-refused' | 'connection-lost' | 'unprocessed' | 'other';
 
 /** Gives the port for each new connection, as a Service would. */
 export type PortPicker = () => number;
 
-/** Hears of one reply. It ends in one `onEnd` or `onError`, unless it is aborted. */
-export interface ReplyListener {
+/** Hears of one response. It ends in one `onEnd` or `onError`, unless it is aborted. */
+export interface ResponseListener {
   onHeaders(status: number, headers: Record<string, string | string[] | undefined>): void;
   onData(chunk: Buffer): void;
   onEnd(): void;
-  onError(error: Error, breakage: Breakage): void;
+  onError(error: Error, breakage: TransportFailure): void;
 }
 
 export interface Exchange {
@@ -31,7 +31,7 @@ export interface Exchange {
 }
 
 export interface Transport {
-  send(call: Call, headers: Headers, listener: ReplyListener): Exchange;
+  send(call: Call, headers: Headers, listener: ResponseListener): Exchange;
   close(): void;
 }
 
@@ -50,30 +50,31 @@ export function openTransport(
   return (protocol === 'http2' ? http2Transport : http1Transport)(route, tls, options);
 }
 
-function breakageOf(error: Error): Breakage {
+function breakageOf(error: Error): TransportFailure {
   const { code = '' } = (error.cause ?? error) as NodeJS.ErrnoException;
   if (code === 'ECONNREFUSED') return 'connection-refused';
   return code === 'ECONNRESET' || code === 'UND_ERR_SOCKET' ? 'connection-lost' : 'other';
 }
 
-/** Sends one request, and gives the reply with the start of its body. */
+/** Sends one request, and gives the response with the start of its body. */
 export function ask(
   transport: Transport,
   call: Call,
   headers: Headers,
 ): Promise<{ status: number; headers: Record<string, unknown>; text: string }> {
   return new Promise((resolve, reject) => {
-    const reply = { status: 0, headers: {}, text: '' };
+    const response = { status: 0, headers: {}, text: '' };
     const timer = setTimeout(() => {
       exchange.abort();
       reject(new Error('no answer in 30 s'));
     }, 30_000).unref();
     const exchange = transport.send(call, headers, {
-      onHeaders: (status, replyHeaders) => Object.assign(reply, { status, headers: replyHeaders }),
-      onData: (chunk) => (reply.text ||= chunk.toString('utf8', 0, 300)),
+      onHeaders: (status, responseHeaders) =>
+        Object.assign(response, { status, headers: responseHeaders }),
+      onData: (chunk) => (response.text ||= chunk.toString('utf8', 0, 300)),
       onEnd() {
         clearTimeout(timer);
-        resolve(reply);
+        resolve(response);
       },
       onError(error) {
         clearTimeout(timer);
@@ -108,45 +109,42 @@ function http1Transport(
 const ABORTED = new Error('aborted');
 
 class Http1Exchange implements Exchange, Dispatcher.DispatchHandler {
-  readonly #listener: ReplyListener;
-  #controller: Dispatcher.DispatchController | undefined;
-  #aborted = false;
+  private controller: Dispatcher.DispatchController | undefined;
+  private aborted = false;
 
-  constructor(listener: ReplyListener) {
-    this.#listener = listener;
-  }
+  constructor(private readonly listener: ResponseListener) {}
 
   pause(): void {
-    this.#controller?.pause();
+    this.controller?.pause();
   }
   resume(): void {
-    this.#controller?.resume();
+    this.controller?.resume();
   }
   abort(): void {
-    this.#aborted = true;
-    this.#controller?.abort(ABORTED);
+    this.aborted = true;
+    this.controller?.abort(ABORTED);
   }
 
   onRequestStart(controller: Dispatcher.DispatchController): void {
-    this.#controller = controller;
-    if (this.#aborted) controller.abort(ABORTED);
+    this.controller = controller;
+    if (this.aborted) controller.abort(ABORTED);
   }
   onResponseStart(
     _: unknown,
     status: number,
     headers: Record<string, string | string[] | undefined>,
   ): void {
-    this.#listener.onHeaders(status, headers);
+    this.listener.onHeaders(status, headers);
   }
   onResponseData(_: unknown, chunk: Buffer): void {
-    if (!this.#aborted) this.#listener.onData(chunk);
+    if (!this.aborted) this.listener.onData(chunk);
   }
   onResponseEnd(): void {
     // The connection counts as busy until this call returns, so a request sent now would open another.
-    if (!this.#aborted) setImmediate(() => this.#listener.onEnd());
+    if (!this.aborted) setImmediate(() => this.listener.onEnd());
   }
   onResponseError(_: unknown, error: Error): void {
-    if (!this.#aborted) this.#listener.onError(error, breakageOf(error));
+    if (!this.aborted) this.listener.onError(error, breakageOf(error));
   }
 }
 
@@ -154,7 +152,7 @@ class Http1Exchange implements Exchange, Dispatcher.DispatchHandler {
 const STREAMS_PER_CONNECTION = 100;
 const STREAM_WINDOW_BYTES = 4 * 2 ** 20;
 const CONNECTION_WINDOW_BYTES = 2 ** 30;
-/** HTTP/2's default. A large window would take in a whole reply, and no sender would have to wait. */
+/** HTTP/2's default. A large window would take in a whole response, and no sender would have to wait. */
 const SLOW_STREAM_WINDOW_BYTES = 65_535;
 
 interface Connection {
@@ -206,9 +204,9 @@ function http2Transport(
       let aborted = false;
       let failure: Error | undefined = new Error('the stream closed before its reply');
       connection.streams++;
-      stream.on('response', (reply) => {
+      stream.on('response', (response) => {
         failure = undefined;
-        listener.onHeaders(reply[':status'] ?? 0, reply);
+        listener.onHeaders(response[':status'] ?? 0, response);
       });
       stream.on('data', (chunk: Buffer) => aborted || listener.onData(chunk));
       stream.on('error', (error: Error) => (failure = error));
@@ -236,7 +234,11 @@ function http2Transport(
   };
 }
 
-function streamBreakageOf(error: Error, resetCode: number, session: ClientHttp2Session): Breakage {
+function streamBreakageOf(
+  error: Error,
+  resetCode: number,
+  session: ClientHttp2Session,
+): TransportFailure {
   if (resetCode === constants.NGHTTP2_REFUSED_STREAM) return 'unprocessed';
   // Node cancels the streams of a connection that has closed under them.
   const isOrphan = resetCode === constants.NGHTTP2_CANCEL && session.destroyed;

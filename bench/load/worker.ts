@@ -13,7 +13,7 @@ export type Order =
   | { readonly do: 'stop' };
 
 /** May come at any time, and gets no answer. */
-export interface News {
+export interface WorkerEvent {
   readonly endpoints: readonly Endpoint[];
 }
 
@@ -41,7 +41,7 @@ function runnerFor(plan: Plan, loadPlan: LoadPlan): LoadRunner | InformerRunner 
   return new Runner(plan, loadPlan, plan.endpoints && !bypass ? portPicker(replica) : undefined);
 }
 
-async function obey(order: Order): Promise<Answer> {
+async function takeOrders(order: Order): Promise<Answer> {
   switch (order.do) {
     case 'prepare':
       endpoints = order.plan.endpoints ?? [];
@@ -65,12 +65,12 @@ async function obey(order: Order): Promise<Answer> {
   }
 }
 
-process.on('message', (message: Order | News) => {
+process.on('message', (message: Order | WorkerEvent) => {
   if ('endpoints' in message) {
     endpoints = message.endpoints;
     return;
   }
-  void obey(message)
+  void takeOrders(message)
     .catch((error: unknown) => ({ error: (error as Error).message }))
     .then((answer) => process.send?.(answer));
 });

@@ -1,4 +1,4 @@
-import { OperatorError } from '../../src/util/errors.ts';
+import { UserError } from '../../src/util/errors.ts';
 import type { Discipline } from '../simulator/model/workers.ts';
 import { COSTS, JITTERS_MS, KINDS, nameOf, ROUND_TRIPS_MS, WORKERS, type Cell } from './cells.ts';
 
@@ -25,8 +25,8 @@ export function cellsNamed(names: readonly string[], discipline: Discipline): Ce
 
 function expand(name: string, discipline: Discipline): Cell[] {
   const parts = name.split('/');
-  const fault = (problem: string): OperatorError =>
-    new OperatorError(`"${name}" is not a cell: ${problem}.\n${CELL_SYNTAX}`);
+  const fault = (problem: string): UserError =>
+    new UserError(`"${name}" is not a cell: ${problem}.\n${CELL_SYNTAX}`);
   if (parts.length < 5 || parts.length > 6) throw fault('it needs five parts, or six');
 
   function valuesAt<T>(

@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { OperatorError } from '../../src/util/errors.ts';
+import { UserError } from '../../src/util/errors.ts';
 import type { Policy } from '../../src/policy/policy.ts';
 import { readPolicy } from '../../src/policy/read-policy.ts';
 import { interruptibly } from '../cli/interruption.ts';
@@ -106,16 +106,14 @@ async function runMatrix(names: string[], flags: MatrixFlags): Promise<void> {
 function chooseCells(names: string[], flags: MatrixFlags): Cell[] {
   const { live, seed, discipline, trials, random = names.length > 0 ? 0 : RANDOM_CELLS } = flags;
   if (live && names.length === 0) {
-    throw new OperatorError(
-      '--live takes minutes for each cell; name some, such as 64/80/0/5/get.',
-    );
+    throw new UserError('--live takes minutes for each cell; name some, such as 64/80/0/5/get.');
   }
   const cells = [
     ...(names.length > 0 ? cellsNamed(names, discipline) : gridCells(discipline)),
     ...randomCells(random, seed, discipline),
   ];
   if (trials?.every((name) => name === 'far') && cells.every((cell) => cell.roundTripMs === 0)) {
-    throw new OperatorError('The far trial triples the round trip; name a cell that has one.');
+    throw new UserError('The far trial triples the round trip; name a cell that has one.');
   }
   return cells;
 }

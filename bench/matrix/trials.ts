@@ -27,7 +27,7 @@ export interface Trial {
 }
 
 export interface Figures {
-  /** How many workers the flood's replies stand for. Unlike a count, it is steady under a heavy tail. */
+  /** How many workers the flood's responses stand for. Unlike a count, it is steady under a heavy tail. */
   readonly floodWorkers: number;
   /** NaN without a quiet tenant. A request that is refused or unanswered counts with its wait. */
   readonly quietP99Ms: number;
@@ -41,7 +41,7 @@ export interface Runner {
   burst(cell: Cell, kind: RequestKind, isProxied: boolean): Promise<number>;
 }
 
-/** A phase is measured for as long as the server takes for `replies`, within these bounds. */
+/** A phase is measured for as long as the server takes for `responses`, within these bounds. */
 export interface Precision {
   readonly replies: number;
   readonly minMs: number;
@@ -50,10 +50,10 @@ export interface Precision {
 
 export function trialsOf(cell: Cell, { replies, minMs, maxMs }: Precision): Trial[] {
   const { workers, roundTripMs } = cell;
-  const msPerReply = meanCostMs(cell) / workers;
-  const measureMs = Math.min(maxMs, Math.max(minMs, replies * msPerReply));
+  const msPerResponse = meanCostMs(cell) / workers;
+  const measureMs = Math.min(maxMs, Math.max(minMs, replies * msPerResponse));
   // Neither way is steady before the server has had the time to answer each client once.
-  const warmUpMs = (clients: number): number => RECOVERY_MS + clients * msPerReply;
+  const warmUpMs = (clients: number): number => RECOVERY_MS + clients * msPerResponse;
   const phase = (name: PhaseName, changes: Partial<Phase> = {}): Phase => ({
     name,
     roundTripMs,

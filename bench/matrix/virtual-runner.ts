@@ -4,7 +4,7 @@ import type { Policy } from '../../src/policy/policy.ts';
 import { Tenancy } from '../../src/tenancy/tenancy.ts';
 import { seededRandom } from '../simulator/seeded-random.ts';
 import { serviceAccount } from '../simulator/simulate-scenario.ts';
-import { Experience, Simulation, type Crowd } from '../simulator/simulation.ts';
+import { Observations, Simulation, type ClientGroup } from '../simulator/simulation.ts';
 import type { Cell } from './cells.ts';
 import type { Figures, Precision, Runner, Trial } from './trials.ts';
 import {
@@ -32,7 +32,7 @@ export class VirtualRunner implements Runner {
 
   run(cell: Cell, trial: Trial, isProxied: boolean): Promise<Figures[]> {
     const { simulation, sender } = this.start(cell, isProxied);
-    const [flood, quiet] = [new Experience(), new Experience()];
+    const [flood, quiet] = [new Observations(), new Observations()];
     if (trial.floodPerSecond > 0) {
       const pace = { loop: 'closed', inFlight: FLOOD.clients } as const;
       const next = sender('noisy', cell.kind, this.costsOf(cell));
@@ -60,9 +60,9 @@ export class VirtualRunner implements Runner {
     const next = sender('noisy', kind, kind === 'watch' ? () => QUIET.cpuMs : this.costsOf(cell));
     const startMs = clock.nowMs();
     const experiences = Array.from({ length: BURST_SIZES[kind] }, () => {
-      const experience = new Experience();
+      const experience = new Observations();
       const request = next();
-      // As client-go does, it tries again after a refusal.
+      // As client-go does, it tries again after a rejection.
       const sendUnlessServed = (): void => {
         if (experience.latenciesMs.length === 0)
           simulation.send({ next: () => request }, experience, sendUnlessServed);
@@ -85,7 +85,7 @@ export class VirtualRunner implements Runner {
     isProxied: boolean,
   ): {
     simulation: Simulation;
-    sender: (namespace: string, kind: RequestKind, costMs: () => number) => Crowd['next'];
+    sender: (namespace: string, kind: RequestKind, costMs: () => number) => ClientGroup['next'];
   } {
     const { policy, seed } = this;
     const simulation = new Simulation({ seed, seats: policy.seats, server: serverOf(cell) });
@@ -104,11 +104,11 @@ export class VirtualRunner implements Runner {
         );
         let turn = 0;
         return () => {
-          const { cpuMs, etcdMs, replyBytes } = workOf(kind, namespace, costMs());
+          const { cpuMs, etcdMs, responseBytes } = workOf(kind, namespace, costMs());
           const isWrite = kind === 'write';
           const staysOpen = kind === 'watch';
           return {
-            request: { info, cpuMs, etcdMs, replyBytes, isWrite, staysOpen, webhookMs: 0 },
+            request: { info, cpuMs, etcdMs, responseBytes, isWrite, staysOpen, webhookMs: 0 },
             payer: isProxied ? payers[turn++ % payers.length] : undefined,
           };
         };

@@ -23,7 +23,7 @@ export interface Work {
   readonly target: string;
   readonly cpuMs: number;
   readonly etcdMs: number;
-  readonly replyBytes: number;
+  readonly responseBytes: number;
 }
 
 export function serverOf({
@@ -57,14 +57,14 @@ export function drawCostMs({ cost }: Cell, random: () => number): number {
 
 export function workOf(kind: RequestKind, namespace: string, cpuMs: number): Work {
   const collection = `/api/v1/namespaces/${namespace}/configmaps`;
-  const read = { method: 'GET', cpuMs, etcdMs: 0.2, replyBytes: OBJECT_BYTES } as const;
+  const read = { method: 'GET', cpuMs, etcdMs: 0.2, responseBytes: OBJECT_BYTES } as const;
   switch (kind) {
     case 'get':
       return { ...read, target: `${collection}/one` };
     case 'write':
       return { ...read, method: 'PUT', target: `${collection}/one`, etcdMs: 2 };
     case 'list':
-      return { ...read, target: collection, replyBytes: Math.ceil(cpuMs * LIST_BYTES_PER_MS) };
+      return { ...read, target: collection, responseBytes: Math.ceil(cpuMs * LIST_BYTES_PER_MS) };
     case 'watch':
       return { ...read, target: `${collection}?watch=1` };
   }

@@ -54,18 +54,18 @@ export async function startDelayRelay(
   return relay;
 }
 
-/** The end of a connection travels behind its bytes, or it would cut off the last reply. */
-type Cargo = Buffer | 'end' | 'close';
+/** The end of a connection travels behind its bytes, or it would cut off the last response. */
+type DelayedChunk = Buffer | 'end' | 'close';
 
 /** Carries one direction, with one timer, and one write for all that is due. */
 function carry(from: Socket, to: Socket, dueMsOf: (nowMs: number) => number): void {
-  const underWay: { readonly cargo: Cargo; readonly dueMs: number }[] = [];
+  const underWay: { readonly chunk: DelayedChunk; readonly dueMs: number }[] = [];
   let bytesUnderWay = 0;
   let timer: NodeJS.Timeout | undefined;
 
-  function take(cargo: Cargo): void {
-    underWay.push({ cargo, dueMs: dueMsOf(performance.now()) });
-    if (typeof cargo !== 'string') bytesUnderWay += cargo.length;
+  function take(chunk: DelayedChunk): void {
+    underWay.push({ chunk, dueMs: dueMsOf(performance.now()) });
+    if (typeof chunk !== 'string') bytesUnderWay += chunk.length;
     if (timer) regulate();
     else deliver();
   }
@@ -74,12 +74,12 @@ function carry(from: Socket, to: Socket, dueMsOf: (nowMs: number) => number): vo
     const nowMs = performance.now();
     const notDueAt = underWay.findIndex(({ dueMs }) => dueMs > nowMs + TIMER_SLACK_MS);
     to.cork();
-    for (const { cargo } of underWay.splice(0, notDueAt < 0 ? underWay.length : notDueAt)) {
-      if (cargo === 'end') to.end();
-      else if (cargo === 'close') to.destroySoon();
+    for (const { chunk } of underWay.splice(0, notDueAt < 0 ? underWay.length : notDueAt)) {
+      if (chunk === 'end') to.end();
+      else if (chunk === 'close') to.destroySoon();
       else {
-        bytesUnderWay -= cargo.length;
-        if (to.writable) to.write(cargo);
+        bytesUnderWay -= chunk.length;
+        if (to.writable) to.write(chunk);
       }
     }
     to.uncork();

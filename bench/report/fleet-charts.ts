@@ -18,7 +18,7 @@ export function fleetCharts({ scenario, runs }: ScenarioRuns): [string, EChartsO
     ? `In the first repeat. The fault begins at ${formatNumber(fault.beganMs / 1000)} s`
     : 'In the first repeat';
   const charts: [id: string, title: string, lines: Line[]][] = [
-    ['replies', 'Replies a second', fault ? replyLines(run) : []],
+    ['replies', 'Replies a second', fault ? responseLines(run) : []],
     [
       'shares-over-time',
       `Shares won in the last ${SHARE_WINDOW_MS / 1000} s, %`,
@@ -32,7 +32,7 @@ export function fleetCharts({ scenario, runs }: ScenarioRuns): [string, EChartsO
     .map(([id, title, lines]) => [id, overTime(title, note, 'value', lines)]);
 }
 
-function replyLines({ loads }: Run): Line[] {
+function responseLines({ loads }: Run): Line[] {
   return Object.entries(loads)
     .filter(([, load]) => load.completed > 0)
     .map(([name, { timeline }], index) => ({

@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { OperatorError } from '../../src/util/errors.ts';
+import { UserError } from '../../src/util/errors.ts';
 import { printable } from '../../src/policy/fault.ts';
 import type { Results } from '../run/results.ts';
 import { renderHtml } from './html.ts';
@@ -11,40 +11,39 @@ const JSON_FILE = 'results.json';
 
 /** The folder of one test's results. */
 export class Output {
-  readonly #folder: string;
-  #results: Results | undefined;
+  private results: Results | undefined;
 
   /** Fails now, before any load, if the results could not be kept. */
-  constructor(folder = join('results', new Date().toISOString().slice(0, 19).replaceAll(':', ''))) {
-    this.#folder = folder;
+  constructor(
+    private readonly folder = join(
+      'results',
+      new Date().toISOString().slice(0, 19).replaceAll(':', ''),
+    ),
+  ) {
     if (existsSync(join(folder, JSON_FILE))) {
-      throw new OperatorError(
-        `${folder} holds earlier results; name another folder with --output.`,
-      );
+      throw new UserError(`${folder} holds earlier results; name another folder with --output.`);
     }
     try {
       mkdirSync(folder, { recursive: true });
     } catch (error) {
       const { code = '' } = error as NodeJS.ErrnoException;
-      throw new OperatorError(
-        `Cannot make ${folder} (${code}); name another folder with --output.`,
-      );
+      throw new UserError(`Cannot make ${folder} (${code}); name another folder with --output.`);
     }
   }
 
   /** Replaces the JSON in one step, so that it is whole whenever the harness is stopped. */
   save(results: Results): void {
-    this.#results = results;
+    this.results = results;
     const scenarios = results.scenarios.map((one) => ({ ...one, summary: summarize(one) }));
-    const path = join(this.#folder, JSON_FILE);
+    const path = join(this.folder, JSON_FILE);
     writeFileSync(`${path}.new`, `${JSON.stringify({ ...results, scenarios })}\n`);
     renameSync(`${path}.new`, path);
   }
 
   /** Prints the tables, and writes the report and its charts, for whatever was saved. */
   async report(): Promise<void> {
-    if (!this.#results) return;
-    const measured = this.#results.scenarios.filter(({ runs }) => runs.length > 0);
+    if (!this.results) return;
+    const measured = this.results.scenarios.filter(({ runs }) => runs.length > 0);
     for (const results of measured) process.stdout.write(`\n${renderTable(results)}`);
 
     // The chart library takes a while to load, and no other command needs it.
@@ -52,11 +51,11 @@ export class Output {
     const sections = measured.map((results) => ({ ...results, charts: chartsOf(results) }));
     for (const { scenario, charts } of sections) {
       for (const { id, svg } of charts) {
-        writeFileSync(join(this.#folder, `${scenario.name}-${id}.svg`), svg);
+        writeFileSync(join(this.folder, `${scenario.name}-${id}.svg`), svg);
       }
     }
-    const path = join(this.#folder, 'report.html');
-    writeFileSync(path, renderHtml(this.#results, sections));
+    const path = join(this.folder, 'report.html');
+    writeFileSync(path, renderHtml(this.results, sections));
     process.stdout.write(`\nReport: ${printable(path)} (beside it: ${JSON_FILE} and each chart)\n`);
   }
 }

@@ -7,7 +7,7 @@ import {
 } from '../scenario/scenario.ts';
 import { sum } from './statistics.ts';
 
-export interface Contender {
+export interface FloodingTenant {
   readonly name: string;
   readonly owedPercent: number;
   /** Over the whole run, or in the slices of its timeline from `from` up to `to`. */
@@ -21,10 +21,10 @@ function floodsOf(tenant: ScenarioTenant): Load[] {
 }
 
 /**
- * The tenants that take all they can get. Replies measure their shares only if all of them send the
+ * The tenants that take all they can get. Responses measure their shares only if all of them send the
  * same requests; otherwise there are none to report.
  */
-export function contendersOf(scenario: Scenario): Contender[] {
+export function contendersOf(scenario: Scenario): FloodingTenant[] {
   const tenants = scenario.tenants.filter((tenant) => floodsOf(tenant).length > 0);
   const floods = tenants.flatMap(floodsOf);
   const habits = new Set(floods.map((load) => JSON.stringify([load.mix, load.readBytesPerSecond])));

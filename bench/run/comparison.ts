@@ -6,7 +6,7 @@ import { loadsOf, type Scenario, sends } from '../scenario/scenario.ts';
 import { collectCreates } from '../testbed/creates.ts';
 import { atDistance } from '../network/distance.ts';
 import { changeRecently, type Fixture, Fixtures } from '../testbed/fixtures.ts';
-import { ServerKeeper } from '../testbed/server-manager.ts';
+import { ServerManager } from '../testbed/server-manager.ts';
 import {
   isProxy,
   RUN_TITLES,
@@ -43,45 +43,44 @@ export interface ComparisonOptions {
 
 /** Runs scenarios against targets on one testbed. */
 export class Comparison {
-  readonly #testbed: Testbed;
-  readonly #options: ComparisonOptions;
-  readonly #keeper: ServerKeeper | undefined;
-  readonly #clients: Clients;
+  private readonly manager: ServerManager | undefined;
+  private readonly clients: Clients;
   /** Each distance has proxies of its own, which have never seen another. */
-  readonly #targetsByDistance = new Map<number, Targets>();
-  readonly #primed = new Set<string>();
-  readonly #progress = new Progress();
+  private readonly targetsByDistance = new Map<number, Targets>();
+  private readonly primed = new Set<string>();
+  private readonly progress = new Progress();
   /** Scenarios with the same quiet clients share one baseline in each repeat. */
-  readonly #baselines = new Map<string, Run>();
-  #hasSentLoad = false;
+  private readonly baselines = new Map<string, Run>();
+  private hasSentLoad = false;
 
-  constructor(testbed: Testbed, options: ComparisonOptions) {
+  constructor(
+    private readonly testbed: Testbed,
+    private readonly options: ComparisonOptions,
+  ) {
     const { sandbox, workspace } = testbed;
-    this.#testbed = testbed;
-    this.#options = options;
-    this.#keeper = sandbox && new ServerKeeper(sandbox);
-    this.#clients = { quiet: new LoadProcess(workspace), flood: new LoadProcess(workspace) };
+    this.manager = sandbox && new ServerManager(sandbox);
+    this.clients = { quiet: new LoadProcess(workspace), flood: new LoadProcess(workspace) };
   }
 
   async run(): Promise<Results> {
-    const { scenarios, targets, repeats, signal, onResults } = this.#options;
-    const results = await emptyResults(this.#testbed, scenarios);
-    this.#progress.say('Making tenants and objects.');
-    const maker = new Fixtures(this.#testbed, signal);
+    const { scenarios, targets, repeats, signal, onResults } = this.options;
+    const results = await emptyResults(this.testbed, scenarios);
+    this.progress.say('Making tenants and objects.');
+    const maker = new Fixtures(this.testbed, signal);
     const fixtures: Fixture[] = [];
     for (const scenario of scenarios) fixtures.push(await maker.prepare(scenario));
-    const priming = primingScenario(this.#options);
+    const priming = primingScenario(this.options);
     const primer = priming && { scenario: priming, fixture: await maker.prepare(priming) };
 
     const steps = schedule(scenarios, targets, repeats);
     // First of all, so that the restart before the first run also clears what priming leaves.
-    if (primer) for (const step of steps) await this.#prime(step, primer.scenario, primer.fixture);
+    if (primer) for (const step of steps) await this.prime(step, primer.scenario, primer.fixture);
     for (const [at, step] of steps.entries()) {
       const index = scenarios.indexOf(step.scenario);
       const label = `${step.scenario.name}, repeat ${step.repeat}: ${RUN_TITLES[step.target]}`;
-      this.#progress.begin(`[${at + 1}/${steps.length}] ${label}`);
-      const run = await this.#runOrRecall(step, fixtures[index] as Fixture);
-      this.#progress.end(step.scenario, run);
+      this.progress.begin(`[${at + 1}/${steps.length}] ${label}`);
+      const run = await this.runOrRecall(step, fixtures[index] as Fixture);
+      this.progress.end(step.scenario, run);
       results.scenarios[index]?.runs.push(run);
       results.complete = at === steps.length - 1;
       onResults(results);
@@ -91,119 +90,119 @@ export class Comparison {
 
   /** A sandbox whose etcd was slowed last is of no use after this. */
   async close(): Promise<void> {
-    this.#progress.stop();
+    this.progress.stop();
     await Promise.all([
-      this.#clients.quiet.end(),
-      this.#clients.flood.end(),
-      ...[...this.#targetsByDistance.values()].map((targets) => targets.close()),
+      this.clients.quiet.end(),
+      this.clients.flood.end(),
+      ...[...this.targetsByDistance.values()].map((targets) => targets.close()),
     ]);
-    this.#keeper?.close();
+    this.manager?.close();
   }
 
-  async #targetsFor({ distanceMs }: Scenario): Promise<Targets> {
-    const { policyFlags, signal } = this.#options;
+  private async targetsFor({ distanceMs }: Scenario): Promise<Targets> {
+    const { policyFlags, signal } = this.options;
     const targets =
-      this.#targetsByDistance.get(distanceMs) ??
-      new Targets(await atDistance(this.#testbed, distanceMs), policyFlags, signal);
-    this.#targetsByDistance.set(distanceMs, targets);
+      this.targetsByDistance.get(distanceMs) ??
+      new Targets(await atDistance(this.testbed, distanceMs), policyFlags, signal);
+    this.targetsByDistance.set(distanceMs, targets);
     return targets;
   }
 
-  async #runOrRecall(step: Step, fixture: Fixture): Promise<Run> {
-    if (step.target !== 'idle') return this.#runOnce(step, fixture);
+  private async runOrRecall(step: Step, fixture: Fixture): Promise<Run> {
+    if (step.target !== 'idle') return this.runOnce(step, fixture);
     const { objects, protocol, gzip, distanceMs, etcdDelayMs } = step.scenario;
     const loads = loadsOf(step.scenario).filter((load) => load.quiet);
     const copies = loads.map((load) => fixture.tokens.get(load.name)?.length);
     const setting = [objects, protocol, gzip, distanceMs, etcdDelayMs];
     const key = JSON.stringify([step.repeat, loads, copies, setting]);
-    const run = this.#baselines.get(key) ?? (await this.#runOnce(step, fixture));
-    this.#baselines.set(key, run);
+    const run = this.baselines.get(key) ?? (await this.runOnce(step, fixture));
+    this.baselines.set(key, run);
     return run;
   }
 
-  async #prime(
+  private async prime(
     { target: name, scenario: { protocol, distanceMs } }: Step,
     priming: Scenario,
     fixture: Fixture,
   ): Promise<void> {
     const key = JSON.stringify([name, protocol, distanceMs]);
-    if (!isProxy(name) || this.#primed.has(key)) return;
-    this.#primed.add(key);
-    this.#progress.begin(`Priming ${RUN_TITLES[name]}`);
+    if (!isProxy(name) || this.primed.has(key)) return;
+    this.primed.add(key);
+    this.progress.begin(`Priming ${RUN_TITLES[name]}`);
     const scenario = { ...priming, protocol, distanceMs, etcdDelayMs: 0 };
-    await this.#keeper?.prepare({});
-    const targets = await this.#targetsFor(scenario);
-    await this.#send(scenario, fixture, await targets.open(name, scenario, fixture));
-    this.#progress.stop();
+    await this.manager?.prepare({});
+    const targets = await this.targetsFor(scenario);
+    await this.send(scenario, fixture, await targets.open(name, scenario, fixture));
+    this.progress.stop();
   }
 
-  async #runOnce({ scenario, target: name, repeat }: Step, fixture: Fixture): Promise<Run> {
-    await this.#readyServer(scenario, name);
-    const isMetered = !scenario.fleet && !this.#keeper?.hasLargeHeap();
-    const serverPid = isMetered ? this.#testbed.sandbox?.serverPid() : undefined;
-    const targets = await this.#targetsFor(scenario);
+  private async runOnce({ scenario, target: name, repeat }: Step, fixture: Fixture): Promise<Run> {
+    await this.readyServer(scenario, name);
+    const isMetered = !scenario.fleet && !this.manager?.hasLargeHeap();
+    const serverPid = isMetered ? this.testbed.sandbox?.serverPid() : undefined;
+    const targets = await this.targetsFor(scenario);
     if (name === 'idle') {
       const direct = await targets.open('direct', scenario, fixture);
       return {
         target: name,
         repeat,
-        ...(await this.#send(baselineOf(scenario), fixture, direct, serverPid)),
+        ...(await this.send(baselineOf(scenario), fixture, direct, serverPid)),
       };
     }
 
     const target = await targets.open(name, scenario, fixture);
     const stopWebhook = sends(scenario, 'webhook-write')
-      ? await startWebhook(this.#testbed, fixture, target.route, scenario)
+      ? await startWebhook(this.testbed, fixture, target.route, scenario)
       : undefined;
-    if (sends(scenario, 'informer')) await changeRecently(this.#testbed.admin, fixture.objects);
-    const measured = await this.#send(scenario, fixture, target, serverPid);
+    if (sends(scenario, 'informer')) await changeRecently(this.testbed.admin, fixture.objects);
+    const measured = await this.send(scenario, fixture, target, serverPid);
     // After an error or an interruption, closing the testbed removes these.
     await stopWebhook?.();
     await target.release?.();
     const creates = sends(scenario, 'create')
-      ? await collectCreates(this.#testbed.admin, fixture.objects)
+      ? await collectCreates(this.testbed.admin, fixture.objects)
       : undefined;
     return { target: name, repeat, ...measured, creates };
   }
 
-  async #readyServer(scenario: Scenario, name: RunName): Promise<void> {
-    const { signal, reuseServer } = this.#options;
-    await this.#keeper?.prepare({
+  private async readyServer(scenario: Scenario, name: RunName): Promise<void> {
+    const { signal, reuseServer } = this.options;
+    await this.manager?.prepare({
       flags: serverFlagsFor(name),
       etcdDelayMs: scenario.etcdDelayMs,
       hasCountedObjects: sends(scenario, 'list', 'cached-list', 'watch-replay'),
       hasSmallHeap: !reuseServer && !scenario.fleet,
     });
-    if (!this.#keeper && this.#hasSentLoad) await sleep(REST_MS);
+    if (!this.manager && this.hasSentLoad) await sleep(REST_MS);
     signal.throwIfAborted();
   }
 
-  async #send(
+  private async send(
     scenario: Scenario,
     fixture: Fixture,
     target: Target,
     serverPid?: number,
   ): ReturnType<typeof measure> {
     const { warmUpMs, durationMs, protocol, gzip } = scenario;
-    const { server } = await this.#targetsFor(scenario);
+    const { server } = await this.targetsFor(scenario);
     const loads = loadsOf(scenario).map((load): LoadPlan => ({
       load,
       route: load.bypass ? server : target.route,
       tokens: fixture.tokens.get(load.name) ?? [],
     }));
     const endpoints = target.fleet?.endpoints;
-    this.#hasSentLoad = true;
-    this.#keeper?.delayEtcd(scenario.etcdDelayMs);
+    this.hasSentLoad = true;
+    this.manager?.delayEtcd(scenario.etcdDelayMs);
     const measured = await measure({
       plan: { warmUpMs, durationMs, protocol, gzip, objects: fixture.objects, loads, endpoints },
       graceMs: scenario.graceMs,
-      clients: this.#clients,
+      clients: this.clients,
       target,
       serverPid,
-      signal: this.#options.signal,
-      onProgress: (fraction) => this.#progress.update(fraction),
+      signal: this.options.signal,
+      onProgress: (fraction) => this.progress.update(fraction),
     });
-    this.#keeper?.delayEtcd(0);
+    this.manager?.delayEtcd(0);
     return measured;
   }
 }

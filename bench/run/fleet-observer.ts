@@ -10,11 +10,11 @@ const MAX_LEAD_MS = 1000;
 
 /** From the start of a run's load: inflicts the fleet's fault, and follows the replicas' parts. */
 export class FleetObserver {
-  readonly #fleet: RunningFleet;
-  readonly #originMs: number;
-  readonly #samples: FleetMeasurement['samples'][number][] = [];
-  readonly #sampler: NodeJS.Timeout;
-  readonly #fault: Promise<FleetMeasurement['fault']>;
+  private readonly fleet: RunningFleet;
+  private readonly originMs: number;
+  private readonly samples: FleetMeasurement['samples'][number][] = [];
+  private readonly sampler: NodeJS.Timeout;
+  private readonly fault: Promise<FleetMeasurement['fault']>;
 
   constructor(
     fleet: RunningFleet,
@@ -22,43 +22,46 @@ export class FleetObserver {
     signal: AbortSignal,
     onEndpoints: FaultOptions['onEndpoints'],
   ) {
-    this.#fleet = fleet;
-    this.#originMs = performance.now() + warmUpMs;
+    this.fleet = fleet;
+    this.originMs = performance.now() + warmUpMs;
     const everyMs = Math.max(SAMPLE_MS, sliceMsOf(durationMs));
-    this.#sampler = setInterval(() => void this.#sample(), everyMs).unref();
+    this.sampler = setInterval(() => void this.sample(), everyMs).unref();
     const afterMs = warmUpMs + Math.min(MAX_LEAD_MS, durationMs / 4);
-    this.#fault = this.#inflict(afterMs, { outageMs: durationMs / 2, signal, onEndpoints });
+    this.fault = this.inflict(afterMs, { outageMs: durationMs / 2, signal, onEndpoints });
     // `finish` throws its error, unless the run is interrupted first.
-    this.#fault.catch(() => undefined);
+    this.fault.catch(() => undefined);
   }
 
   /** Waits for the fault to be over, so that the next run finds a server. */
   async finish(): Promise<FleetMeasurement> {
-    const fault = await this.#fault.finally(() => clearInterval(this.#sampler));
-    await this.#sample();
-    return { fault, samples: this.#samples.toSorted((a, b) => a.atMs - b.atMs) };
+    const fault = await this.fault.finally(() => clearInterval(this.sampler));
+    await this.sample();
+    return { fault, samples: this.samples.toSorted((a, b) => a.atMs - b.atMs) };
   }
 
-  async #inflict(afterMs: number, options: FaultOptions): Promise<FleetMeasurement['fault']> {
-    const { fault } = this.#fleet;
+  private async inflict(
+    afterMs: number,
+    options: FaultOptions,
+  ): Promise<FleetMeasurement['fault']> {
+    const { fault } = this.fleet;
     if (!fault) return null;
     await sleep(afterMs, undefined, { signal: options.signal });
-    await this.#sample();
-    const beganMs = this.#nowMs();
-    await this.#fleet.suffer(fault, options);
-    return { beganMs, overMs: this.#nowMs() };
+    await this.sample();
+    const beganMs = this.nowMs();
+    await this.fleet.suffer(fault, options);
+    return { beganMs, overMs: this.nowMs() };
   }
 
-  async #sample(): Promise<void> {
-    const atMs = this.#nowMs();
+  private async sample(): Promise<void> {
+    const atMs = this.nowMs();
     const parts: Record<string, number> = {};
-    for (const [name, { seats, groupSeats }] of await this.#fleet.readGauges()) {
+    for (const [name, { seats, groupSeats }] of await this.fleet.readGauges()) {
       parts[name] = seats / groupSeats;
     }
-    this.#samples.push({ atMs, parts });
+    this.samples.push({ atMs, parts });
   }
 
-  #nowMs(): number {
-    return Math.round(performance.now() - this.#originMs);
+  private nowMs(): number {
+    return Math.round(performance.now() - this.originMs);
   }
 }

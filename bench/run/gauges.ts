@@ -8,8 +8,8 @@ export interface Gauges {
 }
 
 export async function scrapeMetrics(adminUrl: string): Promise<string> {
-  const reply = await fetch(`${adminUrl}/metrics`, { signal: AbortSignal.timeout(TIMEOUT_MS) });
-  return reply.text();
+  const response = await fetch(`${adminUrl}/metrics`, { signal: AbortSignal.timeout(TIMEOUT_MS) });
+  return response.text();
 }
 
 /** Reads from a proxy's metrics what the harness follows. */

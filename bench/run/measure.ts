@@ -98,34 +98,35 @@ export async function measure(job: Measuring): Promise<Omit<Run, 'target' | 'rep
 }
 
 class Meter {
-  readonly #pid: number | undefined;
-  readonly #sliceMs: number;
-  readonly #timelineMiB: number[] = [];
-  #first: Usage | undefined;
-  #last: Usage | undefined;
-  #peakMiB = 0;
+  private readonly sliceMs: number;
+  private readonly timelineMiB: number[] = [];
+  private first: Usage | undefined;
+  private last: Usage | undefined;
+  private peakMiB = 0;
 
-  constructor(pid: number | undefined, durationMs: number) {
-    this.#pid = pid;
-    this.#sliceMs = sliceMsOf(durationMs);
+  constructor(
+    private readonly pid: number | undefined,
+    durationMs: number,
+  ) {
+    this.sliceMs = sliceMsOf(durationMs);
   }
 
   /** The peak includes the warm-up: memory that a flood takes at its onset is needed all the same. */
   sample(sinceWarmUpMs: number): void {
-    const usage = usageOf(this.#pid);
+    const usage = usageOf(this.pid);
     if (!usage) return;
-    this.#peakMiB = Math.max(this.#peakMiB, usage.residentMiB);
+    this.peakMiB = Math.max(this.peakMiB, usage.residentMiB);
     if (sinceWarmUpMs < 0) return;
-    this.#first ??= usage;
-    this.#last = usage;
-    while (this.#timelineMiB.length * this.#sliceMs <= sinceWarmUpMs) {
-      this.#timelineMiB.push(usage.residentMiB);
+    this.first ??= usage;
+    this.last = usage;
+    while (this.timelineMiB.length * this.sliceMs <= sinceWarmUpMs) {
+      this.timelineMiB.push(usage.residentMiB);
     }
   }
 
   result(): ProcessMeasurement | null {
-    if (!this.#first || !this.#last) return null;
-    const cpuMs = this.#last.cpuMs - this.#first.cpuMs;
-    return { cpuMs, peakMiB: this.#peakMiB, timelineMiB: this.#timelineMiB };
+    if (!this.first || !this.last) return null;
+    const cpuMs = this.last.cpuMs - this.first.cpuMs;
+    return { cpuMs, peakMiB: this.peakMiB, timelineMiB: this.timelineMiB };
   }
 }

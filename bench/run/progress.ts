@@ -7,23 +7,23 @@ import type { Run } from './results.ts';
 
 /** On standard error: a bar for the run in hand if that is a terminal, and a line for each one done. */
 export class Progress {
-  readonly #bar = new SingleBar(
+  private readonly bar = new SingleBar(
     { format: '{bar} {label}', barsize: 20, clearOnComplete: true, linewrap: true, fps: 4 },
     Presets.shades_classic,
   );
-  #label = '';
+  private label = '';
 
   say(line: string): void {
     process.stderr.write(`${printable(line)}\n`);
   }
 
   begin(label: string): void {
-    this.#label = label;
-    this.#bar.start(1, 0, { label: printable(label) });
+    this.label = label;
+    this.bar.start(1, 0, { label: printable(label) });
   }
 
   update(fraction: number): void {
-    this.#bar.update(fraction);
+    this.bar.update(fraction);
   }
 
   end(scenario: Scenario, run: Run): void {
@@ -41,11 +41,11 @@ export class Progress {
       const bound = load.unfinished > 0 ? '≥' : '';
       return `${name} p99 ${bound}${formatNumber(load.latencyMs.p99)} ms${failures}`;
     });
-    this.say(`${this.#label}: ${parts.join(', ')}`);
+    this.say(`${this.label}: ${parts.join(', ')}`);
     if (outlastsRun(scenario, run)) this.say('The fault outlasted the run; raise the duration.');
   }
 
   stop(): void {
-    this.#bar.stop();
+    this.bar.stop();
   }
 }

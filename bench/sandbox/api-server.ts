@@ -7,7 +7,7 @@ import { endProcess, type Workspace } from './workspace.ts';
 
 export const REQUEST_TIMEOUT_MS = 60_000;
 
-export interface Reply {
+export interface Response {
   readonly status: number;
   readonly text: string;
 }
@@ -34,69 +34,69 @@ export interface ServerTemplate {
 export class SandboxServer {
   readonly url: string;
   readonly auditLogPath: string | undefined;
-  readonly #template: ServerTemplate;
-  readonly #port: number;
-  #process: ChildProcess | undefined;
+  private readonly template: ServerTemplate;
+  private readonly port: number;
+  private process: ChildProcess | undefined;
 
   static async onFreePort(template: ServerTemplate): Promise<SandboxServer> {
     return new SandboxServer(template, await freePort());
   }
 
   private constructor(template: ServerTemplate, port: number) {
-    this.#template = template;
-    this.#port = port;
+    this.template = template;
+    this.port = port;
     this.url = `https://127.0.0.1:${port}`;
     const { keepsAuditLog, workspace } = template;
     this.auditLogPath = keepsAuditLog ? join(workspace.directory, `audit-${port}.log`) : undefined;
   }
 
   get pid(): number | undefined {
-    return this.#process?.pid;
+    return this.process?.pid;
   }
 
   /** As `admin`. The body is sent as JSON; with PATCH, as a merge patch. */
-  async request(method: string, path: string, body?: unknown): Promise<Reply> {
-    const reply = await request(this.url + path, {
-      dispatcher: this.#template.dispatcher,
+  async request(method: string, path: string, body?: unknown): Promise<Response> {
+    const response = await request(this.url + path, {
+      dispatcher: this.template.dispatcher,
       method,
       headers: {
-        authorization: `Bearer ${this.#template.adminToken}`,
+        authorization: `Bearer ${this.template.adminToken}`,
         'content-type': method === 'PATCH' ? 'application/merge-patch+json' : 'application/json',
       },
       body: body === undefined ? undefined : JSON.stringify(body),
       signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS),
     });
-    return { status: reply.statusCode, text: await reply.body.text() };
+    return { status: response.statusCode, text: await response.body.text() };
   }
 
   /** With SIGKILL unless told otherwise. Resolves once the process has ended. */
   async kill(signal?: NodeJS.Signals): Promise<void> {
-    if (this.#process) await endProcess(this.#process, signal);
+    if (this.process) await endProcess(this.process, signal);
   }
 
   freeze(): void {
-    this.#process?.kill('SIGSTOP');
+    this.process?.kill('SIGSTOP');
   }
 
   thaw(): void {
-    this.#process?.kill('SIGCONT');
+    this.process?.kill('SIGCONT');
   }
 
   /** Kills the server if it runs, starts it, and waits until it is ready. */
   async restart({ flags = [], etcdPort }: RestartOptions = {}): Promise<void> {
     await this.kill();
-    const { workspace, program } = this.#template;
+    const { workspace, program } = this.template;
     const allFlags = [
-      `--secure-port=${this.#port}`,
-      `--etcd-servers=http://127.0.0.1:${etcdPort ?? this.#template.etcdPort}`,
+      `--secure-port=${this.port}`,
+      `--etcd-servers=http://127.0.0.1:${etcdPort ?? this.template.etcdPort}`,
       ...(this.auditLogPath ? auditFlags(workspace, this.auditLogPath) : []),
-      ...this.#template.flags,
+      ...this.template.flags,
       ...flags,
     ];
-    this.#process = await startDaemon(workspace, program, allFlags, () => this.#isReady());
+    this.process = await startDaemon(workspace, program, allFlags, () => this.isReady());
   }
 
-  async #isReady(): Promise<boolean> {
+  private async isReady(): Promise<boolean> {
     // The server makes this namespace in the background, at times after it calls itself ready.
     for (const path of ['/readyz', '/api/v1/namespaces/default']) {
       if ((await this.request('GET', path)).status !== 200) return false;

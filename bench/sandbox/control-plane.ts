@@ -2,7 +2,7 @@ import type { ChildProcess } from 'node:child_process';
 import { generateKeyPairSync } from 'node:crypto';
 import { closeSync, openSync, readFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { OperatorError } from '../../src/util/errors.ts';
+import { UserError } from '../../src/util/errors.ts';
 import { freePort } from './free-port.ts';
 import { waitUntil } from './wait-until.ts';
 import { hasEnded, type Workspace } from './workspace.ts';
@@ -24,7 +24,7 @@ export async function startDaemon(
   await waitUntil(`${name} to be ready`, () => {
     if (!hasEnded(child)) return isReady().catch(() => false);
     const lastLine = readFileSync(logPath, 'utf8').trimEnd().split('\n').at(-1) ?? '';
-    throw new OperatorError(`${program} did not start: ${spawnError?.message ?? lastLine}`);
+    throw new UserError(`${program} did not start: ${spawnError?.message ?? lastLine}`);
   });
   return child;
 }
@@ -48,8 +48,8 @@ export async function startEtcd(workspace: Workspace, program: string): Promise<
     '--experimental-watch-progress-notify-interval=250ms',
   ];
   await startDaemon(workspace, program, flags, async () => {
-    const reply = await fetch(`${url}/health`, { signal: AbortSignal.timeout(2000) });
-    return (await reply.text()).includes('true');
+    const response = await fetch(`${url}/health`, { signal: AbortSignal.timeout(2000) });
+    return (await response.text()).includes('true');
   });
   return port;
 }

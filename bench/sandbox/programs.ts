@@ -4,7 +4,7 @@ import { mkdir, mkdtemp, realpath, rm, symlink } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { basename, delimiter, join } from 'node:path';
 import { promisify } from 'node:util';
-import { OperatorError } from '../../src/util/errors.ts';
+import { UserError } from '../../src/util/errors.ts';
 
 const VERSION_VARIABLE = 'EVENKEEL_KUBERNETES_VERSION';
 const DEFAULT_VERSION = '1.34.3';
@@ -34,7 +34,7 @@ export async function locatePrograms(): Promise<ProgramFinder> {
   return (name) => {
     const path = find(name, folders);
     if (path) return path;
-    throw new OperatorError(`${name} is in neither $KUBEBUILDER_ASSETS nor $PATH: put it there.`);
+    throw new UserError(`${name} is in neither $KUBEBUILDER_ASSETS nor $PATH: put it there.`);
   };
 }
 
@@ -51,7 +51,7 @@ export async function locateTool(name: string, condaPackage: string): Promise<st
 
 function controlPlane(version: string): Bundle {
   if (!/^\d+\.\d+(\.\d+)?$/.test(version)) {
-    throw new OperatorError(`${VERSION_VARIABLE} must be a version such as 1.29 or 1.34.3.`);
+    throw new UserError(`${VERSION_VARIABLE} must be a version such as 1.29 or 1.34.3.`);
   }
   return {
     title: `Kubernetes ${version} and etcd`,
@@ -95,7 +95,7 @@ async function installOnce(bundle: Bundle): Promise<string> {
 
   const installer = INSTALLERS.map((name) => find(name, pathFolders())).find(Boolean);
   if (!installer) {
-    throw new OperatorError(
+    throw new UserError(
       `The sandbox needs ${bundle.title}: ${bundle.byHand}, or install micromamba, mamba or conda ` +
         'and the rest is done for you.',
     );
@@ -129,7 +129,7 @@ async function install(installer: string, bundle: Bundle, folder: string): Promi
     );
   } catch (error) {
     const reason = (error as Error).message.replaceAll(/\s+/g, ' ').slice(-300);
-    throw new OperatorError(
+    throw new UserError(
       `Could not install ${title} from conda-forge (${reason}). ` +
         `Check the network and the version, or ${byHand}.`,
     );

@@ -1,6 +1,6 @@
 import type { ChildProcess } from 'node:child_process';
 import { createInterface } from 'node:readline';
-import { OperatorError } from '../../src/util/errors.ts';
+import { UserError } from '../../src/util/errors.ts';
 import { builtPath } from './package-paths.ts';
 import { waitUntil } from './wait-until.ts';
 import { endProcess, type Workspace } from './workspace.ts';
@@ -72,7 +72,7 @@ export async function startProxy(
 
   function whileRunning<T>(what: string, check: () => T): Promise<NonNullable<Awaited<T>>> {
     return waitUntil(`evenkeel serve to ${what}`, async () => {
-      if (closed) throw new OperatorError(`evenkeel serve ended: ${logLines.slice(-8).join(' ')}`);
+      if (closed) throw new UserError(`evenkeel serve ended: ${logLines.slice(-8).join(' ')}`);
       return (await check()) ?? undefined;
     });
   }

@@ -6,7 +6,7 @@ import { issueCertificate, type KeyPair } from '../../src/server/tls/issue-certi
 import {
   REQUEST_TIMEOUT_MS,
   SandboxServer,
-  type Reply,
+  type Response,
   type RestartOptions,
 } from './api-server.ts';
 import { apiServerFlags, startEtcd } from './control-plane.ts';
@@ -15,7 +15,7 @@ import { locatePrograms } from './programs.ts';
 import { makeServingFiles, type ServingFiles } from './serving-files.ts';
 import { Workspace } from './workspace.ts';
 
-export type { Reply, SandboxServer };
+export type { Response, SandboxServer };
 
 export interface SandboxUser {
   readonly name: string;
@@ -74,7 +74,7 @@ export interface Sandbox {
     notAfter?: Date;
   }): Promise<KeyPair>;
   /** As `admin`. The body is sent as JSON; with PATCH, as a merge patch. */
-  request(method: string, path: string, body?: unknown): Promise<Reply>;
+  request(method: string, path: string, body?: unknown): Promise<Response>;
   kubectl(args: readonly string[], options?: KubectlOptions): Promise<KubectlResult>;
   killServer(signal?: NodeJS.Signals): Promise<void>;
   freezeServer(): void;

@@ -15,8 +15,8 @@ rm -rf "$1" || { sleep 1; rm -rf "$1"; }
 /** A temporary folder and a set of processes, none of which outlives this process. */
 export class Workspace {
   readonly directory = mkdtempSync(join(tmpdir(), 'evenkeel-'));
-  readonly #children = new Set<ChildProcess>();
-  readonly #janitor = spawn('/bin/sh', ['-c', JANITOR_SCRIPT, 'janitor', this.directory], {
+  private readonly children = new Set<ChildProcess>();
+  private readonly janitor = spawn('/bin/sh', ['-c', JANITOR_SCRIPT, 'janitor', this.directory], {
     detached: true,
     stdio: ['pipe', 'ignore', 'ignore'],
   });
@@ -32,25 +32,25 @@ export class Workspace {
   spawn(program: string, args: readonly string[], options: SpawnOptions): ChildProcess {
     const child = spawn(program, args, { ...options, detached: true });
     if (child.pid === undefined) return child;
-    this.#children.add(child);
-    this.#tellJanitor();
+    this.children.add(child);
+    this.tellJanitor();
     child.once('exit', () => {
-      this.#children.delete(child);
-      this.#tellJanitor();
+      this.children.delete(child);
+      this.tellJanitor();
     });
     return child;
   }
 
   async close(): Promise<void> {
-    await Promise.all([...this.#children].map((child) => endProcess(child)));
-    if (hasEnded(this.#janitor)) return;
-    this.#janitor.stdin.end();
-    await once(this.#janitor, 'exit');
+    await Promise.all([...this.children].map((child) => endProcess(child)));
+    if (hasEnded(this.janitor)) return;
+    this.janitor.stdin.end();
+    await once(this.janitor, 'exit');
   }
 
-  #tellJanitor(): void {
-    if (!this.#janitor.stdin.writable) return;
-    this.#janitor.stdin.write(`${[...this.#children].map(({ pid }) => pid).join(' ')}\n`);
+  private tellJanitor(): void {
+    if (!this.janitor.stdin.writable) return;
+    this.janitor.stdin.write(`${[...this.children].map(({ pid }) => pid).join(' ')}\n`);
   }
 }
 

@@ -2,7 +2,7 @@ import { closeSync, openSync, readdirSync, readSync } from 'node:fs';
 import { join, parse } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { closest } from 'fastest-levenshtein';
-import { OperatorError } from '../../src/util/errors.ts';
+import { UserError } from '../../src/util/errors.ts';
 import { formatFault } from '../../src/policy/fault.ts';
 import { MAX_DOCUMENT_BYTES, readDocument } from '../../src/policy/yaml/read-document.ts';
 import { PACKAGE_URL } from '../sandbox/package-paths.ts';
@@ -23,7 +23,7 @@ export function readScenario(nameOrPath: string): Scenario {
   const path = isShipped ? join(SHIPPED_FOLDER, `${nameOrPath}.yaml`) : nameOrPath;
   const reading = readDocument(readBytes(path), scenarioSchema, 'scenario');
   if ('value' in reading) return { name: parse(path).name, ...reading.value };
-  throw new OperatorError(reading.faults.map((fault) => formatFault(path, fault)).join('\n'));
+  throw new UserError(reading.faults.map((fault) => formatFault(path, fault)).join('\n'));
 }
 
 /** Stops just past the size limit, so that a huge or endless input is refused at once. */
@@ -39,9 +39,9 @@ function readBytes(path: string): Buffer {
     }
   } catch (error) {
     const { code, message } = error as NodeJS.ErrnoException;
-    if (code !== 'ENOENT') throw new OperatorError(`${path}: cannot read it (${message})`);
+    if (code !== 'ENOENT') throw new UserError(`${path}: cannot read it (${message})`);
     const nearest = closest(parse(path).name, shippedScenarioNames());
-    throw new OperatorError(
+    throw new UserError(
       `${path}: no such file or shipped scenario; the nearest shipped one is ${nearest}`,
     );
   } finally {

@@ -46,7 +46,7 @@ export interface Load {
   readonly quiet: boolean;
   /** Goes straight to the API server, whatever the target. */
   readonly bypass: boolean;
-  /** How fast it reads replies; as fast as it can if absent. */
+  /** How fast it reads responses; as fast as it can if absent. */
   readonly readBytesPerSecond: number | undefined;
   /** The replica that it connects to while that one is ready, from 1; any if absent. */
   readonly replica?: number;

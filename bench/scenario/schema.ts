@@ -1,6 +1,14 @@
 import { z } from 'zod';
 import { parseDurationMs } from '../../src/util/duration.ts';
-import { flag, list, mapping, oneOf, scalar, text, wholeNumber } from '../../src/policy/schema/values.ts';
+import {
+  flag,
+  list,
+  mapping,
+  oneOf,
+  scalar,
+  text,
+  wholeNumber,
+} from '../../src/policy/schema/values.ts';
 import { isMapping, type Value } from '../../src/policy/yaml/yaml-tree.ts';
 import {
   FAULTS,

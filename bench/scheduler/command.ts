@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import { MAX_QUEUED } from '../../src/admission/admission.ts';
-import { Account } from '../../src/scheduler/node.ts';
-import { Ceiling } from '../../src/scheduler/seat-quota.ts';
-import { Claim, type Job } from '../../src/scheduler/queued-request.ts';
+import { SchedulerNode } from '../../src/scheduler/node.ts';
+import { SeatQuota } from '../../src/scheduler/seat-quota.ts';
+import { QueuedRequest, type Work } from '../../src/scheduler/queued-request.ts';
 import { Scheduler } from '../../src/scheduler/scheduler.ts';
 import { formatNumber } from '../report/format.ts';
 import { seededRandom } from '../simulator/seeded-random.ts';
@@ -16,12 +16,12 @@ const ADMISSIONS = 400_000;
 const REPEATS = 3;
 
 interface BusyTenant {
-  readonly account: Account;
+  readonly node: SchedulerNode;
   readonly flow: string;
   usedSeatMs: number;
 }
 
-class SmallRead implements Job {
+class SmallRead implements Work {
   readonly kind = 'read';
   readonly mayUseHeadroom = true;
   readonly deadlineMs = Infinity;
@@ -29,14 +29,14 @@ class SmallRead implements Job {
   readonly expectedSeatMs = 2;
   readonly stallingSeats = 0;
   readonly flow: string;
-  readonly claim: Claim;
+  readonly request: QueuedRequest;
 
   constructor(
     readonly tenant: BusyTenant,
     private readonly running: SmallRead[],
   ) {
     this.flow = tenant.flow;
-    this.claim = new Claim(tenant.account, this);
+    this.request = new QueuedRequest(tenant.node, this);
   }
 
   started(): void {
@@ -73,7 +73,7 @@ export function addSchedulerCommand(program: Command): void {
 }
 
 /**
- * An admission is a job's whole life: it is queued, started in fair order, charged and finished. The
+ * An admission is a request's whole life: it is queued, started in fair order, charged and finished. The
  * backlog is the most that the proxy allows, however many tenants share it.
  */
 function admissionsPerSecond(tenants: number, areSubTenants: boolean): number {
@@ -83,28 +83,28 @@ function admissionsPerSecond(tenants: number, areSubTenants: boolean): number {
   const running: SmallRead[] = [];
   let nowMs = 0;
 
-  let parent: Account | undefined;
+  let parent: SchedulerNode | undefined;
   for (let index = 0; index < tenants; index++) {
-    const terms = { shares: 1 + (index % 5), isExempt: false, queues: 64, handSize: 6 };
-    if (areSubTenants && index % SUB_TENANTS_EACH === 0) parent = new Account(terms);
-    const account = parent
-      ? scheduler.addMember(parent, terms, new Ceiling(Infinity, parent.ceiling))
-      : new Account(terms);
+    const config = { shares: 1 + (index % 5), isExempt: false, queues: 64, handSize: 6 };
+    if (areSubTenants && index % SUB_TENANTS_EACH === 0) parent = new SchedulerNode(config);
+    const node = parent
+      ? scheduler.addChild(parent, config, new SeatQuota(Infinity, parent.quota))
+      : new SchedulerNode(config);
     const tenant = {
-      account,
+      node,
       flow: `system:serviceaccount:tenant-${index}:controller`,
       usedSeatMs: 0,
     };
     for (let count = 0; count < MAX_QUEUED / tenants; count++)
-      scheduler.submit(new SmallRead(tenant, running).claim, nowMs);
+      scheduler.submit(new SmallRead(tenant, running).request, nowMs);
   }
   const admit = (admissions: number): void => {
     for (let count = 0; count < admissions; count++) {
-      const job = running.shift();
-      if (job === undefined) throw new Error('the scheduler left its seats idle');
+      const work = running.shift();
+      if (work === undefined) throw new Error('the scheduler left its seats idle');
       nowMs += (4 * random()) / SEATS;
-      scheduler.finish(job.claim, job.expectedSeatMs, nowMs);
-      scheduler.submit(new SmallRead(job.tenant, running).claim, nowMs);
+      scheduler.finish(work.request, work.expectedSeatMs, nowMs);
+      scheduler.submit(new SmallRead(work.tenant, running).request, nowMs);
     }
   };
   admit(WARM_UP_ADMISSIONS);

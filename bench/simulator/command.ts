@@ -1,6 +1,6 @@
 import Table from 'cli-table3';
 import { type Command, InvalidArgumentError } from 'commander';
-import { OperatorError } from '../../src/util/errors.ts';
+import { UserError } from '../../src/util/errors.ts';
 import { formatFault, printable } from '../../src/policy/fault.ts';
 import type { Policy } from '../../src/policy/policy.ts';
 import { readPolicy } from '../../src/policy/read-policy.ts';
@@ -53,10 +53,10 @@ export function addSimulateCommand(program: Command): void {
 }
 
 async function simulate(name: string, flags: SimulateFlags): Promise<void> {
-  if (flags.duration > MAX_DURATION_MS) throw new OperatorError('--duration may be 10m at most.');
+  if (flags.duration > MAX_DURATION_MS) throw new UserError('--duration may be 10m at most.');
   const scenario = { ...readScenario(name), durationMs: flags.duration, warmUpMs: flags.warmUp };
   if (scenario.fleet) {
-    throw new OperatorError(`${name} has a fleet, and the model is of one proxy. Use "run".`);
+    throw new UserError(`${name} has a fleet, and the model is of one proxy. Use "run".`);
   }
   const policy =
     flags.policy === undefined ? impliedPolicy(scenario) : await readPolicyFile(flags.policy);
@@ -73,9 +73,7 @@ async function simulate(name: string, flags: SimulateFlags): Promise<void> {
 function impliedPolicy(scenario: Scenario): Policy {
   const reading = readPolicy(JSON.stringify(policyOf(scenario)));
   if (reading.kind === 'policy') return reading.policy;
-  throw new OperatorError(
-    reading.faults.map((fault) => formatFault(scenario.name, fault)).join('\n'),
-  );
+  throw new UserError(reading.faults.map((fault) => formatFault(scenario.name, fault)).join('\n'));
 }
 
 function renderTable(unmanaged: readonly LoadResult[], evenkeel: readonly LoadResult[]): string {

@@ -3,9 +3,9 @@ import type { Policy } from '../../src/policy/policy.ts';
 import { Tenancy } from '../../src/tenancy/tenancy.ts';
 import { tenantNames, type Load, type Scenario } from '../scenario/scenario.ts';
 import { modelRequest } from './model/model-requests.ts';
-import { Simulation, TWO_CORE_SERVER, type Crowd, type Experience } from './simulation.ts';
+import { Simulation, TWO_CORE_SERVER, type ClientGroup, type Observations } from './simulation.ts';
 
-/** The model's replies are plain, while a real reader's rate is of compressed bytes. */
+/** The model's responses are plain, while a real reader's rate is of compressed bytes. */
 const FIXTURE_GZIP_RATIO = 7.5;
 
 export interface LoadResult {
@@ -56,7 +56,7 @@ export function simulateScenario(options: ScenarioSimulation): LoadResult[] {
   for (const name of scenario.tenants.flatMap(tenantNames)) tenancy.setNamespace(name, {});
   simulation.admission.configure(policy, tenancy);
 
-  const crowdOf = (load: Load, namespace: string, payers: Set<string>): Crowd => {
+  const crowdOf = (load: Load, namespace: string, payers: Set<string>): ClientGroup => {
     const users = Array.from({ length: load.identities }, (_, at) =>
       serviceAccount(namespace, `${load.name}-${at}`),
     );
@@ -66,7 +66,7 @@ export function simulateScenario(options: ScenarioSimulation): LoadResult[] {
     }));
     const allWeights = parts.reduce((sum, { weight }) => sum + weight, 0);
     let turn = 0;
-    const next: Crowd['next'] = () => {
+    const next: ClientGroup['next'] = () => {
       let drawn = simulation.random() * allWeights;
       const part = parts.find(({ weight }) => (drawn -= weight) < 0) ?? parts[0];
       const user = users[turn++ % users.length];
@@ -97,7 +97,7 @@ export function simulateScenario(options: ScenarioSimulation): LoadResult[] {
   simulation.measure(scenario.warmUpMs, scenario.durationMs);
 
   const allCpuMs = started.reduce((sum, { experience }) => sum + experience.cpuMs, 0);
-  const figuresOf = (experience: Experience): Omit<LoadResult, 'load' | 'payers'> => ({
+  const figuresOf = (experience: Observations): Omit<LoadResult, 'load' | 'payers'> => ({
     perSecond: (1000 * experience.latenciesMs.length) / scenario.durationMs,
     cpuPercent: (100 * experience.cpuMs) / allCpuMs,
     p50Ms: experience.percentileMs(0.5),

@@ -28,7 +28,7 @@ export function probesOf(server: ModelServer): Probes {
 }
 
 /** Like clients. */
-export interface Crowd {
+export interface ClientGroup {
   readonly pace: Pace;
   /** Of a closed loop, whose clients then wait for their turn to send. */
   readonly maxPerSecond?: number;
@@ -40,7 +40,7 @@ export interface Crowd {
 }
 
 /** What a crowd has seen since the experience was last reset. */
-export class Experience {
+export class Observations {
   latenciesMs: number[] = [];
   cpuMs = 0;
   refused = 0;
@@ -73,7 +73,7 @@ class Call implements Caller {
     private readonly clock: VirtualClock,
     private readonly request: ModelRequest,
     readonly readBytesPerSecond: number | undefined,
-    private readonly experience: Experience,
+    private readonly experience: Observations,
     /** What a closed loop does next. */
     private readonly sendAgain: (() => void) | undefined,
   ) {
@@ -119,7 +119,7 @@ export class Simulation {
   readonly server: ModelServer;
   readonly admission: Admission;
   private readonly seed: number;
-  private readonly experiences = new Set<Experience>();
+  private readonly experiences = new Set<Observations>();
 
   constructor({ seed, seats, server, beside }: SimulationOptions) {
     const clock = (this.clock = beside?.clock ?? new VirtualClock());
@@ -138,7 +138,7 @@ export class Simulation {
   }
 
   /** The crowd sends until its experience's `isStopped` is set. */
-  add(crowd: Crowd, experience = new Experience()): Experience {
+  add(crowd: ClientGroup, experience = new Observations()): Observations {
     this.experiences.add(experience);
     const { pace, maxPerSecond } = crowd;
     const sendNow = (): void => {
@@ -174,12 +174,12 @@ export class Simulation {
   }
 
   /** One request. `sendAgain` is called when the client is ready for its next. */
-  send(crowd: Omit<Crowd, 'pace'>, experience: Experience, sendAgain?: () => void): void {
+  send(crowd: Omit<ClientGroup, 'pace'>, experience: Observations, sendAgain?: () => void): void {
     const { request, payer } = crowd.next();
     const call = new Call(this.clock, request, crowd.readBytesPerSecond, experience, sendAgain);
     const exchange = new ModelExchange(this, request, payer, call);
     exchange.start();
-    if (exchange.ticket?.wouldRefuse !== undefined) experience.wouldRefuse++;
+    if (exchange.permit?.wouldRefuse !== undefined) experience.wouldRefuse++;
     if (crowd.patienceMs === undefined) return;
     this.clock.after(crowd.patienceMs(), () => {
       call.end(0);

@@ -36,7 +36,7 @@ process.once('message', ({ upstream, cert, key }: PlainProxySettings) => {
     response.once('close', () => outgoing.destroy());
   });
   // It would also hold back the headers of an informer's watch until the first event.
-  proxy.on('proxyRes', (_reply, request, response) => {
+  proxy.on('proxyRes', (_response, request, response) => {
     if (request.url?.endsWith('watch=true')) process.nextTick(() => response.flushHeaders());
   });
   const relay = (request: IncomingMessage, response: ServerResponse): void =>
@@ -48,10 +48,10 @@ process.once('message', ({ upstream, cert, key }: PlainProxySettings) => {
     Object.defineProperty(request, 'headers', { value: Object.fromEntries(headers) });
     relay(request as unknown as IncomingMessage, response as unknown as ServerResponse);
   });
-  proxy.on('proxyRes', (reply, request) => {
+  proxy.on('proxyRes', (received, request) => {
     if (request.httpVersionMajor !== 2) return;
-    delete reply.headers['transfer-encoding'];
-    reply.statusMessage = '';
+    delete received.headers['transfer-encoding'];
+    received.statusMessage = '';
   });
 
   const http1 = createServer({ cert, key, keepAliveTimeout: 90_000 }, relay);

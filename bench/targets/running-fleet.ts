@@ -27,10 +27,10 @@ export interface FaultOptions {
 /** The replicas and API servers of one run, and the part of Kubernetes that would manage them. */
 export class RunningFleet {
   readonly fault: Fault | undefined;
-  readonly #sandbox: Sandbox;
-  readonly #servers: readonly SandboxServer[];
-  readonly #flags: readonly string[];
-  readonly #replicas: Replica[] = [];
+  private readonly sandbox: Sandbox;
+  private readonly servers: readonly SandboxServer[];
+  private readonly flags: readonly string[];
+  private readonly replicas: Replica[] = [];
 
   /** `firstServerUrl` is where the replicas reach the first server, which may be through a relay. */
   static async start(
@@ -44,7 +44,7 @@ export class RunningFleet {
     const flags = [...policyFlags, ...upstreams.map((url) => `--upstream=${url}`)];
     const running = new RunningFleet(sandbox, fleet, servers, flags);
     await Promise.all(
-      Array.from({ length: fleet.replicas }, (_, at) => running.#add(at + 1, `replica ${at + 1}`)),
+      Array.from({ length: fleet.replicas }, (_, at) => running.add(at + 1, `replica ${at + 1}`)),
     );
     await waitUntil('the replicas to find each other', async () => {
       const gauges = [...(await running.readGauges()).values()];
@@ -60,11 +60,11 @@ export class RunningFleet {
     flags: readonly string[],
   ) {
     this.fault = fleet.fault;
-    this.#sandbox = sandbox;
-    this.#servers = servers;
+    this.sandbox = sandbox;
+    this.servers = servers;
     // A name of its own, so that it does not meet the Leases that an earlier run left.
     const group = `default/bench-${randomBytes(4).toString('hex')}`;
-    this.#flags = [
+    this.flags = [
       ...flags,
       ...(fleet.replicas > 1 ? [`--replica-group=${group}`] : []),
       `--shutdown-delay-duration=${fleet.shutdownDelayMs}ms`,
@@ -73,11 +73,11 @@ export class RunningFleet {
   }
 
   get origin(): string {
-    return this.#replicas[0]?.proxy.url ?? '';
+    return this.replicas[0]?.proxy.url ?? '';
   }
 
   get endpoints(): Endpoint[] {
-    return this.#replicas
+    return this.replicas
       .filter(({ isEndpoint }) => isEndpoint)
       .map(({ replica, port }) => ({ replica, port }));
   }
@@ -86,7 +86,7 @@ export class RunningFleet {
   async readGauges(): Promise<Map<string, Gauges>> {
     const gauges = new Map<string, Gauges>();
     await Promise.allSettled(
-      this.#living().map(async ({ name, proxy }) => {
+      this.living().map(async ({ name, proxy }) => {
         gauges.set(name, await readGauges(proxy.adminUrl));
       }),
     );
@@ -94,67 +94,71 @@ export class RunningFleet {
   }
 
   async seatLimit(): Promise<number> {
-    return (await readGauges(this.#living()[0]?.proxy.adminUrl ?? '')).groupSeats;
+    return (await readGauges(this.living()[0]?.proxy.adminUrl ?? '')).groupSeats;
   }
 
   /** Resolves when the fault is over. */
   async suffer(fault: Fault, options: FaultOptions): Promise<void> {
     switch (fault) {
       case 'kill-replica': {
-        const last = this.#inOrder().at(-1);
-        if (last) await this.#end(last, 'SIGKILL', options);
+        const last = this.inOrder().at(-1);
+        if (last) await this.end(last, 'SIGKILL', options);
         return;
       }
       case 'rolling-restart':
-        return this.#roll(options);
+        return this.roll(options);
       case 'kill-server':
-        return this.#servers.at(-1)?.kill();
+        return this.servers.at(-1)?.kill();
       case 'outage':
-        await Promise.all(this.#servers.map((server) => server.kill()));
+        await Promise.all(this.servers.map((server) => server.kill()));
         await sleep(options.outageMs, undefined, { signal: options.signal });
-        await Promise.all(this.#servers.map((server) => server.restart()));
+        await Promise.all(this.servers.map((server) => server.restart()));
     }
   }
 
   /** Leaves the sandbox's first server running. */
   async stop(): Promise<void> {
-    await Promise.all(this.#replicas.map(({ proxy }) => proxy.stop()));
-    await Promise.all(this.#servers.slice(1).map((server) => server.kill()));
+    await Promise.all(this.replicas.map(({ proxy }) => proxy.stop()));
+    await Promise.all(this.servers.slice(1).map((server) => server.kill()));
   }
 
   /** As a Deployment with a surge of one, which does not wait for an old pod to finish draining. */
-  async #roll(options: FaultOptions): Promise<void> {
+  private async roll(options: FaultOptions): Promise<void> {
     const drains: Promise<void>[] = [];
-    for (const old of this.#inOrder()) {
+    for (const old of this.inOrder()) {
       options.signal.throwIfAborted();
-      await this.#add(old.replica, `${old.name}, new`);
+      await this.add(old.replica, `${old.name}, new`);
       options.onEndpoints(this.endpoints);
-      drains.push(this.#end(old, 'SIGTERM', options));
+      drains.push(this.end(old, 'SIGTERM', options));
     }
     await Promise.all(drains);
   }
 
-  async #add(replica: number, name: string): Promise<void> {
-    const proxy = await startProxy(this.#sandbox, { flags: this.#flags });
+  private async add(replica: number, name: string): Promise<void> {
+    const proxy = await startProxy(this.sandbox, { flags: this.flags });
     const port = Number(new URL(proxy.url).port);
-    this.#replicas.push({ replica, name, proxy, port, isEndpoint: true });
+    this.replicas.push({ replica, name, proxy, port, isEndpoint: true });
   }
 
-  async #end(replica: Replica, signal: NodeJS.Signals, options: FaultOptions): Promise<void> {
+  private async end(
+    replica: Replica,
+    signal: NodeJS.Signals,
+    options: FaultOptions,
+  ): Promise<void> {
     setTimeout(() => {
       replica.isEndpoint = false;
       // After the run, the clients may be another run's.
-      if (this.#living().length > 0) options.onEndpoints(this.endpoints);
+      if (this.living().length > 0) options.onEndpoints(this.endpoints);
     }, ENDPOINT_LAG_MS).unref();
     await replica.proxy.stop(signal);
   }
 
-  #inOrder(): Replica[] {
-    return this.#replicas.toSorted((a, b) => a.replica - b.replica);
+  private inOrder(): Replica[] {
+    return this.replicas.toSorted((a, b) => a.replica - b.replica);
   }
 
-  #living(): Replica[] {
-    return this.#replicas.filter(({ proxy }) => !hasEnded(proxy.child));
+  private living(): Replica[] {
+    return this.replicas.filter(({ proxy }) => !hasEnded(proxy.child));
   }
 }
 

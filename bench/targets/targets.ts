@@ -30,23 +30,20 @@ export interface Target {
  * as a real one does.
  */
 export class Targets {
-  readonly #testbed: Testbed;
-  readonly #policyFlags: readonly string[] | undefined;
-  readonly #signal: AbortSignal;
-  #plainProxy: { readonly child: ChildProcess; readonly ports: PlainProxyPorts } | undefined;
-  #evenkeel: ProxyProcess | undefined;
-  #policyInForce = '';
+  private plainProxy: { readonly child: ChildProcess; readonly ports: PlainProxyPorts } | undefined;
+  private evenkeel: ProxyProcess | undefined;
+  private policyInForce = '';
 
   /** `policyFlags` give Evenkeel a policy, in place of the one that each scenario implies. */
-  constructor(testbed: Testbed, policyFlags: readonly string[] | undefined, signal: AbortSignal) {
-    this.#testbed = testbed;
-    this.#policyFlags = policyFlags;
-    this.#signal = signal;
-  }
+  constructor(
+    private readonly testbed: Testbed,
+    private readonly policyFlags: readonly string[] | undefined,
+    private readonly signal: AbortSignal,
+  ) {}
 
   /** The way to the server past every target. */
   get server(): Route {
-    return this.#testbed.server;
+    return this.testbed.server;
   }
 
   async open(name: TargetName | FleetName, scenario: Scenario, fixture: Fixture): Promise<Target> {
@@ -58,70 +55,70 @@ export class Targets {
       case 'apf-40-seats':
         return {
           route,
-          release: await addTenantLevels(this.#testbed, scenario, fixture, this.#signal),
+          release: await addTenantLevels(this.testbed, scenario, fixture, this.signal),
         };
       case 'http-proxy': {
-        const { child, ports } = (this.#plainProxy ??= await startPlainProxy(this.#testbed));
+        const { child, ports } = (this.plainProxy ??= await startPlainProxy(this.testbed));
         const origin = `https://127.0.0.1:${ports[scenario.protocol]}`;
-        return { route: this.#localRoute(origin), proxyPid: child.pid };
+        return { route: this.localRoute(origin), proxyPid: child.pid };
       }
       case 'evenkeel': {
-        const { url, adminUrl, child } = await this.#evenkeelFor(scenario);
+        const { url, adminUrl, child } = await this.evenkeelFor(scenario);
         const seatLimit = async (): Promise<number> => (await readGauges(adminUrl)).seats;
         const metrics = (): Promise<string> => scrapeMetrics(adminUrl);
-        return { route: this.#localRoute(url), proxyPid: child.pid, seatLimit, metrics };
+        return { route: this.localRoute(url), proxyPid: child.pid, seatLimit, metrics };
       }
       case 'one-proxy':
       case 'fleet': {
-        const fleet = await this.#startFleet(scenario, name === 'one-proxy');
+        const fleet = await this.startFleet(scenario, name === 'one-proxy');
         const seatLimit = (): Promise<number> => fleet.seatLimit();
         const release = (): Promise<void> => fleet.stop();
-        return { route: this.#localRoute(fleet.origin), fleet, seatLimit, release };
+        return { route: this.localRoute(fleet.origin), fleet, seatLimit, release };
       }
     }
   }
 
   async close(): Promise<void> {
-    for (const proxy of [this.#plainProxy, this.#evenkeel]) {
+    for (const proxy of [this.plainProxy, this.evenkeel]) {
       if (proxy) await endProcess(proxy.child);
     }
   }
 
-  #startFleet(scenario: Scenario, isSingle: boolean): Promise<RunningFleet> {
-    const { sandbox, workspace, server } = this.#testbed;
+  private startFleet(scenario: Scenario, isSingle: boolean): Promise<RunningFleet> {
+    const { sandbox, workspace, server } = this.testbed;
     if (!sandbox || !scenario.fleet) throw new Error(`${scenario.name} cannot run on a fleet.`);
     const path = workspace.write('fleet-policy.json', JSON.stringify(policyOf(scenario)));
     const fleet = isSingle ? { ...scenario.fleet, replicas: 1, fault: undefined } : scenario.fleet;
     return RunningFleet.start(
       sandbox,
       fleet,
-      this.#policyFlags ?? [`--policy=${path}`],
+      this.policyFlags ?? [`--policy=${path}`],
       server.origin,
     );
   }
 
-  async #evenkeelFor(scenario: Scenario): Promise<ProxyProcess> {
-    const testbed = this.#testbed;
-    if (this.#policyFlags) {
-      return (this.#evenkeel ??= await startProxy(testbed, { flags: this.#policyFlags }));
+  private async evenkeelFor(scenario: Scenario): Promise<ProxyProcess> {
+    const testbed = this.testbed;
+    if (this.policyFlags) {
+      return (this.evenkeel ??= await startProxy(testbed, { flags: this.policyFlags }));
     }
     const policy = JSON.stringify(policyOf(scenario, (tenant) => testbed.namespaceOf(tenant)));
-    if (this.#evenkeel && policy === this.#policyInForce) return this.#evenkeel;
+    if (this.evenkeel && policy === this.policyInForce) return this.evenkeel;
 
-    const running = this.#evenkeel;
+    const running = this.evenkeel;
     const latestNotice = (): string | undefined =>
       running?.logLines.findLast((line) => line.includes('"msg":"policy applied"'));
     const noticeBefore = latestNotice();
     const path = testbed.workspace.write(`policy-${scenario.distanceMs}ms.json`, policy);
-    this.#policyInForce = policy;
+    this.policyInForce = policy;
     if (!running)
-      return (this.#evenkeel = await startProxy(testbed, { flags: [`--policy=${path}`] }));
+      return (this.evenkeel = await startProxy(testbed, { flags: [`--policy=${path}`] }));
     await waitUntil('Evenkeel to apply the policy', () => latestNotice() !== noticeBefore);
     return running;
   }
 
-  #localRoute(origin: string): Route {
-    return { origin, pathPrefix: '', tls: { ca: this.#testbed.ca } };
+  private localRoute(origin: string): Route {
+    return { origin, pathPrefix: '', tls: { ca: this.testbed.ca } };
   }
 }
 

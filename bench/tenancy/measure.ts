@@ -27,11 +27,11 @@ const POLICY_CHANGES = 3;
 
 /** The parts of the proxy that a policy goes through, wired as `evenkeel serve` wires them. */
 class Subject {
-  readonly #tenancy = new Tenancy();
-  readonly #admission = new Admission({ seats: BUILT_IN_POLICY.seats });
-  readonly #updates: PolicyUpdates;
-  readonly #calls: readonly Call[];
-  #editions = 0;
+  private readonly tenancy = new Tenancy();
+  private readonly admission = new Admission({ seats: BUILT_IN_POLICY.seats });
+  private readonly updates: PolicyUpdates;
+  private readonly calls: readonly Call[];
+  private editions = 0;
 
   constructor(
     private readonly origin: Origin,
@@ -39,28 +39,28 @@ class Subject {
     callers: number,
   ) {
     const changed = async (policy: Policy): Promise<void> => {
-      await this.#tenancy.setPolicyInSlices(policy);
-      this.#admission.configure(policy, this.#tenancy);
+      await this.tenancy.setPolicyInSlices(policy);
+      this.admission.configure(policy, this.tenancy);
     };
-    this.#updates = new PolicyUpdates(
+    this.updates = new PolicyUpdates(
       origin,
       { changed, rejected: () => undefined },
       createLog('error'),
     );
-    for (const [name, labels] of namespacesOf(tenants)) this.#tenancy.setNamespace(name, labels);
+    for (const [name, labels] of namespacesOf(tenants)) this.tenancy.setNamespace(name, labels);
     const random = seededRandom(1);
     const keyed = callsOf(tenants, callers).map((call) => ({ call, key: random() }));
-    this.#calls = keyed.sort((a, b) => a.key - b.key).map(({ call }) => call);
+    this.calls = keyed.sort((a, b) => a.key - b.key).map(({ call }) => call);
   }
 
   /** From the bytes of a new policy until it is in force. */
   async changePolicy(): Promise<{ tookMs: number; stallMs: number }> {
-    const bytes = Buffer.from(policyText(this.origin, this.tenants, this.#editions++));
+    const bytes = Buffer.from(policyText(this.origin, this.tenants, this.editions++));
     const delays = monitorEventLoopDelay({ resolution: 1 });
     delays.enable();
     await sleep(10);
     const startMs = performance.now();
-    const faults = await this.#updates.offer(bytes);
+    const faults = await this.updates.offer(bytes);
     const tookMs = performance.now() - startMs;
     await sleep(10);
     delays.disable();
@@ -70,43 +70,43 @@ class Subject {
 
   /** Checks every answer, and leaves admission with a ledger for every tenant. */
   warmUp(): void {
-    for (const { user, target, tenant } of this.#calls) {
+    for (const { user, target, tenant } of this.calls) {
       const request = parseRequest('GET', target) as RequestInfo;
-      this.#tenancy.noteAnswer(user, undefined, request, 200);
-      const payer = this.#tenancy.payerFor(user, undefined, request);
+      this.tenancy.noteAnswer(user, undefined, request, 200);
+      const payer = this.tenancy.payerFor(user, undefined, request);
       if (payer.tenant.name !== tenant)
         throw new Error(`${user.username} did not pay as ${tenant}`);
       const demand = { payer, request, bodyBytes: 0, userAgent: '' };
-      this.#admission
+      this.admission
         .admit(demand, { seated: () => undefined, refused: () => undefined })
-        .settle('aborted');
+        .release('aborted');
     }
   }
 
   /** Reads the URL, finds who pays, and notes the server's answer: all that a request asks of tenancy. */
   resolveUs(): number {
-    return this.#timeUs(({ user, target }) => {
+    return this.timeUs(({ user, target }) => {
       const request = parseRequest('GET', target) as RequestInfo;
-      this.#tenancy.payerFor(user, undefined, request);
-      this.#tenancy.noteAnswer(user, undefined, request, 200);
+      this.tenancy.payerFor(user, undefined, request);
+      this.tenancy.noteAnswer(user, undefined, request, 200);
     });
   }
 
   payerUs(): number {
-    const requests = this.#calls.map(({ target }) => parseRequest('GET', target) as RequestInfo);
-    return this.#timeUs(({ user }, index) =>
-      this.#tenancy.payerFor(user, undefined, requests[index] as RequestInfo),
+    const requests = this.calls.map(({ target }) => parseRequest('GET', target) as RequestInfo);
+    return this.timeUs(({ user }, index) =>
+      this.tenancy.payerFor(user, undefined, requests[index] as RequestInfo),
     );
   }
 
   stop(): void {
-    this.#admission.stop();
+    this.admission.stop();
   }
 
-  #timeUs(step: (call: Call, index: number) => unknown): number {
+  private timeUs(step: (call: Call, index: number) => unknown): number {
     const startMs = performance.now();
-    this.#calls.forEach(step);
-    return (1000 * (performance.now() - startMs)) / this.#calls.length;
+    this.calls.forEach(step);
+    return (1000 * (performance.now() - startMs)) / this.calls.length;
   }
 }
 

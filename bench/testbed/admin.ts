@@ -1,5 +1,5 @@
 import type { ApiClient, ApiRequest } from '../../src/kube-client/api-client.ts';
-import { OperatorError } from '../../src/util/errors.ts';
+import { UserError } from '../../src/util/errors.ts';
 
 const TIMEOUT_MS = 60_000;
 const CALLS_AT_ONCE = 16;
@@ -7,27 +7,23 @@ const CALLS_AT_ONCE = 16;
 /** On every namespace and cluster-scoped object that the harness makes. */
 export const RUN_LABEL = 'evenkeel-bench/run';
 
-/** The harness's own calls, as the kubeconfig's user. Any reply but success is an error. */
+/** The harness's own calls, as the kubeconfig's user. Any response but success is an error. */
 export class Admin {
-  readonly #api: ApiClient;
+  constructor(private readonly api: ApiClient) {}
 
-  constructor(api: ApiClient) {
-    this.#api = api;
-  }
-
-  async call<Reply = unknown>(
+  async call<Response = unknown>(
     method: ApiRequest['method'],
     path: string,
     body?: object,
-  ): Promise<Reply> {
+  ): Promise<Response> {
     const fail = (reason: string): never => {
-      throw new OperatorError(`${method} ${path} failed: ${reason}`);
+      throw new UserError(`${method} ${path} failed: ${reason}`);
     };
-    const { status, text } = await this.#api
+    const { status, text } = await this.api
       .request({ method, path, body, timeoutMs: TIMEOUT_MS })
       .catch((error: unknown) => fail(`${(error as Error).message}. Is the API server reachable?`));
     if (status >= 300) fail(`${status} ${messageOf(text)}`);
-    return JSON.parse(text) as Reply;
+    return JSON.parse(text) as Response;
   }
 }
 

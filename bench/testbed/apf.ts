@@ -81,7 +81,7 @@ function schemaSpec(level: string, namespace: string): object {
   };
 }
 
-/** Each reply names the flow schema that it matched. */
+/** Each response names the flow schema that it matched. */
 async function waitForSchemas(
   testbed: Testbed,
   fixture: Fixture,

@@ -19,19 +19,17 @@ export interface Fixture {
 
 /** Makes namespaces, service accounts and objects, each once for all the scenarios that need it. */
 export class Fixtures {
-  readonly #testbed: Testbed;
-  readonly #signal: AbortSignal;
-  readonly #made = new Map<string, Promise<unknown>>();
-  readonly #collections: string[] = [];
+  private readonly made = new Map<string, Promise<unknown>>();
+  private readonly collections: string[] = [];
 
-  constructor(testbed: Testbed, signal: AbortSignal) {
-    this.#testbed = testbed;
-    this.#signal = signal;
-  }
+  constructor(
+    private readonly testbed: Testbed,
+    private readonly signal: AbortSignal,
+  ) {}
 
   async prepare(scenario: Scenario): Promise<Fixture> {
-    const objects = await this.#objects(scenario);
-    await this.#grant(scenario, objects);
+    const objects = await this.objects(scenario);
+    await this.grant(scenario, objects);
     const tokens = new Map<string, string[][]>();
     let webhookToken: string | undefined;
     for (const tenant of scenario.tenants) {
@@ -40,55 +38,60 @@ export class Fixtures {
         const accounts = names.flatMap((name) =>
           range(identities).map((at) => [name, `${load}-${at}`] as const),
         );
-        const all = await mapConcurrently(accounts, this.#signal, (pair) => this.#token(...pair));
+        const all = await mapConcurrently(accounts, this.signal, (pair) => this.token(...pair));
         const ofCopies = names.map((_, at) => all.slice(at * identities, (at + 1) * identities));
         tokens.set(load, ofCopies);
         if (mix.some(({ kind }) => kind === 'webhook-write')) {
-          webhookToken ??= await this.#token(names[0] ?? tenant.name, 'webhook');
+          webhookToken ??= await this.token(names[0] ?? tenant.name, 'webhook');
         }
       }
     }
     return { objects, tokens, webhookToken };
   }
 
-  async #objects(scenario: Scenario): Promise<Objects> {
+  private async objects(scenario: Scenario): Promise<Objects> {
     const { count, bytes } = scenario.objects;
     const size = `${count} x ${bytes}`;
-    if (!this.#collections.includes(size)) this.#collections.push(size);
-    const number = this.#collections.indexOf(size) + 1;
+    if (!this.collections.includes(size)) this.collections.push(size);
+    const number = this.collections.indexOf(size) + 1;
     // Apart, so that writes neither grow the LISTs nor wake the watches.
-    const readNamespace = await this.#namespace(`evenkeel-reads-${number}`);
-    const writeNamespace = await this.#namespace(`evenkeel-writes-${number}`);
-    await this.#seed(readNamespace, 'read', count, bytes);
+    const readNamespace = await this.namespace(`evenkeel-reads-${number}`);
+    const writeNamespace = await this.namespace(`evenkeel-writes-${number}`);
+    await this.seed(readNamespace, 'read', count, bytes);
     for (const role of ['write', 'webhook-write'] as const) {
-      if (sends(scenario, role)) await this.#seed(writeNamespace, role, WRITTEN_OBJECTS, bytes);
+      if (sends(scenario, role)) await this.seed(writeNamespace, role, WRITTEN_OBJECTS, bytes);
     }
     return { readNamespace, writeNamespace, count, bytes };
   }
 
-  #seed(namespace: string, role: ObjectRole, count: number, bytes: number): Promise<unknown> {
-    return this.#once(`objects ${namespace} ${role}`, () =>
-      mapConcurrently(range(count), this.#signal, async (at) => {
-        await this.#create(configMapsPath(namespace), configMap(role, at, paddingFor(bytes)));
+  private seed(
+    namespace: string,
+    role: ObjectRole,
+    count: number,
+    bytes: number,
+  ): Promise<unknown> {
+    return this.once(`objects ${namespace} ${role}`, () =>
+      mapConcurrently(range(count), this.signal, async (at) => {
+        await this.create(configMapsPath(namespace), configMap(role, at, paddingFor(bytes)));
       }),
     );
   }
 
-  #namespace(shortName: string): Promise<string> {
-    return this.#once(`namespace ${shortName}`, async () => {
-      const name = this.#testbed.namespaceOf(shortName);
-      const labels = { [RUN_LABEL]: this.#testbed.runId };
-      await this.#create('/api/v1/namespaces', { metadata: { name, labels } });
+  private namespace(shortName: string): Promise<string> {
+    return this.once(`namespace ${shortName}`, async () => {
+      const name = this.testbed.namespaceOf(shortName);
+      const labels = { [RUN_LABEL]: this.testbed.runId };
+      await this.create('/api/v1/namespaces', { metadata: { name, labels } });
       return name;
     });
   }
 
   /** Lets the tenants' service accounts use the scenario's objects, and nothing else. */
-  async #grant(scenario: Scenario, objects: Objects): Promise<void> {
+  private async grant(scenario: Scenario, objects: Objects): Promise<void> {
     const subjects = scenario.tenants.flatMap(tenantNames).map((tenant) => ({
       apiGroup: RBAC,
       kind: 'Group',
-      name: `system:serviceaccounts:${this.#testbed.namespaceOf(tenant)}`,
+      name: `system:serviceaccounts:${this.testbed.namespaceOf(tenant)}`,
     }));
     const verbsIn = [
       [objects.readNamespace, ['get', 'list', 'watch']],
@@ -96,14 +99,14 @@ export class Fixtures {
     ] as const;
     for (const [namespace, verbs] of verbsIn) {
       const path = `/apis/${RBAC}/v1/namespaces/${namespace}`;
-      await this.#once(`role ${namespace}`, () =>
-        this.#create(`${path}/roles`, {
+      await this.once(`role ${namespace}`, () =>
+        this.create(`${path}/roles`, {
           metadata: { name: 'load' },
           rules: [{ apiGroups: [''], resources: ['configmaps'], verbs }],
         }),
       );
-      await this.#once(`binding ${namespace} ${JSON.stringify(subjects)}`, () =>
-        this.#create(`${path}/rolebindings`, {
+      await this.once(`binding ${namespace} ${JSON.stringify(subjects)}`, () =>
+        this.create(`${path}/rolebindings`, {
           metadata: { generateName: 'load-' },
           roleRef: { apiGroup: RBAC, kind: 'Role', name: 'load' },
           subjects,
@@ -112,11 +115,11 @@ export class Fixtures {
     }
   }
 
-  #token(tenant: string, account: string): Promise<string> {
-    return this.#once(`token ${tenant} ${account}`, async () => {
-      const path = `/api/v1/namespaces/${await this.#namespace(tenant)}/serviceaccounts`;
-      await this.#create(path, { metadata: { name: account } });
-      const { status } = await this.#testbed.admin.call<{ status: { token: string } }>(
+  private token(tenant: string, account: string): Promise<string> {
+    return this.once(`token ${tenant} ${account}`, async () => {
+      const path = `/api/v1/namespaces/${await this.namespace(tenant)}/serviceaccounts`;
+      await this.create(path, { metadata: { name: account } });
+      const { status } = await this.testbed.admin.call<{ status: { token: string } }>(
         'POST',
         `${path}/${account}/token`,
         { spec: { expirationSeconds: TOKEN_LIFETIME_SECONDS } },
@@ -125,13 +128,13 @@ export class Fixtures {
     });
   }
 
-  #create(path: string, object: object): Promise<unknown> {
-    return this.#testbed.admin.call('POST', path, object);
+  private create(path: string, object: object): Promise<unknown> {
+    return this.testbed.admin.call('POST', path, object);
   }
 
-  #once<T>(key: string, make: () => Promise<T>): Promise<T> {
-    if (!this.#made.has(key)) this.#made.set(key, make());
-    return this.#made.get(key) as Promise<T>;
+  private once<T>(key: string, make: () => Promise<T>): Promise<T> {
+    if (!this.made.has(key)) this.made.set(key, make());
+    return this.made.get(key) as Promise<T>;
   }
 }
 

@@ -21,60 +21,58 @@ export interface ServerNeeds {
 }
 
 /** Hands each run a sandbox server that is idle and as the run needs it, with as few restarts as will do. */
-export class ServerKeeper {
-  readonly #sandbox: Sandbox;
-  #relay: DelayRelay | undefined;
-  #startedWith = JSON.stringify({ flags: [] });
-  #hasCountedObjects = false;
-  #freshMiB: number;
+export class ServerManager {
+  private relay: DelayRelay | undefined;
+  private startedWith = JSON.stringify({ flags: [] });
+  private hasCountedObjects = false;
+  private freshMiB: number;
 
   /** The sandbox has just started, with nothing in it. */
-  constructor(sandbox: Sandbox) {
-    this.#sandbox = sandbox;
-    this.#freshMiB = this.#residentMiB();
+  constructor(private readonly sandbox: Sandbox) {
+    this.freshMiB = this.residentMiB();
   }
 
   async prepare({ flags = [], etcdDelayMs = 0, ...needs }: ServerNeeds): Promise<void> {
     // The relay costs CPU, so it is in the path only when it is wanted.
-    if (etcdDelayMs > 0) this.#relay ??= await startDelayRelay(this.#sandbox.etcdPort);
-    const wanted = { flags, etcdPort: etcdDelayMs > 0 ? this.#relay?.port : undefined };
+    if (etcdDelayMs > 0) this.relay ??= await startDelayRelay(this.sandbox.etcdPort);
+    const wanted = { flags, etcdPort: etcdDelayMs > 0 ? this.relay?.port : undefined };
     const isFit =
-      JSON.stringify(wanted) === this.#startedWith &&
-      (this.#hasCountedObjects || !needs.hasCountedObjects) &&
+      JSON.stringify(wanted) === this.startedWith &&
+      (this.hasCountedObjects || !needs.hasCountedObjects) &&
       !(needs.hasSmallHeap && this.hasLargeHeap()) &&
-      (await this.#becomesIdle());
+      (await this.becomesIdle());
     if (!isFit) {
-      await this.#sandbox.restartServer(wanted);
-      await this.#becomesIdle();
-      this.#startedWith = JSON.stringify(wanted);
-      this.#hasCountedObjects = true;
-      this.#freshMiB = this.#residentMiB();
+      await this.sandbox.restartServer(wanted);
+      await this.becomesIdle();
+      this.startedWith = JSON.stringify(wanted);
+      this.hasCountedObjects = true;
+      this.freshMiB = this.residentMiB();
     }
   }
 
   /** Apart from `prepare`, so that a run's own setting up does not wait for a slow etcd. */
   delayEtcd(delayMs: number): void {
-    if (this.#relay) this.#relay.delayMs = delayMs;
+    if (this.relay) this.relay.delayMs = delayMs;
   }
 
   /** Go takes minutes to give memory back, and what one target left must not count against the next. */
   hasLargeHeap(): boolean {
-    return this.#residentMiB() > this.#freshMiB * MAX_MEMORY_GROWTH;
+    return this.residentMiB() > this.freshMiB * MAX_MEMORY_GROWTH;
   }
 
   close(): void {
-    this.#relay?.close();
+    this.relay?.close();
   }
 
-  #residentMiB(): number {
-    return usageOf(this.#sandbox.serverPid())?.residentMiB ?? 0;
+  private residentMiB(): number {
+    return usageOf(this.sandbox.serverPid())?.residentMiB ?? 0;
   }
 
-  async #becomesIdle(): Promise<boolean> {
+  private async becomesIdle(): Promise<boolean> {
     for (let waitedMs = 0; waitedMs < MAX_DRAIN_MS; waitedMs += IDLE_SAMPLE_MS) {
-      const before = usageOf(this.#sandbox.serverPid());
+      const before = usageOf(this.sandbox.serverPid());
       await sleep(before ? IDLE_SAMPLE_MS : MAX_DRAIN_MS);
-      const after = usageOf(this.#sandbox.serverPid());
+      const after = usageOf(this.sandbox.serverPid());
       if (!before || !after || after.cpuMs - before.cpuMs <= IDLE_CPU_MS) return true;
     }
     return false;

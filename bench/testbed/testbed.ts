@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { ApiClient } from '../../src/kube-client/api-client.ts';
 import { loadCluster } from '../../src/kubeconfig/cluster.ts';
-import { OperatorError } from '../../src/util/errors.ts';
+import { UserError } from '../../src/util/errors.ts';
 import { createLog } from '../../src/telemetry/log.ts';
 import type { Route } from '../load/plan.ts';
 import type { ProxyHost } from '../sandbox/proxy-process.ts';
@@ -76,7 +76,7 @@ export async function openClusterTestbed(
       const failure = removals.find((removal) => removal.status === 'rejected');
       if (!failure) return;
       const { message } = failure.reason as Error;
-      throw new OperatorError(`Could not clean up (${message}). Run: ${cleanUpCommand(runId)}`);
+      throw new UserError(`Could not clean up (${message}). Run: ${cleanUpCommand(runId)}`);
     },
   };
 }

@@ -2,19 +2,19 @@ import { ConcurrencyController } from '../concurrency/controller.ts';
 import type { Probes } from '../concurrency/sampling/sampler.ts';
 import type { LimitedServer } from '../concurrency/server-limiter.ts';
 import type { Policy } from '../policy/policy.ts';
-import { REMAINDER_SHARES, type Roster, type SeatRange } from '../policy/tenant.ts';
+import { REMAINDER_SHARES, type TenantRegistry, type SeatRange } from '../policy/tenant.ts';
 import { Roll } from '../util/roll.ts';
 import type { Clock } from '../util/clock.ts';
 import { Scheduler } from '../scheduler/scheduler.ts';
-import type { Standing } from '../telemetry/tenant-snapshot.ts';
-import { ClassTable } from './cost/estimate-cache.ts';
+import type { TenantSnapshot } from '../telemetry/tenant-snapshot.ts';
+import { EstimateCache } from './cost/estimate-cache.ts';
 import { inFlightOf, type Execution } from './cost/execution.ts';
-import type { GroupTerms, TenantLoad } from './tenant-state.ts';
-import { Ledgers } from './tenant-states.ts';
-import { Passage, type Surroundings } from './permit.ts';
+import type { GroupAllocation, TenantLoad } from './tenant-state.ts';
+import { TenantStates } from './tenant-states.ts';
+import { AdmissionPermit, type AdmissionParts } from './permit.ts';
 import { RateLimiter } from './rate-limit/rate-limiter.ts';
 import { systemClock } from '../util/system-clock.ts';
-import type { Applicant, Demand, Ticket } from './ticket.ts';
+import type { AdmissionListener, AdmissionRequest, Permit } from './ticket.ts';
 
 export const MAX_QUEUED = 10_000;
 const TICK_MS = 10;
@@ -31,9 +31,9 @@ export interface AdmissionOptions {
 
 /** Decides when each request may go to the API server, or that it may not. */
 export class Admission {
-  private readonly around: Surroundings;
-  private readonly classes = new ClassTable();
-  private readonly ledgers: Ledgers;
+  private readonly parts: AdmissionParts;
+  private readonly estimates = new EstimateCache();
+  private readonly tenants: TenantStates;
   private cancelTick: (() => void) | undefined;
   private expiryDueMs = 0;
 
@@ -51,91 +51,102 @@ export class Admission {
     );
     if (probes) controller.addServer({ ...probes, load: 0, seatLimit: 0 });
     const rateLimiter = new RateLimiter();
-    this.around = { scheduler, controller, rateLimiter, clock, random, running };
-    this.ledgers = new Ledgers(scheduler);
+    this.parts = { scheduler, controller, rateLimiter, clock, random, running };
+    this.tenants = new TenantStates(scheduler);
   }
 
   get controller(): ConcurrencyController {
-    return this.around.controller;
+    return this.parts.controller;
   }
 
   get seatLimit(): number {
-    return this.around.controller.seatLimit;
+    return this.parts.controller.seatLimit;
   }
 
   /** The server is slow even with next to nothing in flight from this proxy. */
   get seesOutsideLoad(): boolean {
-    return this.around.controller.seesOutsideLoad;
+    return this.parts.controller.seesOutsideLoad;
   }
 
   addServer(server: LimitedServer): void {
-    this.around.controller.addServer(server);
+    this.parts.controller.addServer(server);
   }
 
   removeServer(server: LimitedServer): void {
-    this.around.controller.removeServer(server);
+    this.parts.controller.removeServer(server);
   }
 
   /**
-   * Call it for each new policy, and when tenants of the roster go or change. It drops nothing: what a
+   * Call it for each new policy, and when tenants of the registry go or change. It drops nothing: what a
    * departed tenant has waiting or open goes on under its last terms.
    */
-  configure(policy: Pick<Policy, 'seats' | 'targetSlowdown' | 'rateLimits'>, roster: Roster): void {
-    const { controller, rateLimiter, clock, running } = this.around;
+  configure(
+    policy: Pick<Policy, 'seats' | 'targetSlowdown' | 'rateLimits'>,
+    registry: TenantRegistry,
+  ): void {
+    const { controller, rateLimiter, clock, running } = this.parts;
     rateLimiter.overallLimits = policy.rateLimits;
     const seatsBefore = inFlightOf(running, clock.nowMs()).seats;
-    this.ledgers.follow(roster);
+    this.tenants.follow(registry);
     if (inFlightOf(running, clock.nowMs()).seats > seatsBefore) controller.remeasure();
     controller.configure(policy);
   }
 
-  admit(demand: Demand, applicant: Applicant): Ticket {
-    const { around, ledgers } = this;
-    const { payer, request } = demand;
-    const nowMs = around.clock.nowMs();
-    ledgers.sweepIfGrown();
-    const paying = ledgers.of(payer.tenant);
-    const limiting = payer.limitedBy === payer.tenant ? paying : ledgers.of(payer.limitedBy);
-    const requestClass = this.classes.classOf(payer, request);
-    const passage = new Passage(around, paying, limiting, demand, requestClass, applicant, nowMs);
+  admit(attributes: AdmissionRequest, listener: AdmissionListener): Permit {
+    const { parts, tenants } = this;
+    const { payer, request } = attributes;
+    const nowMs = parts.clock.nowMs();
+    tenants.sweepIfGrown();
+    const paying = tenants.of(payer.tenant);
+    const limiting = payer.limitedBy === payer.tenant ? paying : tenants.of(payer.limitedBy);
+    const estimate = this.estimates.estimateFor(payer, request);
+    const permit = new AdmissionPermit(
+      parts,
+      paying,
+      limiting,
+      attributes,
+      estimate,
+      listener,
+      nowMs,
+    );
     const stranger = limiting.tenant.limitsPerFlow ? payer.flow : limiting.tenant.name;
-    around.controller.noteDemand(stranger, nowMs);
-    passage.begin();
-    around.controller.noteLoad(nowMs);
-    this.cancelTick ??= around.clock.after(TICK_MS, this.tick);
-    return passage;
+    parts.controller.noteDemand(stranger, nowMs);
+    permit.begin();
+    parts.controller.noteLoad(nowMs);
+    this.cancelTick ??= parts.clock.after(TICK_MS, this.tick);
+    return permit;
   }
 
   /** One for each tenant that has sent a request. */
-  standings(): Standing[] {
-    this.ledgers.follow();
-    return Array.from(this.ledgers.all(), (ledger) => ledger.standing);
+  snapshots(): TenantSnapshot[] {
+    this.tenants.follow();
+    return Array.from(this.tenants.all(), (state) => state.snapshot);
   }
 
   /** One for each tenant that has anything open, or has used seats since the last call. */
   takeLoads(): TenantLoad[] {
     const loads: TenantLoad[] = [];
-    for (const ledger of this.ledgers.all()) {
-      const load = ledger.takeLoad();
+    for (const state of this.tenants.all()) {
+      const load = state.takeLoad();
       if (load !== undefined) loads.push(load);
     }
     return loads;
   }
 
   /** By tenant name, in place of those set before. A tenant that is absent works at this replica alone. */
-  setGroupTerms(terms: ReadonlyMap<string, GroupTerms>): void {
-    this.ledgers.setGroupTerms(terms);
-    this.around.scheduler.dispatch(this.around.clock.nowMs());
+  setGroupAllocation(config: ReadonlyMap<string, GroupAllocation>): void {
+    this.tenants.setGroupAllocation(config);
+    this.parts.scheduler.dispatch(this.parts.clock.nowMs());
   }
 
   stop(): void {
-    this.around.controller.stop();
+    this.parts.controller.stop();
     this.cancelTick?.();
   }
 
   /** One timer serves all requests, and only while there are any. */
   private readonly tick = (): void => {
-    const { scheduler, controller, clock, running } = this.around;
+    const { scheduler, controller, clock, running } = this.parts;
     const nowMs = clock.nowMs();
     controller.tick(nowMs);
     for (const execution of running) execution.tick(nowMs);

@@ -15,12 +15,12 @@ export class OpenCount {
   }
 
   /** Which bound has no room for one more, if any. `elsewhere` are open at other replicas. */
-  boundMet(flow: string, limit: number, elsewhere = 0): 'limit' | 'ceiling' | undefined {
+  boundMet(flow: string, limit: number, elsewhere = 0): 'limit' | 'all-flows' | undefined {
     const { byFlow } = this;
     const total = this.total + elsewhere;
     if (byFlow === undefined) return total >= limit ? 'limit' : undefined;
     if ((byFlow.get(flow) ?? 0) >= limit) return 'limit';
-    return total >= limit * FLOWS_AT_THEIR_LIMIT ? 'ceiling' : undefined;
+    return total >= limit * FLOWS_AT_THEIR_LIMIT ? 'all-flows' : undefined;
   }
 
   add(flow: string, change: 1 | -1): void {

@@ -1,13 +1,18 @@
 import type { Roll } from '../util/roll.ts';
-import { Claim, type Job, type JobKind, type ShedReason } from '../scheduler/queued-request.ts';
+import {
+  QueuedRequest,
+  type Work,
+  type WorkKind,
+  type ShedReason,
+} from '../scheduler/queued-request.ts';
 import type { Clock } from '../util/clock.ts';
 import { Execution, type ExecutionParts } from './cost/execution.ts';
-import type { Ledger } from './tenant-state.ts';
+import type { TenantState } from './tenant-state.ts';
 import { openLimitMet, queueVerdict, withFullQueue } from './quotas.ts';
-import type { Draw, RateLimiter } from './rate-limit/rate-limiter.ts';
-import { throttled, type Breach, type RefusalReason } from './rejections.ts';
-import { isCollection, widthOfBytes, type RequestClass } from './cost/cost-estimate.ts';
-import type { Applicant, Demand, Outcome, Ticket } from './ticket.ts';
+import type { Reservation, RateLimiter } from './rate-limit/rate-limiter.ts';
+import { throttled, type ExceededLimit, type ThrottleReason } from './rejections.ts';
+import { isCollection, widthOfBytes, type CostEstimate } from './cost/cost-estimate.ts';
+import type { AdmissionListener, AdmissionRequest, Outcome, Permit } from './ticket.ts';
 
 /** A megabyte of events or of a stream costs about a fifth of what a megabyte of LIST does. */
 const SEAT_MS_PER_STREAMED_BYTE = 50 / 1e6;
@@ -15,8 +20,8 @@ const SEAT_MS_PER_STREAMED_BYTE = 50 / 1e6;
 const UNKNOWN_LISTS_AT_ONCE = 32;
 const READ_VERBS = new Set(['get', 'list', 'watch', 'head', 'options']);
 
-/** The parts that all passages share. */
-export interface Surroundings extends ExecutionParts {
+/** The parts that all permits share. */
+export interface AdmissionParts extends ExecutionParts {
   readonly rateLimiter: RateLimiter;
   readonly clock: Clock;
   readonly random: () => number;
@@ -24,107 +29,108 @@ export interface Surroundings extends ExecutionParts {
   readonly running: Roll<Execution>;
 }
 
-/** One request's way through admission: a job to the scheduler and a ticket to the server. */
-export class Passage implements Job, Ticket {
+/** One request's way through admission: a request to the scheduler and a permit to the server. */
+export class AdmissionPermit implements Work, Permit {
   readonly flow: string;
-  readonly kind: JobKind;
+  readonly kind: WorkKind;
   readonly deadlineMs: number;
   waitedMs = 0;
   costSeatMs = 0;
   heldSeatMs = 0;
-  wouldRefuse: RefusalReason | undefined;
-  private readonly claim: Claim;
+  wouldRefuse: ThrottleReason | undefined;
+  private readonly scheduled: QueuedRequest;
   private readonly isWrite: boolean;
   private readonly maxWaitMs: number;
   /** The mode in which it arrived. */
   private readonly isObserved: boolean;
-  private draws: readonly Draw[] | undefined;
+  private reservations: readonly Reservation[] | undefined;
   /** From its start until it gives up its seats. */
   private execution: Execution | undefined;
   private isWaiting = false;
   private isSettled = false;
 
   constructor(
-    private readonly around: Surroundings,
-    private readonly payer: Ledger,
-    private readonly limitedBy: Ledger,
-    private readonly demand: Demand,
-    private readonly requestClass: RequestClass,
-    private readonly applicant: Applicant,
+    private readonly parts: AdmissionParts,
+    private readonly payer: TenantState,
+    private readonly limitedBy: TenantState,
+    private readonly attributes: AdmissionRequest,
+    private readonly estimate: CostEstimate,
+    private readonly listener: AdmissionListener,
     private readonly arrivedMs: number,
   ) {
-    const { lifetime, verb, timeoutMs = Infinity } = demand.request;
-    this.flow = demand.payer.flow;
+    const { lifetime, verb, timeoutMs = Infinity } = attributes.request;
+    this.flow = attributes.payer.flow;
     this.isWrite = lifetime === 'short' && !READ_VERBS.has(verb);
     this.isObserved = limitedBy.isObserved;
-    const mayBeLarge = this.ownWidth > 1 || (requestClass.isCollection && !requestClass.isKnown);
+    const mayBeLarge = this.ownWidth > 1 || (estimate.isCollection && !estimate.isKnown);
     this.kind = mayBeLarge ? 'heavy' : this.isWrite ? 'write' : 'read';
     this.maxWaitMs = Math.min(limitedBy.tenant.queuing.maxWaitMs, timeoutMs / 4);
     this.deadlineMs = arrivedMs + this.maxWaitMs;
-    this.claim = new Claim(limitedBy.accountFor(payer, this.flow), this);
+    this.scheduled = new QueuedRequest(limitedBy.nodeFor(payer, this.flow), this);
   }
 
   get width(): number {
-    const { groupLimit, writeWidth } = this.around.controller;
-    const ofReply = this.requestClass.widthUnder(groupLimit);
-    return Math.max(this.ownWidth, ofReply, this.isWrite ? writeWidth : 1);
+    const { groupLimit, writeWidth } = this.parts.controller;
+    const ofResponse = this.estimate.widthUnder(groupLimit);
+    return Math.max(this.ownWidth, ofResponse, this.isWrite ? writeWidth : 1);
   }
 
   get expectedSeatMs(): number {
-    return this.ownWidth * this.requestClass.workMs;
+    return this.ownWidth * this.estimate.workMs;
   }
 
   get mayUseHeadroom(): boolean {
-    return this.demand.payer.mayUseHeadroom && this.kind !== 'heavy' && this.ownWidth === 1;
+    return this.attributes.payer.mayUseHeadroom && this.kind !== 'heavy' && this.ownWidth === 1;
   }
 
   /** An untried write may meet a slow webhook, and an untried LIST may be huge. */
   get stallingSeats(): number {
-    const { isStalling, hasEnded, isCollection } = this.requestClass;
+    const { isStalling, hasEnded, isCollection } = this.estimate;
     if (isStalling || (this.isWrite && !hasEnded)) return this.ownWidth;
-    const isUntriedList = isCollection && !hasEnded && this.demand.request.lifetime === 'short';
+    const isUntriedList = isCollection && !hasEnded && this.attributes.request.lifetime === 'short';
     return isUntriedList
-      ? Math.ceil(this.around.controller.stallingSeats / UNKNOWN_LISTS_AT_ONCE)
+      ? Math.ceil(this.parts.controller.stallingSeats / UNKNOWN_LISTS_AT_ONCE)
       : 0;
   }
 
   private get ownWidth(): number {
-    return Math.max(this.requestClass.width, widthOfBytes(this.demand.bodyBytes));
+    return Math.max(this.estimate.width, widthOfBytes(this.attributes.bodyBytes));
   }
 
   begin(): void {
-    const { claim, limitedBy, flow, arrivedMs } = this;
-    const breach = openLimitMet(limitedBy, this.demand.request.lifetime, flow) ?? this.takeTokens();
-    if (this.isObserved) this.wouldRefuse = breach?.reason ?? this.observeQueue();
+    const { scheduled, limitedBy, flow, arrivedMs } = this;
+    const exceeded =
+      openLimitMet(limitedBy, this.attributes.request.lifetime, flow) ?? this.takeTokens();
+    if (this.isObserved) this.wouldRefuse = exceeded?.reason ?? this.observeQueue();
     this.countOpen(1);
-    if (breach !== undefined && !this.isObserved) {
-      this.refuse(breach);
+    if (exceeded !== undefined && !this.isObserved) {
+      this.refuse(exceeded);
       return;
     }
-    this.around.scheduler.submit(claim, arrivedMs);
-    if (claim.place !== 'waiting') return;
+    this.parts.scheduler.submit(scheduled, arrivedMs);
+    if (scheduled.place !== 'waiting') return;
     const full = this.isObserved ? undefined : withFullQueue(limitedBy, flow);
     const { limits, limitsPerFlow } = limitedBy.tenant;
     const isFlowFull = limitsPerFlow && full?.waiting.boundMet(flow, limits.queued) === 'limit';
     this.setWaiting(true);
     if (isFlowFull) this.shed('queue-full');
-    else if (full) this.around.scheduler.shedOverflow(claim, full.fullestAccount, arrivedMs);
+    else if (full) this.parts.scheduler.shedOverflow(scheduled, full.fullestNode, arrivedMs);
   }
 
   started(nowMs: number): void {
-    const { around, claim, requestClass, ownWidth } = this;
-    const { lifetime } = this.demand.request;
+    const { parts, scheduled, estimate, ownWidth } = this;
+    const { lifetime } = this.attributes.request;
     const kind = lifetime !== 'short' ? lifetime : this.isWrite ? 'write' : 'read';
     this.setWaiting(false);
     this.waitedMs = nowMs - this.arrivedMs;
-    this.execution = new Execution(around, claim, requestClass, kind, ownWidth, nowMs, this);
+    this.execution = new Execution(parts, scheduled, estimate, kind, ownWidth, nowMs, this);
     this.countObserved(1);
-    around.running.add(this.execution);
-    this.applicant.seated(this);
+    parts.running.add(this.execution);
+    this.listener.seated(this);
   }
 
   held(seatMs: number): void {
-    if (this.claim.isParked && !this.requestClass.isCollection) return;
+    if (this.scheduled.isParked && !this.estimate.isCollection) return;
     this.heldSeatMs += seatMs;
     this.payer.heldSeatMs += seatMs;
   }
@@ -137,40 +143,40 @@ export class Passage implements Job, Ticket {
     const { limitedBy, maxWaitMs } = this;
     // It must not count itself as what fills the queue.
     this.setWaiting(false);
-    this.waitedMs = this.around.clock.nowMs() - this.arrivedMs;
+    this.waitedMs = this.parts.clock.nowMs() - this.arrivedMs;
     const owner = (withFullQueue(limitedBy, this.flow) ?? limitedBy).tenant;
     this.refuse(reason === 'time-out' ? { reason, maxWaitMs } : { reason, owner });
   }
 
-  replyStarted(status: number, isCompressed: boolean): void {
-    const { request } = this.demand;
-    const nowMs = this.around.clock.nowMs();
-    this.execution?.progress.replyStarted(status, isCompressed, nowMs);
+  responseStarted(status: number, isCompressed: boolean): void {
+    const { request } = this.attributes;
+    const nowMs = this.parts.clock.nowMs();
+    this.execution?.progress.responseStarted(status, isCompressed, nowMs);
     this.settleTokens(status, nowMs);
     const isReplay = status < 300 && isCollection(request);
     if (request.lifetime !== 'short' && !isReplay) this.leaveSeats('completed', nowMs);
   }
 
   carried(bytes: number): void {
-    const { scheduler, clock } = this.around;
+    const { scheduler, clock } = this.parts;
     if (this.execution !== undefined) {
       this.execution.carried(bytes, clock.nowMs());
       return;
     }
     const seatMs = bytes * SEAT_MS_PER_STREAMED_BYTE;
-    scheduler.shares.chargeUnseated(this.claim, seatMs);
+    scheduler.shares.chargeUnseated(this.scheduled, seatMs);
     this.held(seatMs);
     this.noteCost(seatMs);
   }
 
   readerBlocked(isBlocked: boolean): void {
-    this.execution?.progress.readerBlocked(isBlocked, this.around.clock.nowMs());
+    this.execution?.progress.readerBlocked(isBlocked, this.parts.clock.nowMs());
   }
 
-  settle(outcome: Outcome): void {
+  release(outcome: Outcome): void {
     if (this.isSettled) return;
     this.isSettled = true;
-    const nowMs = this.around.clock.nowMs();
+    const nowMs = this.parts.clock.nowMs();
     if (this.isWaiting) this.waitedMs = nowMs - this.arrivedMs;
     this.setWaiting(false);
     this.countOpen(-1);
@@ -179,17 +185,17 @@ export class Passage implements Job, Ticket {
   }
 
   private leaveSeats(outcome: Outcome, nowMs: number): void {
-    const { claim, execution } = this;
+    const { scheduled, execution } = this;
     const costSeatMs = execution?.end(outcome, nowMs) ?? 0;
     if (execution !== undefined) {
       this.execution = undefined;
-      this.around.running.delete(execution);
+      this.parts.running.delete(execution);
       this.countObserved(-1);
       this.noteCost(costSeatMs);
     }
     // The server may work on after its client has left, so an abort gets no refund.
-    const leastSeatMs = outcome === 'aborted' ? claim.chargedSeatMs : 0;
-    this.around.scheduler.finish(claim, Math.max(costSeatMs, leastSeatMs), nowMs);
+    const leastSeatMs = outcome === 'aborted' ? scheduled.chargedSeatMs : 0;
+    this.parts.scheduler.finish(scheduled, Math.max(costSeatMs, leastSeatMs), nowMs);
   }
 
   private noteCost(seatMs: number): void {
@@ -197,37 +203,42 @@ export class Passage implements Job, Ticket {
     this.payer.workSeatMs += seatMs;
   }
 
-  private takeTokens(): Breach | undefined {
-    const { rateLimiter } = this.around;
+  private takeTokens(): ExceededLimit | undefined {
+    const { rateLimiter } = this.parts;
     const { tenant, parent } = this.limitedBy;
-    const draws = rateLimiter.drawsOf(this.demand, tenant, parent?.tenant, this.arrivedMs);
-    const breach = draws && rateLimiter.take(draws, this.arrivedMs);
-    if (breach === undefined) this.draws = draws;
-    return breach;
+    const reservations = rateLimiter.reservationsOf(
+      this.attributes,
+      tenant,
+      parent?.tenant,
+      this.arrivedMs,
+    );
+    const exceeded = reservations && rateLimiter.take(reservations, this.arrivedMs);
+    if (exceeded === undefined) this.reservations = reservations;
+    return exceeded;
   }
 
   private settleTokens(status: number, nowMs: number): void {
-    if (this.draws) this.around.rateLimiter.noteAnswer(this.draws, status, nowMs);
-    this.draws = undefined;
+    if (this.reservations) this.parts.rateLimiter.noteAnswer(this.reservations, status, nowMs);
+    this.reservations = undefined;
   }
 
-  private observeQueue(): RefusalReason | undefined {
-    const { flow, ownWidth: width, maxWaitMs, requestClass, limitedBy, claim, arrivedMs } = this;
-    const { controller, scheduler } = this.around;
+  private observeQueue(): ThrottleReason | undefined {
+    const { flow, ownWidth: width, maxWaitMs, estimate, limitedBy, scheduled, arrivedMs } = this;
+    const { controller, scheduler } = this.parts;
     const { slowdown, transitMs } = controller.workClock;
     const { targetSlowdown, bearableSeats } = controller;
     // A victim has many requests in the server only because others slow it, which enforcing would end.
-    const isVictim = slowdown > targetSlowdown && scheduler.isSparse(claim, arrivedMs);
+    const isVictim = slowdown > targetSlowdown && scheduler.isSparse(scheduled, arrivedMs);
     if (isVictim) return undefined;
     const partUnderLimit = Math.min(1, Math.max(width, bearableSeats) / (scheduler.allSeats + 1));
     const slowdownUnderLimit = Math.max(1, scheduler.seats.slowdownOf(width) * partUnderLimit);
-    const latencyMs = transitMs + requestClass.workMs * slowdownUnderLimit;
+    const latencyMs = transitMs + estimate.workMs * slowdownUnderLimit;
     return queueVerdict(limitedBy, { flow, width, latencyMs, maxWaitMs, seatLimit: bearableSeats });
   }
 
   private countOpen(change: 1 | -1): void {
     const { limitedBy } = this;
-    const { lifetime } = this.demand.request;
+    const { lifetime } = this.attributes.request;
     this.payer.countOpen(change);
     limitedBy.countOpen(change);
     if (lifetime === 'watch') limitedBy.watches.add(this.flow, change);
@@ -244,8 +255,8 @@ export class Passage implements Job, Ticket {
     this.limitedBy.waiting.add(this.flow, isWaiting ? 1 : -1);
   }
 
-  private refuse(breach: Breach): void {
-    this.settle('failed');
-    this.applicant.refused(throttled(breach, this.limitedBy.tenant, this.around.random));
+  private refuse(exceeded: ExceededLimit): void {
+    this.release('failed');
+    this.listener.refused(throttled(exceeded, this.limitedBy.tenant, this.parts.random));
   }
 }

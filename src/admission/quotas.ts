@@ -1,28 +1,31 @@
 import type { RequestInfo } from '../kube/request/request-info.ts';
-import type { Ledger } from './tenant-state.ts';
-import type { Breach } from './rejections.ts';
+import type { TenantState } from './tenant-state.ts';
+import type { ExceededLimit } from './rejections.ts';
 
 /** The limit on open watches or streams, the tenant's or its parent's, that one more would pass. */
 export function openLimitMet(
-  ledger: Ledger | undefined,
+  state: TenantState | undefined,
   lifetime: RequestInfo['lifetime'],
   flow: string,
-): Breach | undefined {
-  if (ledger === undefined || lifetime === 'short') return undefined;
-  const { tenant: owner, group, watches, streams, parent } = ledger;
+): ExceededLimit | undefined {
+  if (state === undefined || lifetime === 'short') return undefined;
+  const { tenant: owner, group, watches, streams, parent } = state;
   const bound =
     lifetime === 'watch'
       ? watches.boundMet(flow, owner.limits.watches, group.watchesElsewhere)
       : streams.boundMet(flow, owner.limits.streams, group.streamsElsewhere);
   if (bound === undefined) return openLimitMet(parent, lifetime, flow);
-  return { reason: bound === 'ceiling' ? 'proxy-full' : `${lifetime}-limit`, owner };
+  return { reason: bound === 'all-flows' ? 'proxy-full' : `${lifetime}-limit`, owner };
 }
 
-/** The ledger, this one or its parent, that has no room for one more waiting request. */
-export function withFullQueue(ledger: Ledger | undefined, flow: string): Ledger | undefined {
-  if (ledger === undefined) return undefined;
-  const isFull = ledger.waiting.boundMet(flow, ledger.tenant.limits.queued) !== undefined;
-  return isFull ? ledger : withFullQueue(ledger.parent, flow);
+/** The state, this one or its parent, that has no room for one more waiting request. */
+export function withFullQueue(
+  state: TenantState | undefined,
+  flow: string,
+): TenantState | undefined {
+  if (state === undefined) return undefined;
+  const isFull = state.waiting.boundMet(flow, state.tenant.limits.queued) !== undefined;
+  return isFull ? state : withFullQueue(state.parent, flow);
 }
 
 /** A request that observe mode lets through. */
@@ -41,16 +44,16 @@ export interface Observation {
  * those beyond its seats would be waiting instead, and those within them would be quicker.
  */
 export function queueVerdict(
-  ledger: Ledger | undefined,
+  state: TenantState | undefined,
   observation: Observation,
 ): 'queue-full' | 'time-out' | undefined {
-  if (ledger === undefined) return undefined;
+  if (state === undefined) return undefined;
   const { flow, width, latencyMs, maxWaitMs, seatLimit } = observation;
-  const { limits, exempt } = ledger.tenant;
+  const { limits, exempt } = state.tenant;
   const seats = exempt ? limits.seats : Math.min(limits.seats, seatLimit);
   const atOnce = Math.max(1, seats / width);
-  if (ledger.observed.boundMet(flow, limits.queued + Math.floor(atOnce)) !== undefined)
+  if (state.observed.boundMet(flow, limits.queued + Math.floor(atOnce)) !== undefined)
     return 'queue-full';
-  if (Math.floor(ledger.observed.total / atOnce) * latencyMs > maxWaitMs) return 'time-out';
-  return queueVerdict(ledger.parent, observation);
+  if (Math.floor(state.observed.total / atOnce) * latencyMs > maxWaitMs) return 'time-out';
+  return queueVerdict(state.parent, observation);
 }

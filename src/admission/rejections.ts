@@ -1,10 +1,10 @@
-import type { Refusal } from '../kube/status.ts';
+import type { Rejection } from '../kube/status.ts';
 import type { RateLimit, Tenant } from '../policy/tenant.ts';
 import { jitteredRetrySeconds } from '../http/exchange.ts';
 import type { ShedReason } from '../scheduler/queued-request.ts';
 
 /** A limit that a request has met. `owner` is the tenant that it is set for, if there is one. */
-export type Breach =
+export type ExceededLimit =
   | {
       readonly reason: Exclude<ShedReason, 'time-out'> | 'watch-limit' | 'stream-limit';
       readonly owner: Tenant;
@@ -19,42 +19,46 @@ export type Breach =
     };
 
 /** Doubles as the `reason` label of the metrics. */
-export type RefusalReason = Breach['reason'];
+export type ThrottleReason = ExceededLimit['reason'];
 
-export interface Throttled extends Refusal {
-  readonly reason: RefusalReason;
+export interface Throttled extends Rejection {
+  readonly reason: ThrottleReason;
 }
 
 /** `tenant` is the caller's own, and the only one that the message names. */
-export function throttled(breach: Breach, tenant: Tenant, random: () => number): Throttled {
-  const { reason } = breach;
-  const extraSeconds = reason === 'rate-limit' ? Math.ceil(breach.waitMs / 1000) - 1 : 0;
+export function throttled(
+  exceeded: ExceededLimit,
+  tenant: Tenant,
+  random: () => number,
+): Throttled {
+  const { reason } = exceeded;
+  const extraSeconds = reason === 'rate-limit' ? Math.ceil(exceeded.waitMs / 1000) - 1 : 0;
   return {
     code: 429,
     reason,
-    message: `Evenkeel throttled tenant "${tenant.name}": ${explain(breach, tenant)}, and try again.`,
+    message: `Evenkeel throttled tenant "${tenant.name}": ${explain(exceeded, tenant)}, and try again.`,
     retryAfterSeconds: jitteredRetrySeconds(random) + extraSeconds,
   };
 }
 
-function explain(breach: Breach, tenant: Tenant): string {
+function explain(exceeded: ExceededLimit, tenant: Tenant): string {
   const setting = (key: keyof Tenant['limits'], owner: Tenant): string =>
     `limits.${key}: ${owner.limits[key]}${owner.limitsPerFlow ? ' for each caller' : ''}${whose(owner, tenant)}`;
-  switch (breach.reason) {
+  switch (exceeded.reason) {
     case 'queue-full':
-      return `its queue is full (${setting('queued', breach.owner)}). Send fewer requests at once`;
+      return `its queue is full (${setting('queued', exceeded.owner)}). Send fewer requests at once`;
     case 'proxy-full':
       return 'the proxy is full and this tenant holds more than its part. Send or keep open fewer requests';
     case 'time-out': {
-      const ceiling = tenant.limits.seats < Infinity ? ` under ${setting('seats', tenant)}` : '';
-      return `the request waited ${breach.maxWaitMs / 1000}s for a seat${ceiling} (queuing.maxWait, or a quarter of the request's timeout). Send fewer or smaller requests, or ask for more shares`;
+      const quota = tenant.limits.seats < Infinity ? ` under ${setting('seats', tenant)}` : '';
+      return `the request waited ${exceeded.maxWaitMs / 1000}s for a seat${quota} (queuing.maxWait, or a quarter of the request's timeout). Send fewer or smaller requests, or ask for more shares`;
     }
     case 'watch-limit':
-      return `it has too many open watches (${setting('watches', breach.owner)}). Close some`;
+      return `it has too many open watches (${setting('watches', exceeded.owner)}). Close some`;
     case 'stream-limit':
-      return `it has too many open exec, attach, port-forward, log and proxy streams (${setting('streams', breach.owner)}). Close some`;
+      return `it has too many open exec, attach, port-forward, log and proxy streams (${setting('streams', exceeded.owner)}). Close some`;
     case 'rate-limit':
-      return `it has met a rate limit (rateLimits: ${describe(breach.limit)}${whose(breach.owner, tenant)}). Send such requests more slowly`;
+      return `it has met a rate limit (rateLimits: ${describe(exceeded.limit)}${whose(exceeded.owner, tenant)}). Send such requests more slowly`;
   }
 }
 

@@ -1,16 +1,16 @@
 import { REMAINDER_SHARES, type Tenant } from '../policy/tenant.ts';
-import { Account, type Terms } from '../scheduler/node.ts';
+import { SchedulerNode, type NodeConfig } from '../scheduler/node.ts';
 import { HEAVY_WIDTH } from '../scheduler/seats.ts';
-import { Ceiling } from '../scheduler/seat-quota.ts';
+import { SeatQuota } from '../scheduler/seat-quota.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
-import type { Standing } from '../telemetry/tenant-snapshot.ts';
+import type { TenantSnapshot } from '../telemetry/tenant-snapshot.ts';
 import { FLOWS_AT_THEIR_LIMIT, OpenCount } from './open-count.ts';
 
-/** Idle side accounts keep their debts until there are this many, or twice as many as are busy. */
-const SIDE_ACCOUNTS_KEPT = 1024;
+/** Idle side nodes keep their debts until there are this many, or twice as many as are busy. */
+const SIDE_NODES_KEPT = 1024;
 
 /** What a tenant's work at the other replicas of a group leaves it at this one. */
-export interface GroupTerms {
+export interface GroupAllocation {
   /** Its weight here is its shares times this. */
   readonly sharePart: number;
   readonly seatsElsewhere: number;
@@ -18,7 +18,7 @@ export interface GroupTerms {
   readonly streamsElsewhere: number;
 }
 
-export const ALONE: GroupTerms = {
+export const ALONE: GroupAllocation = {
   sharePart: 1,
   seatsElsewhere: 0,
   watchesElsewhere: 0,
@@ -36,27 +36,27 @@ export interface TenantLoad {
 }
 
 /** All that admission keeps about one tenant. The open counts include its sub-tenants'. */
-export class Ledger {
-  readonly account: Account;
+export class TenantState {
+  readonly node: SchedulerNode;
   readonly waiting: OpenCount;
   readonly watches: OpenCount;
   readonly streams: OpenCount;
   /** The requests that observe mode has let into the server, and that still hold seats. */
   readonly observed: OpenCount;
-  /** Requests not yet settled that it pays for or limits. A departed tenant's ledger stays for them. */
+  /** Requests not yet settled that it pays for or limits. A departed tenant's state stays for them. */
   open = 0;
   heldSeatMs = 0;
   workSeatMs = 0;
   group = ALONE;
   private reportedSeatMs = 0;
-  private subs: Set<Ledger> | undefined;
+  private subs: Set<TenantState> | undefined;
   /** For a shared tenant, one in each tenant that it works for. For `default`, one for each flow. */
-  private sideAccounts: Map<Ledger | string, Account> | undefined;
-  private sideAccountsKept = SIDE_ACCOUNTS_KEPT;
+  private sideNodes: Map<TenantState | string, SchedulerNode> | undefined;
+  private sideNodesKept = SIDE_NODES_KEPT;
 
   constructor(
     public tenant: Tenant,
-    readonly parent: Ledger | undefined,
+    readonly parent: TenantState | undefined,
     private readonly scheduler: Scheduler,
   ) {
     const { limitsPerFlow } = tenant;
@@ -64,10 +64,10 @@ export class Ledger {
     this.watches = new OpenCount(limitsPerFlow, parent?.watches);
     this.streams = new OpenCount(limitsPerFlow, parent?.streams);
     this.observed = new OpenCount(limitsPerFlow, parent?.observed);
-    const ceiling = new Ceiling(this.maxSeats, parent?.account.ceiling);
-    this.account = parent
-      ? scheduler.addMember(parent.account, this.terms, ceiling)
-      : new Account(this.terms, ceiling);
+    const quota = new SeatQuota(this.maxSeats, parent?.node.quota);
+    this.node = parent
+      ? scheduler.addChild(parent.node, this.config, quota)
+      : new SchedulerNode(this.config, quota);
     if (parent) (parent.subs ??= new Set()).add(this);
   }
 
@@ -75,21 +75,21 @@ export class Ledger {
     return this.tenant.mode === 'observe';
   }
 
-  /** Of those under its limits, the account in which most jobs wait. */
-  get fullestAccount(): Account {
-    let fullest = this.account;
+  /** Of those under its limits, the node in which most requests wait. */
+  get fullestNode(): SchedulerNode {
+    let fullest = this.node;
     if (this.tenant.limitsPerFlow) return fullest;
-    for (const account of this.sideAccounts?.values() ?? [])
-      if (account.queued > fullest.queued) fullest = account;
+    for (const node of this.sideNodes?.values() ?? [])
+      if (node.queued > fullest.queued) fullest = node;
     return fullest;
   }
 
-  get standing(): Standing {
+  get snapshot(): TenantSnapshot {
     return {
       tenant: this.tenant.name,
-      queued: this.own(({ account }) => account.queued),
-      seats: this.own(({ account }) => account.seats),
-      parkedSeats: this.own(({ account }) => account.parkedSeats),
+      queued: this.own(({ node }) => node.queued),
+      seats: this.own(({ node }) => node.seats),
+      parkedSeats: this.own(({ node }) => node.parkedSeats),
       seatSeconds: this.heldSeatMs / 1000,
       workSeconds: this.workSeatMs / 1000,
       watches: this.own(({ watches }) => watches.total),
@@ -97,15 +97,15 @@ export class Ledger {
     };
   }
 
-  private get terms(): Terms {
+  private get config(): NodeConfig {
     const { shares, exempt, queuing } = this.tenant;
     const { queues, handSize } = queuing;
     const isExempt = exempt || this.isObserved;
     return { shares: shares * this.group.sharePart, isExempt, queues, handSize };
   }
 
-  private get sideTerms(): Terms {
-    return { ...this.terms, shares: this.parent ? this.tenant.shares : REMAINDER_SHARES };
+  private get sideConfig(): NodeConfig {
+    return { ...this.config, shares: this.parent ? this.tenant.shares : REMAINDER_SHARES };
   }
 
   private get maxFlowSeats(): number {
@@ -117,37 +117,36 @@ export class Ledger {
     return Math.max(1, seats - this.group.seatsElsewhere);
   }
 
-  /** Where a job waits that is under this tenant's limits and spends the share of `payer`. */
-  accountFor(payer: Ledger, flow: string): Account {
-    const { account, scheduler } = this;
-    const needsOwnCeiling = this.tenant.limitsPerFlow && this.maxFlowSeats < Infinity;
-    if (payer === this && !needsOwnCeiling) return account;
+  /** Where a request waits that is under this tenant's limits and spends the share of `payer`. */
+  nodeFor(payer: TenantState, flow: string): SchedulerNode {
+    const { node, scheduler } = this;
+    const needsOwnQuota = this.tenant.limitsPerFlow && this.maxFlowSeats < Infinity;
+    if (payer === this && !needsOwnQuota) return node;
     const key = payer === this ? flow : payer;
     // Sub-tenants divide the one part that their parent has in a host.
-    const host = this.parent?.accountFor(payer, flow) ?? payer.account;
-    const known = this.sideAccounts?.get(key);
+    const host = this.parent?.nodeFor(payer, flow) ?? payer.node;
+    const known = this.sideNodes?.get(key);
     if (known?.parent === host) return known;
-    const ceiling =
-      payer === this ? new Ceiling(this.maxFlowSeats, account.ceiling) : account.ceiling;
-    const added = scheduler.addMember(host, this.sideTerms, ceiling);
-    this.forgetIdleSideAccounts();
-    (this.sideAccounts ??= new Map()).set(key, added);
+    const quota = payer === this ? new SeatQuota(this.maxFlowSeats, node.quota) : node.quota;
+    const added = scheduler.addChild(host, this.sideConfig, quota);
+    this.forgetIdleSideNodes();
+    (this.sideNodes ??= new Map()).set(key, added);
     return added;
   }
 
-  setTerms(tenant: Tenant, group: GroupTerms): void {
+  configure(tenant: Tenant, group: GroupAllocation): void {
     if (tenant === this.tenant && group === this.group) return;
     const hasNewTenant = tenant !== this.tenant;
     this.tenant = tenant;
     this.group = group;
-    this.scheduler.setTerms(this.account, this.terms, this.maxSeats);
+    this.scheduler.configure(this.node, this.config, this.maxSeats);
     if (!hasNewTenant) return;
-    for (const account of this.sideAccounts?.values() ?? []) {
-      const hasOwnCeiling = account.ceiling !== this.account.ceiling;
-      this.scheduler.setTerms(
-        account,
-        this.sideTerms,
-        hasOwnCeiling ? this.maxFlowSeats : this.maxSeats,
+    for (const node of this.sideNodes?.values() ?? []) {
+      const hasOwnQuota = node.quota !== this.node.quota;
+      this.scheduler.configure(
+        node,
+        this.sideConfig,
+        hasOwnQuota ? this.maxFlowSeats : this.maxSeats,
       );
     }
   }
@@ -163,10 +162,9 @@ export class Ledger {
     this.reportedSeatMs = this.heldSeatMs;
     return {
       tenant: this.tenant,
-      usedSeatMs: this.account.top.isExempt ? 0 : usedSeatMs,
+      usedSeatMs: this.node.top.isExempt ? 0 : usedSeatMs,
       waitingSeats: this.own(
-        ({ account: { queued, lightQueued } }) =>
-          lightQueued + (queued - lightQueued) * HEAVY_WIDTH,
+        ({ node: { queued, lightQueued } }) => lightQueued + (queued - lightQueued) * HEAVY_WIDTH,
       ),
       watches: this.own(({ watches }) => watches.total),
       streams: this.own(({ streams }) => streams.total),
@@ -177,16 +175,16 @@ export class Ledger {
     this.parent?.subs?.delete(this);
   }
 
-  private own(count: (ledger: Ledger) => number): number {
+  private own(count: (state: TenantState) => number): number {
     let own = count(this);
     for (const sub of this.subs ?? []) own -= count(sub);
     return own;
   }
 
-  private forgetIdleSideAccounts(): void {
-    const { sideAccounts } = this;
-    if (sideAccounts === undefined || sideAccounts.size < this.sideAccountsKept) return;
-    for (const [key, account] of sideAccounts) if (account.isIdle) sideAccounts.delete(key);
-    this.sideAccountsKept = Math.max(SIDE_ACCOUNTS_KEPT, 2 * sideAccounts.size);
+  private forgetIdleSideNodes(): void {
+    const { sideNodes } = this;
+    if (sideNodes === undefined || sideNodes.size < this.sideNodesKept) return;
+    for (const [key, node] of sideNodes) if (node.isIdle) sideNodes.delete(key);
+    this.sideNodesKept = Math.max(SIDE_NODES_KEPT, 2 * sideNodes.size);
   }
 }

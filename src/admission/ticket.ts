@@ -1,8 +1,8 @@
 import type { RequestInfo } from '../kube/request/request-info.ts';
 import type { Payer } from '../policy/tenant.ts';
-import type { RefusalReason, Throttled } from './rejections.ts';
+import type { ThrottleReason, Throttled } from './rejections.ts';
 
-export interface Demand {
+export interface AdmissionRequest {
   readonly payer: Payer;
   readonly request: RequestInfo;
   readonly bodyBytes: number;
@@ -10,16 +10,16 @@ export interface Demand {
 }
 
 /** Hears the verdict on a demand exactly once, possibly before `admit` returns, unless it settles first. */
-export interface Applicant {
-  seated(ticket: Ticket): void;
-  refused(refusal: Throttled): void;
+export interface AdmissionListener {
+  seated(permit: Permit): void;
+  refused(rejection: Throttled): void;
 }
 
-/** `failed`: the API server gave no whole reply. `aborted`: the client left. */
+/** `failed`: the API server gave no whole response. `aborted`: the client left. */
 export type Outcome = 'completed' | 'failed' | 'aborted';
 
-/** One request's claim on the API server, from the queue to the last byte of its reply. */
-export interface Ticket {
+/** One request's request on the API server, from the queue to the last byte of its response. */
+export interface Permit {
   readonly waitedMs: number;
   /** The seats that it takes. */
   readonly width: number;
@@ -28,13 +28,13 @@ export interface Ticket {
   /** Like the cost, but with the time that its seats spent waiting. */
   readonly heldSeatMs: number;
   /** Why it would have been refused, had its tenant not been in observe mode. */
-  readonly wouldRefuse: RefusalReason | undefined;
-  /** The server's reply headers came. `isCompressed`: its body has a `Content-Encoding`. */
-  replyStarted(status: number, isCompressed: boolean): void;
-  /** Bytes of the reply came from the server, or crossed a tunnel either way. */
+  readonly wouldRefuse: ThrottleReason | undefined;
+  /** The server's response headers came. `isCompressed`: its body has a `Content-Encoding`. */
+  responseStarted(status: number, isCompressed: boolean): void;
+  /** Bytes of the response came from the server, or crossed a tunnel either way. */
   carried(bytes: number): void;
-  /** The reply stopped, or went on again, because of how slowly the client reads it. */
+  /** The response stopped, or went on again, because of how slowly the client reads it. */
   readerBlocked(isBlocked: boolean): void;
   /** The one exit, in any phase. Settling twice is harmless. */
-  settle(outcome: Outcome): void;
+  release(outcome: Outcome): void;
 }

@@ -4,8 +4,8 @@ import type { Admission } from '../admission/admission.ts';
 import { Brakes } from '../admission/brakes/brakes.ts';
 import { expiryMs } from '../util/pem.ts';
 import { BreakGlassToken } from '../auth/token/break-glass-token.ts';
-import { Identifier, type IdentifierOptions } from '../auth/authenticator.ts';
-import { OperatorGate } from '../auth/operator-authorizer.ts';
+import { Authenticator, type AuthenticatorOptions } from '../auth/authenticator.ts';
+import { OperatorAuthorizer } from '../auth/operator-authorizer.ts';
 import { AnswerPacer } from '../auth/answer-pacer.ts';
 import { operatorActions } from '../operator/actions.ts';
 import { Reports, type GroupView } from '../operator/reports.ts';
@@ -26,7 +26,7 @@ export interface OperatorFlags {
   readonly accessLog?: string;
 }
 
-interface Surroundings extends Omit<IdentifierOptions, 'breakGlass'> {
+interface Surroundings extends Omit<AuthenticatorOptions, 'breakGlass'> {
   readonly tenancy: Tenancy;
   readonly admission: Admission;
 }
@@ -34,28 +34,28 @@ interface Surroundings extends Omit<IdentifierOptions, 'breakGlass'> {
 /** What the operator sees and steers the proxy by. */
 export class Controls {
   /** Made here, as it must know the break-glass token in order never to pass it on. */
-  readonly identifier: Identifier;
+  readonly authenticator: Authenticator;
   readonly brakes: Brakes;
   readonly activity: Activity;
   readonly accessLog: AccessLog | undefined;
   readonly routes: OperatorRoutes;
   readonly pacer = new AnswerPacer();
-  readonly #reports: Reports;
-  readonly #writer: LineWriter | undefined;
+  private readonly reports: Reports;
+  private readonly writer: LineWriter | undefined;
 
   constructor(flags: OperatorFlags, { tenancy, admission, ...identity }: Surroundings) {
     const { log } = identity;
     const { operatorTokenFile: tokenFile, accessLog: logFile } = flags;
     const breakGlass = tokenFile === undefined ? undefined : new BreakGlassToken(tokenFile, log);
-    const identifier = (this.identifier = new Identifier({ ...identity, breakGlass }));
+    const authenticator = (this.authenticator = new Authenticator({ ...identity, breakGlass }));
     const brakes = (this.brakes = new Brakes(log));
     const activity = (this.activity = new Activity(admission));
-    const reports = (this.#reports = new Reports({ activity, brakes, admission, tenancy }));
-    this.#writer = logFile === undefined ? undefined : new LineWriter(logFile, log);
-    this.accessLog = this.#writer && new AccessLog(this.#writer);
+    const reports = (this.reports = new Reports({ activity, brakes, admission, tenancy }));
+    this.writer = logFile === undefined ? undefined : new LineWriter(logFile, log);
+    this.accessLog = this.writer && new AccessLog(this.writer);
     this.routes = new OperatorRoutes({
-      identifier,
-      gate: new OperatorGate({ ...identity, breakGlass }),
+      authenticator,
+      authorizer: new OperatorAuthorizer({ ...identity, breakGlass }),
       tenancy,
       reports,
       actions: operatorActions({
@@ -70,7 +70,7 @@ export class Controls {
   }
 
   joinGroup(group: GroupView): void {
-    this.#reports.group = group;
+    this.reports.group = group;
   }
 
   addMetrics(registry: Registry, servingTls: ServingTls): void {
@@ -80,7 +80,7 @@ export class Controls {
       read: (row: TenantRow) => number | boolean,
     ): void =>
       addMetric(registry, 'gauge', name, help, () =>
-        Array.from(this.#reports.activeRows().values(), (row) => ({
+        Array.from(this.reports.activeRows().values(), (row) => ({
           labels: { tenant: row.tenant },
           value: Number(read(row)),
         })),
@@ -113,7 +113,7 @@ export class Controls {
       'counter',
       'access_log_dropped_lines_total',
       'Lines that the access log had no room for.',
-      () => this.#writer?.droppedLines ?? 0,
+      () => this.writer?.droppedLines ?? 0,
     );
     addMetric(
       registry,
@@ -125,6 +125,6 @@ export class Controls {
   }
 
   async writeLastLines(): Promise<void> {
-    await this.#writer?.drain(LAST_LINES_MS);
+    await this.writer?.drain(LAST_LINES_MS);
   }
 }

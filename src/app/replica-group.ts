@@ -8,7 +8,7 @@ import type { Brakes } from '../admission/brakes/brakes.ts';
 import { systemClock } from '../util/system-clock.ts';
 import type { ApiClient } from '../kube-client/api-client.ts';
 import type { GroupView } from '../operator/reports.ts';
-import { LeaseBoard } from '../replicas/lease/lease-store.ts';
+import { KubeLeaseStore } from '../replicas/lease/lease-store.ts';
 import type { GroupName } from '../replicas/lease/lease.ts';
 import { Replica } from '../replicas/replica.ts';
 import { activityRowsFor } from '../replicas/lease/report.ts';
@@ -54,11 +54,11 @@ export function joinGroup(group: GroupName, parts: GroupParts): JoinedGroup {
   const { api, admission, brakes, activity, metrics, log } = parts;
   const name = leaseName(group);
   const address = `https://${reachable(parts.address)}`;
-  const board = new LeaseBoard(api, group, name, log);
+  const leases = new KubeLeaseStore(api, group, name, log);
   const replica = new Replica({
     name,
     admission,
-    board,
+    leases,
     clock: systemClock,
     notes: (replicas) => ({
       address,
@@ -67,9 +67,9 @@ export function joinGroup(group: GroupName, parts: GroupParts): JoinedGroup {
     }),
   });
   let joiningEndsMs = systemClock.nowMs() + MAX_JOINING_MS;
-  board.follow({
-    heard(lease, report) {
-      replica.hear(lease, report);
+  leases.follow({
+    updated(lease, report) {
+      replica.onUpdate(lease, report);
       if (report?.brakes !== undefined) brakes.merge(report.brakes);
     },
     gone: (lease) => replica.forget(lease),
@@ -88,7 +88,7 @@ export function joinGroup(group: GroupName, parts: GroupParts): JoinedGroup {
   addGauge(
     'last_sync_timestamp_seconds',
     'When this replica last read its own renewal back; 0 if never.',
-    () => board.lastSyncMs / 1000,
+    () => leases.lastSyncMs / 1000,
   );
 
   return {
@@ -100,15 +100,15 @@ export function joinGroup(group: GroupName, parts: GroupParts): JoinedGroup {
       return admission.controller.groupLimit;
     },
     peers: () =>
-      replica.peers.map(({ name, report, heardMs }) => ({
+      replica.peers.map(({ name, report, seenMs }) => ({
         name,
         address: addressSchema.safeParse(report.address).data,
-        ageMs: systemClock.nowMs() - heardMs,
+        ageMs: systemClock.nowMs() - seenMs,
         activity: activitySchema.safeParse(report.activity).data ?? [],
       })),
     leave() {
       replica.stop();
-      return board.leave();
+      return leases.leave();
     },
   };
 }

@@ -19,7 +19,7 @@ import { Tenancy } from '../tenancy/tenancy.ts';
 import { Controls } from './operator.ts';
 import { joinGroup } from './replica-group.ts';
 import type { ServerFlags, ShutdownFlags } from '../cli/commands/serve-servers-flags.ts';
-import { addServerMetrics, connectServers, governServers } from './servers.ts';
+import { addServerMetrics, connectServers, limitServers } from './servers.ts';
 import { Sources, type PolicyFlags } from './sources.ts';
 
 export interface ServeOptions extends PolicyFlags, ServerFlags, ShutdownFlags {
@@ -47,7 +47,7 @@ export async function serve(options: ServeOptions): Promise<never> {
   const tenancy = new Tenancy();
   const tallies = new Tallies(tenancy);
   const admission = new Admission({ seats: BUILT_IN_POLICY.seats });
-  governServers(servers, admission);
+  limitServers(servers, admission);
   const applyPolicy = (policy: Policy): void => {
     admission.configure(policy, tenancy);
     tallies.prune();
@@ -69,10 +69,10 @@ export async function serve(options: ServeOptions): Promise<never> {
     clientAuthorities,
     log,
   });
-  const { identifier } = controls;
+  const { authenticator } = controls;
   const upstreams = openUpstreams(servers, LIMITS);
   const proxy = new Proxy({
-    identifier,
+    authenticator,
     tenancy,
     admission,
     upstreams,
@@ -115,7 +115,7 @@ export async function serve(options: ServeOptions): Promise<never> {
   log.info({ address, adminAddress, upstream }, 'listening');
   void sources.ready().then(() => {
     log.info('ready');
-    return identifier.checkPermissions();
+    return authenticator.checkPermissions();
   });
 
   const signal = await stopSignal;

@@ -7,7 +7,7 @@ import { followEndpoints } from '../kube-client/endpoints.ts';
 import { serverProbes } from '../upstream/servers/probe.ts';
 import { ServerSet } from '../upstream/servers/server-set.ts';
 import type { LimitedServer } from '../concurrency/server-limiter.ts';
-import { OperatorError } from '../util/errors.ts';
+import { UserError } from '../util/errors.ts';
 import type { Log } from '../telemetry/log.ts';
 import { addMetric } from '../telemetry/metrics.ts';
 import type { ServerFlags } from '../cli/commands/serve-servers-flags.ts';
@@ -19,7 +19,7 @@ export function connectServers(
   log: Log,
 ): { servers: ServerSet; api: ApiClient } {
   if (upstreamEndpoints && !cluster.tls.rejectUnauthorized) {
-    throw new OperatorError(
+    throw new UserError(
       '--upstream-endpoints needs a certificate-authority in place of insecure-skip-tls-verify, ' +
         "or whoever can write an EndpointSlice would be sent callers' tokens",
     );
@@ -43,7 +43,7 @@ export function connectServers(
 }
 
 /** Gives each server a limit of its own for as long as it is in use. */
-export function governServers(servers: ServerSet, admission: Admission): void {
+export function limitServers(servers: ServerSet, admission: Admission): void {
   const governed = new Map<ApiServer, LimitedServer>();
   const update = (): void => {
     // Those that come go first, so that the limit never passes through that of no server.

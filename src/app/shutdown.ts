@@ -28,7 +28,8 @@ export async function drain(
   const delaysMs = spread([...endless], watchGraceMs);
   while (connections.size > 0 && performance.now() < endMs) {
     const elapsedMs = performance.now() - startMs;
-    for (const relay of endless) if ((delaysMs.get(relay) ?? 0) <= elapsedMs) relay.windDown();
+    for (const relay of endless)
+      if ((delaysMs.get(relay) ?? 0) <= elapsedMs) relay.closeGracefully();
     await sleep(POLL_MS);
   }
   const cutRequests = connections.openExchanges;

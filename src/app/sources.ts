@@ -1,6 +1,6 @@
 import type { Registry } from 'prom-client';
 import type { ApiClient } from '../kube-client/api-client.ts';
-import type { Follower } from '../kube-client/reflector.ts';
+import type { Informer } from '../kube-client/reflector.ts';
 import { followNamespaces, type NamespaceListener } from '../kube-client/namespaces.ts';
 import { followPolicyConfigMap } from '../policy/sources/configmap.ts';
 import { Delegations } from '../policy/sources/delegations.ts';
@@ -14,7 +14,7 @@ import type { Tenancy } from '../tenancy/tenancy.ts';
 type SourceName = 'policy' | 'namespaces';
 
 /** Namespaces may change by the thousand, and the other parts need hear of that only once. */
-const ROSTER_DELAY_MS = 250;
+const REGISTRY_DELAY_MS = 250;
 const SWEEP_INTERVAL_MS = 5 * 60_000;
 
 export interface PolicyFlags {
@@ -25,7 +25,7 @@ export interface PolicyFlags {
 /** What the proxy keeps in step with. It is ready once each has spoken, and stays so. */
 export class Sources {
   isPolicyGood = true;
-  readonly followers = new Map<SourceName, Follower>();
+  readonly informers = new Map<SourceName, Informer>();
   readonly awaited = new Set<SourceName>();
   private tenancy: Tenancy | undefined;
   private delegations: Delegations | undefined;
@@ -45,12 +45,12 @@ export class Sources {
     this.tenancy = tenancy;
     const delegations = (this.delegations = new Delegations(this.api, tenancy, this.log));
     let timer: NodeJS.Timeout | undefined;
-    tenancy.onRosterChange = () => {
+    tenancy.onRegistryChange = () => {
       timer ??= setTimeout(() => {
         timer = undefined;
         changed(tenancy.index.policy);
         this.noteRoom(tenancy);
-      }, ROSTER_DELAY_MS);
+      }, REGISTRY_DELAY_MS);
     };
     setInterval(() => tenancy.sweep(), SWEEP_INTERVAL_MS).unref();
 
@@ -88,7 +88,7 @@ export class Sources {
   }
 
   async ready(): Promise<void> {
-    await Promise.all([...this.followers.values()].map(({ ready }) => ready));
+    await Promise.all([...this.informers.values()].map(({ ready }) => ready));
   }
 
   private async followPolicy(
@@ -111,10 +111,10 @@ export class Sources {
     }
   }
 
-  private add(name: SourceName, follower: Follower): void {
-    this.followers.set(name, follower);
+  private add(name: SourceName, informer: Informer): void {
+    this.informers.set(name, informer);
     this.awaited.add(name);
-    void follower.ready.then(() => this.awaited.delete(name));
+    void informer.ready.then(() => this.awaited.delete(name));
   }
 
   private noteRoom(tenancy: Tenancy): void {

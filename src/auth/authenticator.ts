@@ -1,14 +1,10 @@
 import type { ApiClient } from '../kube-client/api-client.ts';
 import type { Credential } from '../kubeconfig/cluster.ts';
-import type { Refusal } from '../kube/status.ts';
+import type { Rejection } from '../kube/status.ts';
 import { ANONYMOUS, type UserInfo } from '../kube/user-info.ts';
 import type { Log } from '../telemetry/log.ts';
 import type { BreakGlassToken } from './token/break-glass-token.ts';
-import {
-  judgeCertificate,
-  type ClientAuthorities,
-  type ClientCertificate,
-} from './certificate.ts';
+import { judgeCertificate, type ClientAuthorities, type ClientCertificate } from './certificate.ts';
 import { bearerToken, firstHeader, subprotocolToken } from './credential-headers.ts';
 import { headersAsProxy, type HeadersAsProxy } from './impersonation/headers-as-proxy.ts';
 import { ImpersonationCheck } from './impersonation/authorizer.ts';
@@ -18,10 +14,10 @@ import {
   parseImpersonation,
   withImpliedGroups,
 } from './impersonation/headers.ts';
-import type { Peer } from './client-state.ts';
+import type { ClientState } from './client-state.ts';
 import { warnOfMissingPermissions } from './review/permissions.ts';
-import * as refusals from './rejections.ts';
-import { laneIsFull, ReviewLane } from './review/review-queue.ts';
+import * as rejections from './rejections.ts';
+import { queueIsFull, ReviewQueue } from './review/review-queue.ts';
 import { Reviewer } from './review/reviewer.ts';
 import { TokenCache, type TokenVerdict } from './token/token-cache.ts';
 import { WaitingRoom, type Waiter } from './waiting-room.ts';
@@ -40,7 +36,7 @@ export interface Identity {
 
 export type KnownIdentity = Identity & { readonly caller: UserInfo };
 
-export interface IdentifierOptions {
+export interface AuthenticatorOptions {
   readonly api: Pick<ApiClient, 'request'>;
   readonly credential: Pick<Credential, 'authorization'>;
   readonly clientAuthorities: ClientAuthorities;
@@ -48,15 +44,15 @@ export interface IdentifierOptions {
   readonly log: Log;
 }
 
-type Result = Identity | Refusal;
+type Result = Identity | Rejection;
 
-export interface Question extends Waiter {
-  readonly peer: Peer;
+export interface AuthRequest extends Waiter {
+  readonly client: ClientState;
   readonly rawHeaders: readonly string[];
 }
 
-const REPEATED_REFUSAL_WITHIN_MS = 1000;
-export const REPEATED_REFUSAL_DELAY_MS = 250;
+const REPEATED_REJECTION_WITHIN_MS = 1000;
+export const REPEATED_REJECTION_DELAY_MS = 250;
 
 const asItself = (caller: UserInfo | undefined): Identity => ({
   caller,
@@ -70,169 +66,174 @@ const UNKNOWN_CALLER = asItself(undefined);
  * Learns who calls. As at the API server, the first good credential wins: certificate, bearer
  * token, WebSocket token. With only bad ones the answer is 401, and with none the caller is anonymous.
  */
-export class Identifier {
-  readonly #options: IdentifierOptions;
-  readonly #reviewer: Reviewer;
-  readonly #tokens: TokenCache;
-  readonly #impersonation: ImpersonationCheck;
-  readonly #room = new WaitingRoom();
+export class Authenticator {
+  private readonly reviewer: Reviewer;
+  private readonly tokens: TokenCache;
+  private readonly impersonation: ImpersonationCheck;
+  private readonly room = new WaitingRoom();
 
-  constructor(options: IdentifierOptions) {
-    const lane = new ReviewLane();
-    this.#options = options;
-    this.#reviewer = new Reviewer(options.api, options.log);
-    this.#tokens = new TokenCache(this.#reviewer, lane);
-    this.#impersonation = new ImpersonationCheck(this.#reviewer, lane);
+  constructor(private readonly options: AuthenticatorOptions) {
+    const queue = new ReviewQueue();
+    this.reviewer = new Reviewer(options.api, options.log);
+    this.tokens = new TokenCache(this.reviewer, queue);
+    this.impersonation = new ImpersonationCheck(this.reviewer, queue);
   }
 
   /** Calls `done` exactly once: before it returns, unless it waits for a review or is slowed. */
-  identify(question: Question, done: (result: Result) => void): void {
-    const { peer, rawHeaders } = question;
-    const byCertificate = peer.certificate && this.#byCertificate(peer, peer.certificate);
+  authenticate(authRequest: AuthRequest, done: (result: Result) => void): void {
+    const { client, rawHeaders } = authRequest;
+    const byCertificate = client.certificate && this.byCertificate(client, client.certificate);
     if (byCertificate && !('code' in byCertificate)) {
       if (!hasImpersonationHeader(rawHeaders)) done(byCertificate);
-      else this.#impersonateByCertificate(question, byCertificate, done);
+      else this.impersonateByCertificate(authRequest, byCertificate, done);
     } else if (hasImpersonationHeader(rawHeaders)) {
-      this.#byToken(question, byCertificate, (result) => {
+      this.byToken(authRequest, byCertificate, (result) => {
         done('code' in result ? result : withImpersonated(result, rawHeaders));
       });
     } else {
-      this.#byToken(question, byCertificate, done);
+      this.byToken(authRequest, byCertificate, done);
     }
   }
 
   /** Logs a line for each permission that the proxy lacks. Never rejects. */
   checkPermissions(): Promise<void> {
-    const { clientAuthorities, log } = this.#options;
-    return warnOfMissingPermissions(this.#reviewer, !('code' in clientAuthorities.current), log);
+    const { clientAuthorities, log } = this.options;
+    return warnOfMissingPermissions(this.reviewer, !('code' in clientAuthorities.current), log);
   }
 
-  #byToken(
-    question: Question,
-    earlierRefusal: Refusal | undefined,
+  private byToken(
+    authRequest: AuthRequest,
+    earlierRejection: Rejection | undefined,
     done: (result: Result) => void,
   ): void {
-    const { peer, rawHeaders } = question;
+    const { client, rawHeaders } = authRequest;
     const authorization = firstHeader(rawHeaders, 'authorization') ?? '';
-    const last = peer.lastToken;
+    const last = client.lastToken;
     if (last?.authorization === authorization && performance.now() < last.untilMs) {
       done(last.identity);
       return;
     }
     const token = bearerToken(authorization);
     if (token === undefined) {
-      this.#bySubprotocol(question, earlierRefusal, done);
+      this.bySubprotocol(authRequest, earlierRejection, done);
       return;
     }
-    this.#lookUp(question, token, done, (verdict) => {
+    this.lookUp(authRequest, token, done, (verdict) => {
       if (verdict.kind === 'denied') {
-        this.#bySubprotocol(question, earlierRefusal ?? refusals.BAD_TOKEN, done);
+        this.bySubprotocol(authRequest, earlierRejection ?? rejections.BAD_TOKEN, done);
         return;
       }
       const identity = identityOf(verdict);
-      peer.lastToken = { authorization, identity, untilMs: verdict.freshUntilMs };
+      client.lastToken = { authorization, identity, untilMs: verdict.freshUntilMs };
       done(identity);
     });
   }
 
-  #bySubprotocol(
-    question: Question,
-    earlierRefusal: Refusal | undefined,
+  private bySubprotocol(
+    authRequest: AuthRequest,
+    earlierRejection: Rejection | undefined,
     done: (result: Result) => void,
   ): void {
-    const offer = subprotocolToken(question.rawHeaders);
+    const offer = subprotocolToken(authRequest.rawHeaders);
     if (offer === undefined) {
-      if (earlierRefusal) this.#refuse(question, earlierRefusal, done);
+      if (earlierRejection) this.refuse(authRequest, earlierRejection, done);
       else done(ANONYMOUS_CALLER);
     } else if (offer === 'malformed') {
-      this.#refuse(question, refusals.MALFORMED_SUBPROTOCOL, done);
+      this.refuse(authRequest, rejections.MALFORMED_SUBPROTOCOL, done);
     } else {
-      this.#lookUp(question, offer.token, done, (verdict) => {
-        if (verdict.kind === 'denied') this.#refuse(question, refusals.BAD_TOKEN, done);
+      this.lookUp(authRequest, offer.token, done, (verdict) => {
+        if (verdict.kind === 'denied') this.refuse(authRequest, rejections.BAD_TOKEN, done);
         else done(identityOf(verdict));
       });
     }
   }
 
-  #lookUp(
-    question: Question,
+  private lookUp(
+    authRequest: AuthRequest,
     token: string,
-    refuse: (refusal: Refusal) => void,
+    refuse: (rejection: Rejection) => void,
     use: (verdict: TokenVerdict) => void,
   ): void {
-    if (this.#options.breakGlass?.is(token)) {
-      this.#refuse(question, refusals.BREAK_GLASS_ELSEWHERE, refuse);
+    if (this.options.breakGlass?.is(token)) {
+      this.refuse(authRequest, rejections.BREAK_GLASS_ELSEWHERE, refuse);
       return;
     }
-    const recalled = this.#tokens.recall(token);
+    const recalled = this.tokens.recall(token);
     if (recalled) {
       use(recalled);
       return;
     }
-    const hasRoom = this.#room.waitFor(
-      question,
-      () => this.#tokens.review(token, question.peer),
-      (verdict) => (verdict ? use(verdict) : this.#refuse(question, laneIsFull(), refuse)),
+    const hasRoom = this.room.waitFor(
+      authRequest,
+      () => this.tokens.review(token, authRequest.client),
+      (verdict) => (verdict ? use(verdict) : this.refuse(authRequest, queueIsFull(), refuse)),
     );
-    if (!hasRoom) refuse(laneIsFull());
+    if (!hasRoom) refuse(queueIsFull());
   }
 
-  /** Refusals pass no queue, so a client that loops on them is slowed here, or it would take the CPU. */
-  #refuse(question: Question, refusal: Refusal, done: (refusal: Refusal) => void): void {
-    const { peer } = question;
+  /** Rejections pass no queue, so a client that loops on them is slowed here, or it would take the CPU. */
+  private refuse(
+    authRequest: AuthRequest,
+    rejection: Rejection,
+    done: (rejection: Rejection) => void,
+  ): void {
+    const { client } = authRequest;
     const nowMs = performance.now();
-    const isRepeated = nowMs - peer.lastRefusedMs < REPEATED_REFUSAL_WITHIN_MS;
-    peer.lastRefusedMs = nowMs;
+    const isRepeated = nowMs - client.lastRefusedMs < REPEATED_REJECTION_WITHIN_MS;
+    client.lastRefusedMs = nowMs;
     const delay = (): Promise<void> =>
-      new Promise((resolve) => setTimeout(resolve, REPEATED_REFUSAL_DELAY_MS));
-    const isHeld = isRepeated && this.#room.waitFor(question, delay, () => done(refusal));
-    if (!isHeld) done(refusal);
+      new Promise((resolve) => setTimeout(resolve, REPEATED_REJECTION_DELAY_MS));
+    const isHeld = isRepeated && this.room.waitFor(authRequest, delay, () => done(rejection));
+    if (!isHeld) done(rejection);
   }
 
-  #byCertificate(peer: Peer, certificate: ClientCertificate): KnownIdentity | Refusal {
-    const authorities = this.#options.clientAuthorities.current;
-    const last = peer.certificateVerdict;
+  private byCertificate(
+    client: ClientState,
+    certificate: ClientCertificate,
+  ): KnownIdentity | Rejection {
+    const authorities = this.options.clientAuthorities.current;
+    const last = client.certificateVerdict;
     if (last?.authorities === authorities && Date.now() <= last.untilEpochMs) return last.result;
     const verdict = judgeCertificate(certificate, authorities);
     const isRefused = 'code' in verdict;
-    const result = isRefused ? verdict : this.#forwardedAs(verdict.user, undefined);
+    const result = isRefused ? verdict : this.forwardedAs(verdict.user, undefined);
     const untilEpochMs = isRefused ? Infinity : verdict.untilEpochMs;
-    peer.certificateVerdict = { authorities, result, untilEpochMs };
-    peer.shouldReconnect = isRefused;
+    client.certificateVerdict = { authorities, result, untilEpochMs };
+    client.shouldReconnect = isRefused;
     return result;
   }
 
-  #impersonateByCertificate(
-    question: Question,
+  private impersonateByCertificate(
+    authRequest: AuthRequest,
     holder: KnownIdentity,
     done: (result: Result) => void,
   ): void {
-    const asked = parseImpersonation(question.rawHeaders);
+    const asked = parseImpersonation(authRequest.rawHeaders);
     if (!asked || 'code' in asked) {
       done(asked ?? holder);
       return;
     }
-    const result = this.#forwardedAs(holder.caller, asked);
+    const result = this.forwardedAs(holder.caller, asked);
     if ('code' in result) {
       done(result);
       return;
     }
-    const hasRoom = this.#room.waitFor(
-      question,
-      () => this.#impersonation.refusalOf(holder.caller, asked, question.peer),
-      (refusal) => (refusal ? this.#refuse(question, refusal, done) : done(result)),
+    const hasRoom = this.room.waitFor(
+      authRequest,
+      () => this.impersonation.rejectionOf(holder.caller, asked, authRequest.client),
+      (rejection) => (rejection ? this.refuse(authRequest, rejection, done) : done(result)),
     );
-    if (!hasRoom) done(laneIsFull());
+    if (!hasRoom) done(queueIsFull());
   }
 
-  #forwardedAs(caller: UserInfo, asked: UserInfo | undefined): KnownIdentity | Refusal {
+  private forwardedAs(caller: UserInfo, asked: UserInfo | undefined): KnownIdentity | Rejection {
     const lines = impersonationLines(asked ?? caller);
-    if (!lines) return asked ? refusals.AWKWARD_IMPERSONATION : refusals.AWKWARD_SUBJECT;
+    if (!lines) return asked ? rejections.AWKWARD_IMPERSONATION : rejections.AWKWARD_SUBJECT;
     const holder = { name: caller.username, isImpersonating: asked !== undefined };
     return {
       caller,
       impersonated: asked && withImpliedGroups(asked),
-      headersAsProxy: headersAsProxy(this.#options.credential, lines, holder),
+      headersAsProxy: headersAsProxy(this.options.credential, lines, holder),
     };
   }
 }

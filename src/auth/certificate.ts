@@ -1,15 +1,15 @@
 import { hash, X509Certificate } from 'node:crypto';
 import type { DetailedPeerCertificate, TLSSocket } from 'node:tls';
 import { expiryMs } from '../util/pem.ts';
-import type { Refusal } from '../kube/status.ts';
+import type { Rejection } from '../kube/status.ts';
 import { ANONYMOUS, type UserInfo } from '../kube/user-info.ts';
 import { AUTHENTICATED, UNAUTHENTICATED } from './impersonation/headers.ts';
-import * as refusals from './rejections.ts';
+import * as rejections from './rejections.ts';
 
 /** The CAs of callers' certificates, or what to tell a caller while there are none. */
 export interface ClientAuthorities {
   /** Replaced whole on a change, so that a verdict can tell whether it still stands. */
-  readonly current: readonly X509Certificate[] | Refusal;
+  readonly current: readonly X509Certificate[] | Rejection;
 }
 
 /** What a caller showed in the TLS handshake. */
@@ -26,7 +26,7 @@ export const CREDENTIAL_ID = 'authentication.kubernetes.io/credential-id';
 const UID_ATTRIBUTE = '1.3.6.1.4.1.57683.2';
 const MAX_CHAIN_LENGTH = 10;
 
-type Subject = Partial<Record<string, string | string[]>>;
+type CertificateSubject = Partial<Record<string, string | string[]>>;
 
 export function clientCertificateOf(socket: TLSSocket): ClientCertificate | undefined {
   // Empty without a certificate, and null once the socket is closed.
@@ -49,13 +49,13 @@ export function clientCertificateOf(socket: TLSSocket): ClientCertificate | unde
 export function judgeCertificate(
   { chain, handshakeFault, user }: ClientCertificate,
   authorities: ClientAuthorities['current'],
-): { user: UserInfo; untilEpochMs: number } | Refusal {
+): { user: UserInfo; untilEpochMs: number } | Rejection {
   if ('code' in authorities) return authorities;
   const untilEpochMs = trustedUntilMs(chain, authorities);
-  if (untilEpochMs === 0) return refusals.UNKNOWN_AUTHORITY;
-  if (Date.now() > untilEpochMs) return refusals.certificateExpired(untilEpochMs);
-  if (handshakeFault !== undefined) return refusals.badCertificate(handshakeFault);
-  return user ? { user, untilEpochMs } : refusals.AWKWARD_SUBJECT;
+  if (untilEpochMs === 0) return rejections.UNKNOWN_AUTHORITY;
+  if (Date.now() > untilEpochMs) return rejections.certificateExpired(untilEpochMs);
+  if (handshakeFault !== undefined) return rejections.badCertificate(handshakeFault);
+  return user ? { user, untilEpochMs } : rejections.AWKWARD_SUBJECT;
 }
 
 /**
@@ -84,7 +84,7 @@ function isIssuedBy(certificate: X509Certificate, issuer: X509Certificate): bool
 }
 
 /** The user as the API server reads it: the last CN, and a group for each O. */
-function userOf(subject: Subject, der: Buffer): UserInfo | undefined {
+function userOf(subject: CertificateSubject, der: Buffer): UserInfo | undefined {
   const valuesOf = (attribute: string): string[] => [subject[attribute] ?? []].flat();
   const username = valuesOf('CN').at(-1);
   const uids = valuesOf(UID_ATTRIBUTE);

@@ -1,5 +1,5 @@
 import type { TLSSocket } from 'node:tls';
-import type { Refusal } from '../kube/status.ts';
+import type { Rejection } from '../kube/status.ts';
 import {
   clientCertificateOf,
   type ClientAuthorities,
@@ -9,7 +9,7 @@ import type { Identity, KnownIdentity } from './authenticator.ts';
 import type { ReviewSource } from './review/review-queue.ts';
 
 /** One client connection, and what has been learnt on it. Only this folder changes it. */
-export class Peer implements ReviewSource {
+export class ClientState implements ReviewSource {
   readonly address: string;
   readonly certificate: ClientCertificate | undefined;
   /** Its certificate was refused, and only a new handshake can bring a better verdict. */
@@ -22,7 +22,7 @@ export class Peer implements ReviewSource {
   certificateVerdict:
     | {
         readonly authorities: ClientAuthorities['current'];
-        readonly result: KnownIdentity | Refusal;
+        readonly result: KnownIdentity | Rejection;
         readonly untilEpochMs: number;
       }
     | undefined;

@@ -1,17 +1,21 @@
-import type { Refusal } from '../kube/status.ts';
+import type { Rejection } from '../kube/status.ts';
 import type { UserInfo } from '../kube/user-info.ts';
 import { judgeCertificate } from './certificate.ts';
 import { bearerToken, firstHeader } from './credential-headers.ts';
-import type { IdentifierOptions, Question } from './authenticator.ts';
-import { impersonationTargets, parseImpersonation, withImpliedGroups } from './impersonation/headers.ts';
-import * as refusals from './rejections.ts';
-import { laneIsFull, ReviewLane, type Reviewed } from './review/review-queue.ts';
+import type { AuthenticatorOptions, AuthRequest } from './authenticator.ts';
+import {
+  impersonationTargets,
+  parseImpersonation,
+  withImpliedGroups,
+} from './impersonation/headers.ts';
+import * as rejections from './rejections.ts';
+import { queueIsFull, ReviewQueue, type Reviewed } from './review/review-queue.ts';
 import { Reviewer, type AccessAnswer } from './review/reviewer.ts';
 import { WaitingRoom } from './waiting-room.ts';
 
 /** `caller` is absent for the break-glass token, and for a credential that proved nothing. */
-export type Verdict = { readonly caller?: UserInfo } & (
-  { readonly operatorName: string } | { readonly refusal: Refusal }
+export type Decision = { readonly caller?: UserInfo } & (
+  { readonly operatorName: string } | { readonly rejection: Rejection }
 );
 
 export interface Attempt {
@@ -19,16 +23,16 @@ export interface Attempt {
   readonly path: string;
 }
 
-type Review = Reviewed & Verdict;
+type Review = Reviewed & Decision;
 
 const ROOM_BYTES = 16 * 1024 * 1024;
 const MAX_IMPERSONATED_VALUES = 32;
 
-const NO_CREDENTIAL = refusals.unauthorized(
+const NO_CREDENTIAL = rejections.unauthorized(
   "Evenkeel's routes for operators need a token or a client certificate",
 );
 /** Has no `Retry-After`: whoever asks is a person in a hurry. */
-const UNCHECKED: Refusal = {
+const UNCHECKED: Rejection = {
   code: 503,
   message:
     'Evenkeel could not ask the API server whether you may do this; its log says why. ' +
@@ -36,60 +40,58 @@ const UNCHECKED: Refusal = {
 };
 
 /**
- * The one place where the proxy judges. It remembers no answer and fails closed. Its lane is its
+ * The one place where the proxy judges. It remembers no answer and fails closed. Its queue is its
  * own, so that a flood of unknown tokens on other paths keeps no operator waiting.
  */
-export class OperatorGate {
-  readonly #options: Omit<IdentifierOptions, 'credential'>;
-  readonly #reviewer: Reviewer;
-  readonly #lane = new ReviewLane();
-  readonly #room = new WaitingRoom(ROOM_BYTES);
+export class OperatorAuthorizer {
+  private readonly reviewer: Reviewer;
+  private readonly queue = new ReviewQueue();
+  private readonly room = new WaitingRoom(ROOM_BYTES);
 
-  constructor(options: Omit<IdentifierOptions, 'credential'>) {
-    this.#options = options;
-    this.#reviewer = new Reviewer(options.api, options.log);
+  constructor(private readonly options: Omit<AuthenticatorOptions, 'credential'>) {
+    this.reviewer = new Reviewer(options.api, options.log);
   }
 
-  judge(question: Question, attempt: Attempt, done: (verdict: Verdict) => void): void {
-    const { peer, rawHeaders } = question;
+  authorize(authRequest: AuthRequest, attempt: Attempt, done: (verdict: Decision) => void): void {
+    const { client, rawHeaders } = authRequest;
     const token = bearerToken(firstHeader(rawHeaders, 'authorization') ?? '');
-    if (token !== undefined && this.#options.breakGlass?.is(token)) {
-      done({ operatorName: `operator token from ${peer.address}` });
+    if (token !== undefined && this.options.breakGlass?.is(token)) {
+      done({ operatorName: `operator token from ${client.address}` });
       return;
     }
-    const authorities = this.#options.clientAuthorities.current;
-    const byCertificate = peer.certificate && judgeCertificate(peer.certificate, authorities);
+    const authorities = this.options.clientAuthorities.current;
+    const byCertificate = client.certificate && judgeCertificate(client.certificate, authorities);
     let review: () => Promise<Review>;
     if (byCertificate && 'user' in byCertificate) {
-      review = () => this.#reviewUser(byCertificate.user, rawHeaders, attempt);
+      review = () => this.reviewUser(byCertificate.user, rawHeaders, attempt);
     } else if (token !== undefined) {
-      review = () => this.#reviewToken(token, rawHeaders, attempt);
+      review = () => this.reviewToken(token, rawHeaders, attempt);
     } else {
-      done({ refusal: byCertificate ?? NO_CREDENTIAL });
+      done({ rejection: byCertificate ?? NO_CREDENTIAL });
       return;
     }
-    const hasRoom = this.#room.waitFor(
-      question,
-      () => this.#lane.run(peer, review),
-      (verdict) => done(verdict ?? { refusal: laneIsFull() }),
+    const hasRoom = this.room.waitFor(
+      authRequest,
+      () => this.queue.run(client, review),
+      (verdict) => done(verdict ?? { rejection: queueIsFull() }),
     );
-    if (!hasRoom) done({ refusal: laneIsFull() });
+    if (!hasRoom) done({ rejection: queueIsFull() });
   }
 
-  async #reviewToken(
+  private async reviewToken(
     token: string,
     rawHeaders: readonly string[],
     attempt: Attempt,
   ): Promise<Review> {
-    const answer = await this.#reviewer.whoHolds(token);
-    if (answer.kind === 'granted') return this.#reviewUser(answer.user, rawHeaders, attempt);
+    const answer = await this.reviewer.whoHolds(token);
+    if (answer.kind === 'granted') return this.reviewUser(answer.user, rawHeaders, attempt);
     return {
       kind: answer.kind,
-      refusal: answer.kind === 'denied' ? refusals.BAD_TOKEN : UNCHECKED,
+      rejection: answer.kind === 'denied' ? rejections.BAD_TOKEN : UNCHECKED,
     };
   }
 
-  async #reviewUser(
+  private async reviewUser(
     caller: UserInfo,
     rawHeaders: readonly string[],
     { verb, path }: Attempt,
@@ -97,10 +99,10 @@ export class OperatorGate {
     const refused = ({ kind }: AccessAnswer, message: string): Review => ({
       kind,
       caller,
-      refusal: kind === 'denied' ? { code: 403, message: `forbidden: ${message}` } : UNCHECKED,
+      rejection: kind === 'denied' ? { code: 403, message: `forbidden: ${message}` } : UNCHECKED,
     });
     const asked = parseImpersonation(rawHeaders);
-    if (asked && 'code' in asked) return { kind: 'denied', caller, refusal: asked };
+    if (asked && 'code' in asked) return { kind: 'denied', caller, rejection: asked };
     const targets = asked ? impersonationTargets(asked) : [];
     if (targets.length > MAX_IMPERSONATED_VALUES) {
       return refused(
@@ -110,7 +112,7 @@ export class OperatorGate {
     }
     const quote = JSON.stringify;
     for (const target of targets) {
-      const answer = await this.#reviewer.mayImpersonate(caller, target);
+      const answer = await this.reviewer.mayImpersonate(caller, target);
       if (answer.kind === 'granted') continue;
       return refused(
         answer,
@@ -119,7 +121,7 @@ export class OperatorGate {
     }
 
     const user = asked ? withImpliedGroups(asked) : caller;
-    const answer = await this.#reviewer.mayCall(user, verb, path);
+    const answer = await this.reviewer.mayCall(user, verb, path);
     if (answer.kind !== 'granted') {
       return refused(
         answer,

@@ -1,8 +1,8 @@
-import type { Refusal } from '../kube/status.ts';
+import type { Rejection } from '../kube/status.ts';
 
 const AWKWARD = 'is empty, starts or ends with a space, or holds a control character';
 
-export function unauthorized(explanation: string): Refusal {
+export function unauthorized(explanation: string): Rejection {
   return { code: 401, message: `Unauthorized: ${explanation}` };
 }
 
@@ -26,17 +26,17 @@ export const AWKWARD_SUBJECT = unauthorized(
   `the client certificate names no user, or a name in it ${AWKWARD}; get a new one`,
 );
 
-export const AWKWARD_IMPERSONATION: Refusal = {
+export const AWKWARD_IMPERSONATION: Rejection = {
   code: 400,
   message: `a name to impersonate ${AWKWARD}; correct it`,
 };
 
-export function certificateExpired(epochMs: number): Refusal {
+export function certificateExpired(epochMs: number): Rejection {
   const time = new Date(epochMs).toISOString();
   return unauthorized(`the client certificate or its CA expired at ${time}; get a new one`);
 }
 
-export function badCertificate(openSslCode: string): Refusal {
+export function badCertificate(openSslCode: string): Rejection {
   return unauthorized(
     `the client certificate was not valid when this connection was made (${openSslCode}); connect again, or get a new one`,
   );

@@ -8,7 +8,7 @@ const OVERHEAD_BYTES = 16 * KIB;
 const ORDINARY_BYTES = 96 * KIB;
 
 export interface Waiter {
-  readonly peer: ReviewSource;
+  readonly client: ReviewSource;
   /** The memory that the request's head and unread body take up. */
   readonly heldBytes: number;
 }
@@ -18,39 +18,39 @@ export interface Waiter {
  * may hold no more than is still free, and its connections divide its part by the same rule.
  */
 export class WaitingRoom {
-  readonly #heldBy = new Map<ReviewSource | string, number>();
-  #freeBytes: number;
+  private readonly heldBy = new Map<ReviewSource | string, number>();
+  private freeBytes: number;
 
   constructor(totalBytes = TOTAL_BYTES) {
-    this.#freeBytes = totalBytes;
+    this.freeBytes = totalBytes;
   }
 
   /** Returns false, and starts nothing, if there is no room for the request. */
   waitFor<T>(
-    { peer, heldBytes }: Waiter,
+    { client, heldBytes }: Waiter,
     start: () => Promise<T>,
     use: (answer: T) => void,
   ): boolean {
     const bytes = OVERHEAD_BYTES + heldBytes;
-    const ofConnection = this.#heldBy.get(peer) ?? 0;
-    const ofAddress = this.#heldBy.get(peer.address) ?? 0;
+    const ofConnection = this.heldBy.get(client) ?? 0;
+    const ofAddress = this.heldBy.get(client.address) ?? 0;
     // A whole company may share an address, so each connection can always ask one question.
     const isAssured = ofConnection === 0 && heldBytes <= ORDINARY_BYTES;
-    if (!isAssured && bytes > this.#freeBytes - ofAddress - ofConnection) return false;
-    this.#hold(peer, bytes);
+    if (!isAssured && bytes > this.freeBytes - ofAddress - ofConnection) return false;
+    this.hold(client, bytes);
     void start().then((answer) => {
-      this.#hold(peer, -bytes);
+      this.hold(client, -bytes);
       use(answer);
     });
     return true;
   }
 
-  #hold(peer: ReviewSource, bytes: number): void {
-    this.#freeBytes -= bytes;
-    for (const holder of [peer, peer.address]) {
-      const heldBytes = (this.#heldBy.get(holder) ?? 0) + bytes;
-      if (heldBytes === 0) this.#heldBy.delete(holder);
-      else this.#heldBy.set(holder, heldBytes);
+  private hold(client: ReviewSource, bytes: number): void {
+    this.freeBytes -= bytes;
+    for (const holder of [client, client.address]) {
+      const heldBytes = (this.heldBy.get(holder) ?? 0) + bytes;
+      if (heldBytes === 0) this.heldBy.delete(holder);
+      else this.heldBy.set(holder, heldBytes);
     }
   }
 }

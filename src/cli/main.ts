@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
-import { OperatorError } from '../util/errors.ts';
+import { UserError } from '../util/errors.ts';
 import { addBrakeCommand } from './commands/brake.ts';
 import { addCheckCommand } from './commands/check.ts';
 import { addExplainCommand } from './commands/explain.ts';
@@ -30,6 +30,6 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
 try {
   await program.parseAsync();
 } catch (error) {
-  if (!(error instanceof OperatorError)) throw error;
+  if (!(error instanceof UserError)) throw error;
   process.stderr.write(`error: ${error.message}\n`, () => process.exit(1));
 }

@@ -1,7 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { readPolicyBytes } from '../policy/sources/file.ts';
 import { formatFault, printable, type Fault } from '../policy/fault.ts';
-import type { Reading } from '../policy/yaml/read-document.ts';
+import type { ParseResult } from '../policy/yaml/read-document.ts';
 
 /**
  * Reads a file that a command was given, or standard input for `-`. With faults, it prints them,
@@ -9,7 +9,7 @@ import type { Reading } from '../policy/yaml/read-document.ts';
  */
 export async function readOrComplain<T>(
   file: string,
-  read: (bytes: Buffer) => Reading<T>,
+  read: (bytes: Buffer) => ParseResult<T>,
 ): Promise<{ readonly value: T; readonly bytes: Buffer } | undefined> {
   const content = await readPolicyBytes(file === '-' ? process.stdin : createReadStream(file));
   if (Buffer.isBuffer(content)) {

@@ -1,6 +1,6 @@
 import type { Clock } from '../util/clock.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
-import { HEAVY_WIDTH, LEAST_HEADROOM_JOBS } from '../scheduler/seats.ts';
+import { HEAVY_WIDTH, LEAST_HEADROOM_REQUESTS } from '../scheduler/seats.ts';
 import { LEAST_WORKERS } from '../scheduler/shares.ts';
 import { ContentionTracker } from './contention-tracker.ts';
 import { NO_GROUP, type GroupPart } from './group-part.ts';
@@ -55,7 +55,7 @@ export class ConcurrencyController implements LimiterHost {
   isOverloaded = false;
   isDraining = false;
   /** Called when a drain begins or ends, and when a server is lost. */
-  onUrgentNews: (() => void) | undefined;
+  onUrgentChange: (() => void) | undefined;
   private group = NO_GROUP;
   /** Only while others wait for the seats that this replica would overdraw. */
   private pacer: Pacer | undefined;
@@ -102,8 +102,8 @@ export class ConcurrencyController implements LimiterHost {
 
   /** What the group holds under the limit, and this replica on headroom. */
   get ownSeats(): number {
-    const { inUse, headroomJobs } = this.scheduler.seats;
-    return inUse + headroomJobs + this.groupLimit * this.group.partHeldElsewhere;
+    const { inUse, headroomRequests } = this.scheduler.seats;
+    return inUse + headroomRequests + this.groupLimit * this.group.partHeldElsewhere;
   }
 
   get seatsInUse(): number {
@@ -172,7 +172,7 @@ export class ConcurrencyController implements LimiterHost {
     this.limiters = this.limiters.filter((limiter) => limiter.server !== server);
     this.apply();
     // Or the next sample would adopt the group's old limit, all of it for the servers that are left.
-    this.onUrgentNews?.();
+    this.onUrgentChange?.();
   }
 
   /** `caller` is the tenant, or the flow if the tenant's flows are strangers to each other. */
@@ -224,7 +224,7 @@ export class ConcurrencyController implements LimiterHost {
     const targetSlowdown = this.targetSlowdown * (isProtecting ? 1 : LONE_TARGET_MULTIPLE);
     return {
       targetSlowdown,
-      hasCalmerServer:
+      hasFasterServer:
         limiters.length > 1 && limiters.some(({ state }) => state.floor.slowdown <= targetSlowdown),
       minSeats: min / limiters.length,
       maxSeats: max / limiters.length,
@@ -247,7 +247,7 @@ export class ConcurrencyController implements LimiterHost {
       seats: (here.seats + elsewhere) * part,
       allSeats: (here.allSeats + elsewhere) * part,
       unlimitedSeats: here.unlimitedSeats * part,
-      unseenSeats: elsewhere > 0 ? LEAST_HEADROOM_JOBS : 0,
+      unseenSeats: elsewhere > 0 ? LEAST_HEADROOM_REQUESTS : 0,
       width: this.width,
       latencyMs: here.latencyMs + (group.partHeldElsewhere > 0 ? GROUP_HEARS_MS : 0),
     };
@@ -302,7 +302,7 @@ export class ConcurrencyController implements LimiterHost {
     scheduler.setLimit(this.pacer?.limitFor(this.openSeats) ?? this.openSeats, nowMs);
     if (withheldSeats > 0 === this.isDraining) return;
     this.isDraining = withheldSeats > 0;
-    this.onUrgentNews?.();
+    this.onUrgentChange?.();
   }
 
   private adoptGroupLimit(): void {

@@ -1,10 +1,10 @@
 import type { Duplex, Readable } from 'node:stream';
-import { statusBody, type Refusal } from '../kube/status.ts';
+import { statusBody, type Rejection } from '../kube/status.ts';
 
 /** Header lines in order, as name, value, name, value. Each character stands for one byte. */
 export type HeaderLines = string[];
 
-/** One request and its reply on the client's side, whichever HTTP version carries them. */
+/** One request and its response on the client's side, whichever HTTP version carries them. */
 export interface Exchange {
   readonly method: string;
   /** The path and query, byte for byte. */
@@ -16,7 +16,7 @@ export interface Exchange {
   readonly upgrade: Upgrade | undefined;
   readonly isClosed: boolean;
   /**
-   * Set by the phase that has the exchange. Runs once: the reply is out, or the client has left.
+   * Set by the phase that has the exchange. Runs once: the response is out, or the client has left.
    * Assign no function literal: V8 would keep it, and so the request, until a full collection.
    */
   onClose: (() => void) | undefined;
@@ -28,7 +28,7 @@ export interface Exchange {
   /** `onWritten` runs when the connection has taken the bytes, and maybe never if it closes. */
   write(bytes: Buffer, onWritten: () => void): void;
   end(lastBytes?: Buffer): void;
-  /** Breaks the reply off, so that the client cannot take it for whole. */
+  /** Breaks the response off, so that the client cannot take it for whole. */
   cut(): void;
 }
 
@@ -38,14 +38,18 @@ export interface Upgrade {
   accept(headers: HeaderLines): Duplex;
 }
 
-export function refuse(exchange: Exchange, refusal: Refusal, ownHeaders: HeaderLines = []): void {
+export function refuse(
+  exchange: Exchange,
+  rejection: Rejection,
+  ownHeaders: HeaderLines = [],
+): void {
   if (exchange.isClosed) return;
-  const body = Buffer.from(statusBody(refusal));
+  const body = Buffer.from(statusBody(rejection));
   const headers = ['Content-Type', 'application/json', 'Content-Length', String(body.length)];
-  if (refusal.retryAfterSeconds !== undefined) {
-    headers.push('Retry-After', String(refusal.retryAfterSeconds));
+  if (rejection.retryAfterSeconds !== undefined) {
+    headers.push('Retry-After', String(rejection.retryAfterSeconds));
   }
-  exchange.writeHead(refusal.code, headers.concat(ownHeaders), false);
+  exchange.writeHead(rejection.code, headers.concat(ownHeaders), false);
   exchange.end(body);
 }
 

@@ -19,7 +19,7 @@ const DROPPED_FROM_REQUESTS = new Set([
   'x-real-ip',
 ]);
 // A pod behind the `proxy` subresource must not be able to speak for Evenkeel.
-const DROPPED_FROM_REPLIES = new Set([...HOP_BY_HOP, 'x-evenkeel-tenant']);
+const DROPPED_FROM_RESPONSES = new Set([...HOP_BY_HOP, 'x-evenkeel-tenant']);
 // The server honours these whatever `Connection` says, and the proxy has charged by them.
 const IDENTITY_HEADER = /^(authorization$|impersonate-|sec-websocket-protocol$)/;
 
@@ -56,15 +56,15 @@ function withoutOptions(lines: HeaderLines, connectionOptions: string): HeaderLi
   return lines.filter((_, i) => !named.has((lines[i - (i % 2)] ?? '').toLowerCase()));
 }
 
-export interface ReplyHead {
+export interface ResponseHead {
   readonly lines: HeaderLines;
   readonly isCompressed: boolean;
   /** What a 101 switches to. */
   readonly protocol: string;
 }
 
-/** The lines of a reply that go on to the client. */
-export function readReplyHead(raw: readonly (Buffer | string)[]): ReplyHead {
+/** The lines of a response that go on to the client. */
+export function readResponseHead(raw: readonly (Buffer | string)[]): ResponseHead {
   const head = { lines: [] as HeaderLines, isCompressed: false, protocol: '' };
   let connectionOptions = '';
   for (let i = 0; i < raw.length; i += 2) {
@@ -74,7 +74,8 @@ export function readReplyHead(raw: readonly (Buffer | string)[]): ReplyHead {
     if (lowerName === 'connection') connectionOptions += `,${value}`;
     else if (lowerName === 'content-encoding') head.isCompressed = true;
     else if (lowerName === 'upgrade') head.protocol = value;
-    if (!DROPPED_FROM_REPLIES.has(lowerName) && !name.startsWith(':')) head.lines.push(name, value);
+    if (!DROPPED_FROM_RESPONSES.has(lowerName) && !name.startsWith(':'))
+      head.lines.push(name, value);
   }
   if (connectionOptions !== '') head.lines = withoutOptions(head.lines, connectionOptions);
   return head;

@@ -141,6 +141,6 @@ export function framingOf(lines: readonly string[]): number | 'chunked' | undefi
   throw new Http1Error('its Content-Length is not one number');
 }
 
-export function replyHasBody(method: string, status: number): boolean {
+export function responseHasBody(method: string, status: number): boolean {
   return method !== 'HEAD' && status !== 204 && status !== 304;
 }

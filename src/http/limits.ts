@@ -30,7 +30,7 @@ export const LIMITS = {
   uploadBudgetBytes: 48 * MIB,
   /** For the part of a body that a client may send before anyone reads it. */
   waitingUploadBudgetBytes: 32 * MIB,
-  replyBudgetBytes: 64 * MIB,
+  responseBudgetBytes: 64 * MIB,
 };
 
 export type Limits = Readonly<typeof LIMITS>;

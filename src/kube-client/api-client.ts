@@ -5,7 +5,7 @@ import {
   isConnectionError,
   withDeadline,
   type ApiCall,
-  type ApiReply,
+  type ApiResponse,
   type ApiRequest,
 } from '../upstream/servers/server-client.ts';
 import { ServerSet } from '../upstream/servers/server-set.ts';
@@ -23,22 +23,22 @@ const REVIEW_PATH = /^\/apis\/(authentication|authorization)\.k8s\.io\//;
 
 /** Calls the API as the proxy itself, at whichever server can answer. */
 export class ApiClient {
-  readonly #servers: ServerSet;
-  #isClosed = false;
+  private readonly servers: ServerSet;
+  private isClosed = false;
 
   constructor(target: Cluster | ServerSet) {
-    this.#servers = target instanceof ServerSet ? target : new ServerSet(target.credential, target);
+    this.servers = target instanceof ServerSet ? target : new ServerSet(target.credential, target);
   }
 
-  /** Rejects if no whole reply comes in time. A write goes to a second server only if it never left. */
-  request(request: ApiRequest): Promise<ApiReply> {
+  /** Rejects if no whole response comes in time. A write goes to a second server only if it never left. */
+  request(request: ApiRequest): Promise<ApiResponse> {
     return withDeadline(request.timeoutMs, (signal) =>
-      this.#atAnyServer(request, signal, async (server, hasAlternative) => {
-        const reply = await server.client.call(request, signal);
-        if (reply.status >= 500 && isRepeatable(request) && hasAlternative()) {
-          throw new Error(`the API server answered ${reply.status}`);
+      this.atAnyServer(request, signal, async (server, hasAlternative) => {
+        const response = await server.client.call(request, signal);
+        if (response.status >= 500 && isRepeatable(request) && hasAlternative()) {
+          throw new Error(`the API server answered ${response.status}`);
         }
-        return reply;
+        return response;
       }),
     );
   }
@@ -46,7 +46,7 @@ export class ApiClient {
   /** A GET with no time limit. The caller reads the body to its end, or aborts. */
   stream({ path, accept, signal }: ApiStreamRequest): Promise<{ status: number; body: Readable }> {
     const call = { method: 'GET', path, accept } as const;
-    return this.#atAnyServer(call, signal, async ({ client }) => {
+    return this.atAnyServer(call, signal, async ({ client }) => {
       const { statusCode, body } = await client.stream(call, signal);
       return { status: statusCode, body };
     });
@@ -54,20 +54,20 @@ export class ApiClient {
 
   /** Ends every call and stream at once. */
   close(): void {
-    this.#isClosed = true;
-    this.#servers.close();
+    this.isClosed = true;
+    this.servers.close();
   }
 
-  async #atAnyServer<T>(
+  private async atAnyServer<T>(
     call: ApiCall,
     signal: AbortSignal,
     attempt: (server: ApiServer, hasAlternative: () => boolean) => Promise<T>,
   ): Promise<T> {
-    const servers = this.#servers;
+    const servers = this.servers;
     const tried: ApiServer[] = [];
     let server = servers.choose(false);
     for (;;) {
-      if (this.#isClosed) throw new Error('the client is closed');
+      if (this.isClosed) throw new Error('the client is closed');
       tried.push(server);
       try {
         return await attempt(server, () => servers.hasInUseBesides(tried));

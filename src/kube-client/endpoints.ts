@@ -3,7 +3,7 @@ import { checkServerIdentity } from 'node:tls';
 import type { Log } from '../telemetry/log.ts';
 import type { ApiClient } from './api-client.ts';
 import { parseHttpsUrl, type ServerTls } from '../kubeconfig/cluster.ts';
-import { ListWatch, type KubeObject } from './reflector.ts';
+import { Reflector, type KubeObject } from './reflector.ts';
 import type { ServerAddress } from '../upstream/servers/server-client.ts';
 
 const SLICES_PATH = '/apis/discovery.k8s.io/v1/namespaces/default/endpointslices';
@@ -36,7 +36,7 @@ export function followEndpoints(
     const origins = new Set([...slices.values()].flatMap(originsOf).sort());
     changed([...origins].slice(0, MAX_SERVERS).map((origin) => ({ origin, pathPrefix: '', tls })));
   };
-  new ListWatch<EndpointSlice>(
+  new Reflector<EndpointSlice>(
     api,
     {
       description: 'endpointslices in the namespace default',

@@ -2,7 +2,7 @@ import type { Labels } from '../kube/label-selector.ts';
 import type { Log } from '../telemetry/log.ts';
 import type { ApiClient } from './api-client.ts';
 import { inSlices } from '../util/in-slices.ts';
-import { ListWatch, type Follower, type KubeObject } from './reflector.ts';
+import { Reflector, type Informer, type KubeObject } from './reflector.ts';
 
 export interface NamespaceListener {
   namespaceNames(): Iterable<string>;
@@ -11,10 +11,10 @@ export interface NamespaceListener {
 }
 
 /** Follows the names and labels of the cluster's namespaces. It is ready after the first list. */
-export function followNamespaces(api: ApiClient, listener: NamespaceListener, log: Log): Follower {
+export function followNamespaces(api: ApiClient, listener: NamespaceListener, log: Log): Informer {
   let becomeReady: () => void;
   const ready = new Promise<void>((resolve) => (becomeReady = resolve));
-  const watch = new ListWatch<KubeObject>(
+  const watch = new Reflector<KubeObject>(
     api,
     {
       description: 'namespaces',

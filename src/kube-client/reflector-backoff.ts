@@ -7,66 +7,60 @@ const LONGEST_RETRY_MS = 2000;
 const RETRY_MS_PER_OBJECT = 0.2;
 const RETRY_MS_PER_PEER = 20;
 
-export class ServerRefusal extends Error {
-  readonly code: number;
-
-  constructor(code: number, message: string | undefined) {
+export class StatusError extends Error {
+  constructor(
+    readonly code: number,
+    message: string | undefined,
+  ) {
     super(`the API server answered ${code}${message ? `: ${message}` : ''}`);
-    this.code = code;
   }
 }
 
 /** Paces the attempts to follow a collection, and logs each kind of trouble once while it lasts. */
-export class Retry {
-  readonly #description: string;
-  readonly #log: Log;
-  readonly #peers: number;
-  #failures = 0;
-  #lastAdvice: string | undefined;
+export class Backoff {
+  private failures = 0;
+  private lastAdvice: string | undefined;
 
-  constructor(description: string, log: Log, peers = 0) {
-    this.#peers = peers;
-    this.#description = description;
-    this.#log = log;
-  }
+  constructor(
+    private readonly description: string,
+    private readonly log: Log,
+    private readonly peers = 0,
+  ) {}
 
   noteSuccess(): void {
-    this.#failures = 0;
-    if (this.#lastAdvice === undefined) return;
-    this.#lastAdvice = undefined;
-    this.#log.info(`following ${this.#description} again`);
+    this.failures = 0;
+    if (this.lastAdvice === undefined) return;
+    this.lastAdvice = undefined;
+    this.log.info(`following ${this.description} again`);
   }
 
   /** Resolves when it is time to try again, or as soon as `signal` aborts. */
   async after(error: unknown, objectCount: number, signal: AbortSignal): Promise<void> {
-    this.#report(error);
+    this.report(error);
     const longestMs = Math.max(
       LONGEST_RETRY_MS,
       objectCount * RETRY_MS_PER_OBJECT,
-      this.#peers * RETRY_MS_PER_PEER,
+      this.peers * RETRY_MS_PER_PEER,
     );
-    const ceilingMs = Math.min(longestMs, FIRST_RETRY_MS * 2 ** this.#failures++);
-    const delayMs = (ceilingMs * (1 + Math.random())) / 2;
+    const maxDelayMs = Math.min(longestMs, FIRST_RETRY_MS * 2 ** this.failures++);
+    const delayMs = (maxDelayMs * (1 + Math.random())) / 2;
     await sleep(delayMs, undefined, { signal }).catch(() => undefined);
   }
 
-  #report(error: unknown): void {
-    const code = error instanceof ServerRefusal ? error.code : undefined;
+  private report(error: unknown): void {
+    const code = error instanceof StatusError ? error.code : undefined;
     // One expired resource version is routine.
-    if (code === 410 && this.#failures === 0) return;
-    const advice = this.#adviceFor(code);
-    if (advice === this.#lastAdvice) return;
-    this.#lastAdvice = advice;
+    if (code === 410 && this.failures === 0) return;
+    const advice = this.adviceFor(code);
+    if (advice === this.lastAdvice) return;
+    this.lastAdvice = advice;
     const cause = error instanceof Error ? error.message : String(error);
-    this.#log.warn(
-      { cause },
-      `cannot follow ${this.#description}, and will keep trying; ${advice}`,
-    );
+    this.log.warn({ cause }, `cannot follow ${this.description}, and will keep trying; ${advice}`);
   }
 
-  #adviceFor(code: number | undefined): string {
+  private adviceFor(code: number | undefined): string {
     if (code === 401) return "renew the proxy's credential";
-    if (code === 403) return `allow the proxy's user to list and watch ${this.#description}`;
+    if (code === 403) return `allow the proxy's user to list and watch ${this.description}`;
     return 'check that the API server is up and that the kubeconfig points at it';
   }
 }

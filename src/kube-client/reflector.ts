@@ -4,10 +4,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Labels } from '../kube/label-selector.ts';
 import type { Log } from '../telemetry/log.ts';
 import type { ApiClient } from './api-client.ts';
-import { Retry, ServerRefusal } from './reflector-backoff.ts';
+import { Backoff, StatusError } from './reflector-backoff.ts';
 
 /** Keeps something in step with its source until stopped. It outlives every fault of the source. */
-export interface Follower {
+export interface Informer {
   /** Resolves once there is data to act on. Never rejects. */
   readonly ready: Promise<void>;
   /** When the source last answered, as a Unix time. Undefined until it has. */
@@ -70,93 +70,93 @@ interface Page<T> {
  * Lists a collection, then watches it. After any failure it lists again rather than resume: a server
  * restored from a backup would accept a version from its future, and then say nothing.
  */
-export class ListWatch<T extends KubeObject> {
+export class Reflector<T extends KubeObject> {
   lastHeardMs: number | undefined;
-  readonly #api: Pick<ApiClient, 'request' | 'stream'>;
-  readonly #collection: Collection<T>;
-  readonly #retry: Retry;
-  #interrupt = new AbortController();
-  #isStopped = false;
-  #listedCount = 0;
+  private readonly backoff: Backoff;
+  private interrupt = new AbortController();
+  private isStopped = false;
+  private listedCount = 0;
 
-  constructor(api: Pick<ApiClient, 'request' | 'stream'>, collection: Collection<T>, log: Log) {
-    this.#api = api;
-    this.#collection = collection;
-    this.#retry = new Retry(collection.description, log, collection.peers);
-    void this.#run();
+  constructor(
+    private readonly api: Pick<ApiClient, 'request' | 'stream'>,
+    private readonly collection: Collection<T>,
+    log: Log,
+  ) {
+    this.backoff = new Backoff(collection.description, log, collection.peers);
+    void this.run();
   }
 
   stop(): void {
-    this.#isStopped = true;
-    this.#interrupt.abort();
+    this.isStopped = true;
+    this.interrupt.abort();
   }
 
-  async #run(): Promise<void> {
+  private async run(): Promise<void> {
     let version: string | undefined;
-    while (!this.#isStopped) {
+    while (!this.isStopped) {
       try {
-        version = await (version === undefined ? this.#list() : this.#watch(version));
+        version = await (version === undefined ? this.list() : this.watch(version));
         if (version === undefined)
-          await sleep(REST_AFTER_FLOOD_MS, undefined, { signal: this.#interrupt.signal });
+          await sleep(REST_AFTER_FLOOD_MS, undefined, { signal: this.interrupt.signal });
       } catch (error) {
         version = undefined;
-        await this.#backOff(error);
+        await this.backOff(error);
       }
     }
   }
 
-  async #list(): Promise<string> {
+  private async list(): Promise<string> {
     const objects: T[] = [];
     let page: Page<T> | undefined;
     do {
-      const { status, text } = await this.#api.request({
+      const { status, text } = await this.api.request({
         method: 'GET',
-        path: this.#pathWith({ limit: String(PAGE_SIZE), continue: page?.metadata.continue }),
-        accept: this.#accept('PartialObjectMetadataList'),
+        path: this.pathWith({ limit: String(PAGE_SIZE), continue: page?.metadata.continue }),
+        accept: this.accept('PartialObjectMetadataList'),
         timeoutMs: PAGE_TIMEOUT_MS,
       });
-      if (this.#isStopped) return '';
-      if (status !== 200) throw new ServerRefusal(status, messageIn(text));
+      if (this.isStopped) return '';
+      if (status !== 200) throw new StatusError(status, messageIn(text));
       page = JSON.parse(text) as Page<T>;
       objects.push(...(page.items ?? []));
     } while (page.metadata.continue);
 
     this.lastHeardMs = Date.now();
-    this.#listedCount = objects.length;
-    await this.#collection.listed(objects);
+    this.listedCount = objects.length;
+    await this.collection.listed(objects);
     return page.metadata.resourceVersion;
   }
 
   /** Returns the version to resume from, once the server has ended the watch in good order; none after a flood. */
-  async #watch(fromVersion: string): Promise<string | undefined> {
+  private async watch(fromVersion: string): Promise<string | undefined> {
     const watchSeconds = Math.max(
       WATCH_SECONDS,
-      (this.#collection.peers ?? 0) * WATCH_SECONDS_PER_PEER,
+      (this.collection.peers ?? 0) * WATCH_SECONDS_PER_PEER,
     );
     const seconds = Math.round(watchSeconds * (1 + Math.random() / 2));
     const startedMs = performance.now();
-    const interrupt = (this.#interrupt = new AbortController());
+    const interrupt = (this.interrupt = new AbortController());
     const deadline = setTimeout(
       () => interrupt.abort(new Error('the watch fell silent')),
       seconds * 1000 + GRACE_MS,
     );
     let version = fromVersion;
-    let room = this.#collection.maxLengthPerWatch ?? Infinity;
+    let room = this.collection.maxLengthPerWatch ?? Infinity;
     try {
-      const { status, body } = await this.#api.stream({
-        path: this.#pathWith({
+      const { status, body } = await this.api.stream({
+        path: this.pathWith({
           watch: 'true',
           resourceVersion: version,
           allowWatchBookmarks: 'true',
           timeoutSeconds: String(seconds),
         }),
-        accept: this.#accept('PartialObjectMetadata'),
+        accept: this.accept('PartialObjectMetadata'),
         signal: interrupt.signal,
       });
-      if (status !== 200) throw new ServerRefusal(status, messageIn(await readText(body)));
+      if (status !== 200) throw new StatusError(status, messageIn(await readText(body)));
       for await (const line of linesOf(body)) {
         if ((room -= line.length) < 0) return undefined;
-        version = this.#apply(JSON.parse(line) as WatchEvent<T>);
+        version = this.apply(JSON.parse(line) as WatchEvent<T>);
       }
     } finally {
       clearTimeout(deadline);
@@ -165,28 +165,28 @@ export class ListWatch<T extends KubeObject> {
     if (performance.now() - startedMs < SHORTEST_GOOD_WATCH_MS)
       throw new Error('the watch ended at once');
     this.lastHeardMs = Date.now();
-    this.#retry.noteSuccess();
+    this.backoff.noteSuccess();
     return version;
   }
 
-  #apply(event: WatchEvent<T>): string {
+  private apply(event: WatchEvent<T>): string {
     if (event.type === 'ERROR')
-      throw new ServerRefusal(event.object.code ?? 500, event.object.message);
+      throw new StatusError(event.object.code ?? 500, event.object.message);
     const { resourceVersion } = event.object.metadata;
     this.lastHeardMs = Date.now();
-    if (event.type === 'DELETED') this.#collection.deleted(event.object);
-    else if (event.type !== 'BOOKMARK') this.#collection.changed(event.object);
+    if (event.type === 'DELETED') this.collection.deleted(event.object);
+    else if (event.type !== 'BOOKMARK') this.collection.changed(event.object);
     return resourceVersion;
   }
 
-  async #backOff(error: unknown): Promise<void> {
-    if (this.#isStopped) return;
-    this.#interrupt = new AbortController();
-    await this.#retry.after(error, this.#listedCount, this.#interrupt.signal);
+  private async backOff(error: unknown): Promise<void> {
+    if (this.isStopped) return;
+    this.interrupt = new AbortController();
+    await this.backoff.after(error, this.listedCount, this.interrupt.signal);
   }
 
-  #pathWith(parameters: Record<string, string | undefined>): string {
-    const { path, fieldSelector, labelSelector } = this.#collection;
+  private pathWith(parameters: Record<string, string | undefined>): string {
+    const { path, fieldSelector, labelSelector } = this.collection;
     const query = new URLSearchParams();
     for (const [key, value] of Object.entries({ fieldSelector, labelSelector, ...parameters })) {
       if (value !== undefined) query.set(key, value);
@@ -194,8 +194,8 @@ export class ListWatch<T extends KubeObject> {
     return `${path}?${query.toString()}`;
   }
 
-  #accept(metadataKind: string): string | undefined {
-    return this.#collection.metadataOnly
+  private accept(metadataKind: string): string | undefined {
+    return this.collection.metadataOnly
       ? `application/json;as=${metadataKind};g=meta.k8s.io;v=v1`
       : undefined;
   }

@@ -1,5 +1,5 @@
 /** An answer of the proxy's own. The message says what happened and what to do. */
-export interface Refusal {
+export interface Rejection {
   readonly code: number;
   readonly message: string;
   /** Makes client-go retry, writes included, so set it only where a retry is safe. */
@@ -24,8 +24,8 @@ const REASON_BY_CODE: Readonly<Record<number, string>> = {
   504: 'Timeout',
 };
 
-/** The refusal as a Kubernetes `Status`, which every client knows how to show. */
-export function statusBody({ code, message, retryAfterSeconds, details }: Refusal): string {
+/** The rejection as a Kubernetes `Status`, which every client knows how to show. */
+export function statusBody({ code, message, retryAfterSeconds, details }: Rejection): string {
   return JSON.stringify({
     kind: 'Status',
     apiVersion: 'v1',

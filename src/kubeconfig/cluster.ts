@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { isIP, isIPv6 } from 'node:net';
 import { checkServerIdentity, type ConnectionOptions } from 'node:tls';
-import { OperatorError } from '../util/errors.ts';
+import { UserError } from '../util/errors.ts';
 import type { Log } from '../telemetry/log.ts';
 import { Credential } from './credential.ts';
 import {
@@ -81,14 +81,13 @@ export function parseHttpsUrl(text: string): URL | undefined {
 export function serverUrl({ cluster, clusterName }: KubeContext): URL {
   const name = `the kubeconfig's cluster ${JSON.stringify(clusterName)}`;
   if (cluster['proxy-url']) {
-    throw new OperatorError(
+    throw new UserError(
       `${name} sets proxy-url, which is not supported; run where the API server can be reached directly`,
     );
   }
   // Plain HTTP would bare callers' tokens, and `kubectl proxy` would run them all as its own user.
   const url = parseHttpsUrl(cluster.server ?? '');
-  if (!url)
-    throw new OperatorError(`${name} needs a server of the form https://HOST[:PORT][/PATH]`);
+  if (!url) throw new UserError(`${name} needs a server of the form https://HOST[:PORT][/PATH]`);
   return url;
 }
 
@@ -96,7 +95,7 @@ export function serverTls(cluster: ClusterEntry): ServerTls {
   const ca = readPem(cluster, 'certificate-authority');
   const isInsecure = cluster['insecure-skip-tls-verify'] === true;
   if (ca && isInsecure) {
-    throw new OperatorError(
+    throw new UserError(
       'the kubeconfig sets both a certificate-authority and insecure-skip-tls-verify; remove one',
     );
   }

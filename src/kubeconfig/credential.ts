@@ -1,4 +1,4 @@
-import { OperatorError } from '../util/errors.ts';
+import { UserError } from '../util/errors.ts';
 import type { Log } from '../telemetry/log.ts';
 import { followFiles, messageOf } from '../util/files.ts';
 import { runPlugin } from './exec-plugin.ts';
@@ -82,7 +82,7 @@ export class Credential {
         const latest = readContext(kubeconfigs, context.name);
         // One cluster's credential must never be shown to another.
         if (latest.cluster.server !== context.cluster.server) {
-          throw new OperatorError('the kubeconfig now names another server; restart to use it');
+          throw new UserError('the kubeconfig now names another server; restart to use it');
         }
         user = latest.user;
       }
@@ -130,8 +130,8 @@ export class Credential {
   }
 }
 
-function noCredential({ name }: KubeContext): OperatorError {
-  return new OperatorError(
+function noCredential({ name }: KubeContext): UserError {
+  return new UserError(
     `the kubeconfig's context ${JSON.stringify(name)} has no credential; ` +
       'give its user a token, a tokenFile, a client certificate or an exec plug-in',
   );

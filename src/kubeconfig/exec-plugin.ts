@@ -1,6 +1,6 @@
 import { execFile, type ExecFileException } from 'node:child_process';
 import { z } from 'zod';
-import { OperatorError } from '../util/errors.ts';
+import { UserError } from '../util/errors.ts';
 import { readPem, type ClusterEntry, type ExecEntry } from './kubeconfig.ts';
 import { expiryMs, parseCertificates, parseKeyPair } from '../util/pem.ts';
 import { bearer, type Secret } from './secret.ts';
@@ -25,11 +25,11 @@ export async function runPlugin(
 ): Promise<Secret> {
   const { command } = exec;
   if (!command || !exec.apiVersion) {
-    throw new OperatorError("the kubeconfig's exec entry needs a command and an apiVersion");
+    throw new UserError("the kubeconfig's exec entry needs a command and an apiVersion");
   }
   const name = `the credential plug-in ${command}`;
   if (exec.interactiveMode === 'Always') {
-    throw new OperatorError(`${name} needs a terminal; give the proxy a credential of its own`);
+    throw new UserError(`${name} needs a terminal; give the proxy a credential of its own`);
   }
   const env = {
     ...process.env,
@@ -39,7 +39,7 @@ export async function runPlugin(
   const options = { env, signal, timeout: TIMEOUT_MS, killSignal: 'SIGKILL' } as const;
   const output = await new Promise<string>((resolve, reject) => {
     execFile(command, exec.args ?? [], options, (error, stdout) => {
-      if (error) reject(new OperatorError(`${name} ${describeFailure(error, exec)}`));
+      if (error) reject(new UserError(`${name} ${describeFailure(error, exec)}`));
       else resolve(stdout);
     }).stdin?.end();
   });
@@ -51,11 +51,11 @@ export function parsePluginOutput(output: string, name: string): Secret {
   try {
     ({ status } = outputSchema.parse(JSON.parse(output)));
   } catch {
-    throw new OperatorError(`${name} printed no valid ExecCredential; run it by hand to see why`);
+    throw new UserError(`${name} printed no valid ExecCredential; run it by hand to see why`);
   }
   const { token, clientCertificateData: cert, clientKeyData: key, expirationTimestamp } = status;
   if (!token && !cert) {
-    throw new OperatorError(`${name} gave no token and no certificate; run it by hand to see why`);
+    throw new UserError(`${name} gave no token and no certificate; run it by hand to see why`);
   }
   const source = `the output of ${name}`;
   return {

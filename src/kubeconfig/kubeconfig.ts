@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve, sep } from 'node:path';
 import { parseDocument, type Tags } from 'yaml';
 import { z } from 'zod';
-import { OperatorError } from '../util/errors.ts';
+import { UserError } from '../util/errors.ts';
 import { readText } from '../util/files.ts';
 
 /** Marks a context that goes through the proxy, and names the one that goes direct. */
@@ -72,7 +72,7 @@ export function namedKubeconfigs(flag: string | undefined): string[] | undefined
   if (listed.length === 0) return undefined;
   const found = listed.filter((path) => existsSync(path));
   if (found.length > 0) return found;
-  throw new OperatorError(
+  throw new UserError(
     `$KUBECONFIG names no file that exists (${listed.join(', ')}); correct it or pass --kubeconfig`,
   );
 }
@@ -80,7 +80,7 @@ export function namedKubeconfigs(flag: string | undefined): string[] | undefined
 export function homeKubeconfig(): string {
   const path = join(homedir(), '.kube', 'config');
   if (existsSync(path)) return path;
-  throw new OperatorError(`found no kubeconfig at ${path}; pass --kubeconfig or set $KUBECONFIG`);
+  throw new UserError(`found no kubeconfig at ${path}; pass --kubeconfig or set $KUBECONFIG`);
 }
 
 /**
@@ -94,8 +94,8 @@ export function readContext(
   route: 'direct' | 'as-written' = 'direct',
 ): KubeContext {
   const files = paths.map((path) => parseKubeconfig(readText(path, 'the kubeconfig'), path));
-  const fault = (problem: string): OperatorError =>
-    new OperatorError(`the kubeconfig ${paths.join(delimiter)} ${problem}`);
+  const fault = (problem: string): UserError =>
+    new UserError(`the kubeconfig ${paths.join(delimiter)} ${problem}`);
   const find = <T extends { name: string }>(kind: string, name: string, entries: T[]): T => {
     const entry = entries.find((candidate) => candidate.name === name);
     if (entry) return entry;
@@ -139,14 +139,14 @@ export function parseKubeconfig(source: string, path: string): KubeconfigFile {
   } catch {
     const line = document.errors[0]?.linePos?.[0].line;
     const place = line === undefined ? 'check its aliases' : `correct line ${line}`;
-    throw new OperatorError(`the kubeconfig ${path} is not valid YAML; ${place}`);
+    throw new UserError(`the kubeconfig ${path} is not valid YAML; ${place}`);
   }
   const { data: file, error } = fileSchema.safeParse(content ?? {});
   if (error) {
     const faults = error.issues.map(
       (issue) => `${z.core.toDotPath(issue.path) || 'the top level'}: ${issue.message}`,
     );
-    throw new OperatorError(`${path} is not a valid kubeconfig; correct ${faults[0] ?? 'it'}`);
+    throw new UserError(`${path} is not a valid kubeconfig; correct ${faults[0] ?? 'it'}`);
   }
   makePathsAbsolute(file, dirname(path));
   return file;

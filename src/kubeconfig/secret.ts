@@ -1,4 +1,4 @@
-import { OperatorError } from '../util/errors.ts';
+import { UserError } from '../util/errors.ts';
 import { readText } from '../util/files.ts';
 import { readPem, type UserEntry } from './kubeconfig.ts';
 import { parseKeyPair, type KeyPair } from '../util/pem.ts';
@@ -17,7 +17,7 @@ const UNSUPPORTED_KEYS = ['auth-provider', 'username', 'password', 'as', 'as-uid
 export function readSecret(user: UserEntry): Secret | undefined {
   const unsupported = UNSUPPORTED_KEYS.find((key) => user[key]);
   if (unsupported) {
-    throw new OperatorError(
+    throw new UserError(
       `the kubeconfig's user sets "${unsupported}", which the proxy does not support; ` +
         'give it a token, a tokenFile, a client certificate or an exec plug-in',
     );
@@ -38,7 +38,7 @@ export function filesOf(user: UserEntry): string[] {
 export function bearer(text: string, source: string): string {
   const token = text.trim();
   if (/^[\x21-\x7e]+$/.test(token)) return `Bearer ${token}`;
-  throw new OperatorError(`${source} must hold one token, with no spaces or line breaks in it`);
+  throw new UserError(`${source} must hold one token, with no spaces or line breaks in it`);
 }
 
 function readCertificate(user: UserEntry): KeyPair | undefined {
@@ -46,7 +46,7 @@ function readCertificate(user: UserEntry): KeyPair | undefined {
   if (!cert) return undefined;
   const key = readPem(user, 'client-key');
   if (!key) {
-    throw new OperatorError("the kubeconfig's user has a client certificate; add its client-key");
+    throw new UserError("the kubeconfig's user has a client certificate; add its client-key");
   }
   return parseKeyPair({ cert: cert.pem, key: key.pem }, cert.source, key.source);
 }

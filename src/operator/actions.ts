@@ -1,16 +1,16 @@
 import { z } from 'zod';
-import { brakeOrderSchema, type Brake } from '../admission/brakes/brake.ts';
+import { brakeRequestSchema, type Brake } from '../admission/brakes/brake.ts';
 import type { Brakes } from '../admission/brakes/brakes.ts';
-import type { Refusal } from '../kube/status.ts';
+import type { Rejection } from '../kube/status.ts';
 import { quote } from '../policy/fault.ts';
 import type { Exchange } from '../http/exchange.ts';
 import { readJson } from './read-json.ts';
-import { noSuchTenant, type Reports, type Whereabouts } from './reports.ts';
+import { noSuchTenant, type Reports, type ReplicaInfo } from './reports.ts';
 
 const DEFAULT_ROWS = 1000;
 
 /** The answer of every route for brakes: those in force once it has acted. */
-export interface BrakesReport extends Whereabouts {
+export interface BrakesReport extends ReplicaInfo {
   readonly brakes: ReturnType<Brakes['list']>;
   /** The one that was just set. */
   readonly brake?: Brake;
@@ -24,7 +24,7 @@ export interface Command {
   readonly operatorName: string;
 }
 
-/** Gives a reply's body or a refusal, which alone has a `code`. */
+/** Gives a response's body or a rejection, which alone has a `code`. */
 export type Action = (command: Command) => object | Promise<object>;
 
 /** By route, then by method. */
@@ -38,7 +38,7 @@ export interface ActionParts {
 
 /** What an operator may ask for, once let in. */
 export function operatorActions({ reports, brakes, explain }: ActionParts): Actions {
-  const listBrakes = (): BrakesReport => ({ ...reports.whereabouts, brakes: brakes.list() });
+  const listBrakes = (): BrakesReport => ({ ...reports.replicaInfo, brakes: brakes.list() });
 
   function top({ query }: Command): object {
     const limit = Number(query.get('limit') ?? DEFAULT_ROWS);
@@ -49,10 +49,10 @@ export function operatorActions({ reports, brakes, explain }: ActionParts): Acti
     return tenant === null ? reports.top(limit) : reports.topOf(tenant, limit);
   }
 
-  async function setBrake({ exchange, operatorName }: Command): Promise<BrakesReport | Refusal> {
+  async function setBrake({ exchange, operatorName }: Command): Promise<BrakesReport | Rejection> {
     const body = await readJson(exchange);
     if ('code' in body) return body;
-    const { data: order, error } = brakeOrderSchema.safeParse(body.value);
+    const { data: order, error } = brakeRequestSchema.safeParse(body.value);
     if (error) {
       const faults = error.issues.map(
         ({ path, message }) => `${z.core.toDotPath(path) || 'the body'}: ${message}`,
@@ -61,14 +61,14 @@ export function operatorActions({ reports, brakes, explain }: ActionParts): Acti
     }
     // A misspelt name would look like success, and stop nobody.
     const { tenant } = order;
-    if (tenant !== undefined && !reports.groupRoster().tenantNamed(tenant)) {
+    if (tenant !== undefined && !reports.groupRegistry().tenantNamed(tenant)) {
       return noSuchTenant(tenant);
     }
     const brake = brakes.set(order, operatorName);
     return 'code' in brake ? brake : { ...listBrakes(), brake };
   }
 
-  function liftBrake({ id, operatorName }: Command): BrakesReport | Refusal {
+  function liftBrake({ id, operatorName }: Command): BrakesReport | Rejection {
     if (brakes.lift(id, operatorName)) return listBrakes();
     return { code: 404, message: `There is no brake ${quote(id)}. It may have expired.` };
   }

@@ -1,4 +1,4 @@
-import type { Refusal } from '../kube/status.ts';
+import type { Rejection } from '../kube/status.ts';
 import type { Exchange } from '../http/exchange.ts';
 
 const MAX_BODY_BYTES = 16 * 1024;
@@ -9,7 +9,7 @@ const TOO_SLOW = { code: 408, message: `The body did not arrive in ${SEND_MS / 1
 const NOT_JSON = { code: 400, message: 'The body is not JSON. Send one object.' };
 
 /** A client that leaves midway is given up when the time runs out. */
-export function readJson(exchange: Exchange): Promise<{ value: unknown } | Refusal> {
+export function readJson(exchange: Exchange): Promise<{ value: unknown } | Rejection> {
   if ((exchange.bodyLength ?? 0) > MAX_BODY_BYTES) return Promise.resolve(TOO_LARGE);
   if (exchange.bodyLength === 0) return Promise.resolve(NOT_JSON);
   return new Promise((resolve) => {

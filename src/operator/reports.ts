@@ -1,11 +1,11 @@
 import type { Brake, Sender } from '../admission/brakes/brake.ts';
 import type { Brakes } from '../admission/brakes/brakes.ts';
 import type { ConcurrencyController } from '../concurrency/controller.ts';
-import type { Refusal } from '../kube/status.ts';
+import type { Rejection } from '../kube/status.ts';
 import { quote } from '../policy/fault.ts';
-import type { Roster, Tenant } from '../policy/tenant.ts';
+import type { TenantRegistry, Tenant } from '../policy/tenant.ts';
 import type { Activity } from '../telemetry/activity/activity.ts';
-import type { Spenders } from '../telemetry/activity/consumers.ts';
+import type { Consumers } from '../telemetry/activity/consumers.ts';
 import {
   addActivity,
   noActivity,
@@ -34,7 +34,7 @@ export interface GroupView {
 }
 
 /** Who answers, and the rest of its group. */
-export interface Whereabouts {
+export interface ReplicaInfo {
   readonly replica?: string;
   readonly peers: readonly {
     readonly name: string;
@@ -43,7 +43,7 @@ export interface Whereabouts {
   }[];
 }
 
-export interface TopReport extends Whereabouts {
+export interface TopReport extends ReplicaInfo {
   readonly windowSeconds: number;
   readonly seatLimit: number;
   readonly usedSeats: number;
@@ -51,7 +51,7 @@ export interface TopReport extends Whereabouts {
   readonly tenants: readonly TenantRow[];
   readonly omittedTenants: number;
   /** Within the tenant that was asked for, at this replica. */
-  readonly costliest?: Spenders;
+  readonly costliest?: Consumers;
 }
 
 export interface SelfReport extends TenantRow, Pick<Tenant, 'limits' | 'rateLimits'> {
@@ -73,11 +73,12 @@ export interface ReportSources {
 /** What the proxy tells of its tenants: for the whole group, if it is in one. */
 export class Reports {
   group: GroupView | undefined;
-  #table: { readonly rows: ReadonlyMap<string, TenantRow>; readonly untilMs: number } | undefined;
+  private table:
+    { readonly rows: ReadonlyMap<string, TenantRow>; readonly untilMs: number } | undefined;
 
   constructor(private readonly sources: ReportSources) {}
 
-  get whereabouts(): Whereabouts {
+  get replicaInfo(): ReplicaInfo {
     const peers = (this.group?.peers() ?? []).map(({ name, address, ageMs }) => ({
       name,
       address,
@@ -87,7 +88,7 @@ export class Reports {
   }
 
   /** A tenant that `discover` finds in its callers is in force only at the replicas that they call. */
-  groupRoster(): Roster {
+  groupRegistry(): TenantRegistry {
     const { tenancy } = this.sources;
     const { discover, unlisted } = tenancy.index.policy;
     if (!this.group || discover.every(isOfNamespaces)) return tenancy;
@@ -103,24 +104,24 @@ export class Reports {
   /** Busiest first. */
   activeRows(): ReadonlyMap<string, TenantRow> {
     const startMs = performance.now();
-    if (this.#table && startMs < this.#table.untilMs) return this.#table.rows;
+    if (this.table && startMs < this.table.untilMs) return this.table.rows;
     const sums = this.sources.activity.byTenant();
-    for (const peer of this.group?.peers() ?? []) {
-      if (peer.ageMs > STALE_PEER_SECONDS * 1000) continue;
-      for (const more of peer.activity) {
+    for (const client of this.group?.peers() ?? []) {
+      if (client.ageMs > STALE_PEER_SECONDS * 1000) continue;
+      for (const more of client.activity) {
         const sum = sums.get(more.tenant) ?? noActivity(more.tenant);
         sums.set(more.tenant, sum);
         addActivity(sum, more);
       }
     }
     const { workClock, targetSlowdown } = this.sources.admission.controller;
-    const weighed = weighTenants(sums.values(), this.groupRoster(), {
-      seatLimit: this.#seatLimit,
+    const weighed = weighTenants(sums.values(), this.groupRegistry(), {
+      seatLimit: this.seatLimit,
       isServerSlow: workClock.slowdown > targetSlowdown,
     });
     const rows = new Map(weighed.map((row) => [row.tenant, row]));
     const endMs = performance.now();
-    this.#table = { rows, untilMs: endMs + Math.min(1000, (endMs - startMs) * REUSE_FACTOR) };
+    this.table = { rows, untilMs: endMs + Math.min(1000, (endMs - startMs) * REUSE_FACTOR) };
     return rows;
   }
 
@@ -131,23 +132,23 @@ export class Reports {
     const tenants = [...active.values()].slice(0, limit);
     for (const tenant of tenancy.tenants()) {
       if (tenants.length >= limit) break;
-      if (!active.has(tenant.name)) tenants.push(this.#rowOf(tenant, active));
+      if (!active.has(tenant.name)) tenants.push(this.rowOf(tenant, active));
     }
     const onlyElsewhere = [...active.keys()].filter((name) => !tenancy.tenantNamed(name)).length;
-    return this.#report(tenants, tenancy.tenantCount + onlyElsewhere - tenants.length);
+    return this.report(tenants, tenancy.tenantCount + onlyElsewhere - tenants.length);
   }
 
   /** A tenant with its active sub-tenants, and what costs most within them. */
-  topOf(name: string, limit: number): TopReport | Refusal {
-    const tenant = this.groupRoster().tenantNamed(name);
+  topOf(name: string, limit: number): TopReport | Rejection {
+    const tenant = this.groupRegistry().tenantNamed(name);
     if (!tenant) return noSuchTenant(name);
     const active = this.activeRows();
     const subTenants = [...active.values()].filter((row) => row.tenant.startsWith(`${name}/`));
-    const family = [this.#rowOf(tenant, active), ...subTenants];
+    const family = [this.rowOf(tenant, active), ...subTenants];
     const tenants = family.slice(0, limit);
     return {
-      ...this.#report(tenants, family.length - tenants.length),
-      costliest: this.sources.activity.spendersOf(family.map((row) => row.tenant)),
+      ...this.report(tenants, family.length - tenants.length),
+      costliest: this.sources.activity.consumersOf(family.map((row) => row.tenant)),
     };
   }
 
@@ -162,24 +163,24 @@ export class Reports {
         return { id, userAgent, verbs, resources, namespaces, qps, reason, expiresAt };
       });
     const { limits, rateLimits } = tenant;
-    return { user, flow, ...this.#rowOf(tenant, this.activeRows()), limits, rateLimits, brakes };
+    return { user, flow, ...this.rowOf(tenant, this.activeRows()), limits, rateLimits, brakes };
   }
 
-  get #seatLimit(): number {
+  private get seatLimit(): number {
     return (this.group ?? this.sources.admission).seatLimit;
   }
 
-  #rowOf(tenant: Tenant, active: ReadonlyMap<string, TenantRow>): TenantRow {
+  private rowOf(tenant: Tenant, active: ReadonlyMap<string, TenantRow>): TenantRow {
     return active.get(tenant.name) ?? rowOf(tenant, noActivity(tenant.name));
   }
 
-  #report(tenants: readonly TenantRow[], omittedTenants: number): TopReport {
+  private report(tenants: readonly TenantRow[], omittedTenants: number): TopReport {
     const { activity, brakes } = this.sources;
     const usedSeats = [...this.activeRows().values()].reduce((sum, row) => sum + row.usedSeats, 0);
     return {
-      ...this.whereabouts,
+      ...this.replicaInfo,
       windowSeconds: Math.round(activity.windowSeconds),
-      seatLimit: rounded(this.#seatLimit),
+      seatLimit: rounded(this.seatLimit),
       usedSeats: rounded(usedSeats),
       brakes: brakes.list().length,
       tenants,
@@ -192,6 +193,6 @@ function isAimedAt({ tenant, user }: Brake, { payer, caller }: Sender): boolean 
   return tenant !== undefined || user === payer.user || user === caller;
 }
 
-export function noSuchTenant(name: string): Refusal {
+export function noSuchTenant(name: string): Rejection {
   return { code: 404, message: `There is no tenant ${quote(name)}. "evenkeel top" lists them.` };
 }

@@ -1,10 +1,10 @@
 import { userAgentText } from '../auth/credential-headers.ts';
-import type { Identifier, Identity, Question } from '../auth/authenticator.ts';
-import type { OperatorGate } from '../auth/operator-authorizer.ts';
+import type { Authenticator, Identity, AuthRequest } from '../auth/authenticator.ts';
+import type { OperatorAuthorizer } from '../auth/operator-authorizer.ts';
 import type { AnswerPacer } from '../auth/answer-pacer.ts';
 import { parseRequest } from '../kube/request/parse-request.ts';
 import type { RequestInfo } from '../kube/request/request-info.ts';
-import type { Refusal } from '../kube/status.ts';
+import type { Rejection } from '../kube/status.ts';
 import type { Payer } from '../policy/tenant.ts';
 import { refuse, type Exchange } from '../http/exchange.ts';
 import type { AccessLog } from '../telemetry/access-log.ts';
@@ -15,8 +15,8 @@ import type { Reports } from './reports.ts';
 import { ROUTE_PREFIX } from './route-prefix.ts';
 
 export interface RouteParts {
-  readonly identifier: Pick<Identifier, 'identify'>;
-  readonly gate: OperatorGate;
+  readonly authenticator: Pick<Authenticator, 'authenticate'>;
+  readonly authorizer: OperatorAuthorizer;
   readonly tenancy: Tenancy;
   readonly reports: Reports;
   readonly actions: Actions;
@@ -28,7 +28,7 @@ export interface RouteParts {
 /** A request to one of the routes, and what is known of its sender so far. */
 interface Errand {
   readonly exchange: Exchange;
-  readonly question: Question;
+  readonly authRequest: AuthRequest;
   readonly path: string;
   readonly query: URLSearchParams;
   readonly userAgent: string;
@@ -40,59 +40,63 @@ interface Errand {
 const OWN_ROUTE = { ...(parseRequest('GET', ROUTE_PREFIX) as RequestInfo), verb: '' };
 const ROUTE = /^([a-z]+)(?:\/([\w.-]{1,64}))?$/;
 
-const UNIDENTIFIED: Refusal = {
+const UNIDENTIFIED: Rejection = {
   code: 503,
   message: 'Evenkeel could not ask the API server who you are. Try again shortly.',
   retryAfterSeconds: 1,
 };
-const BROKEN: Refusal = { code: 500, message: 'Evenkeel failed to answer. Its log says why.' };
+const BROKEN: Rejection = { code: 500, message: 'Evenkeel failed to answer. Its log says why.' };
 
 /** The routes that the proxy answers itself. They take no seat, and no brake holds them. */
 export class OperatorRoutes {
   constructor(private readonly parts: RouteParts) {}
 
-  handle(exchange: Exchange, question: Question): void {
+  handle(exchange: Exchange, authRequest: AuthRequest): void {
     const { target, method, rawHeaders } = exchange;
     const [path = ''] = target.split('?', 1);
     const query = new URLSearchParams(target.slice(path.length));
     const userAgent = userAgentText(rawHeaders);
-    const errand: Errand = { exchange, question, path, query, userAgent };
+    const errand: Errand = { exchange, authRequest, path, query, userAgent };
     const [, name = '', id] = ROUTE.exec(path.slice(ROUTE_PREFIX.length)) ?? [];
     const route = id === undefined ? name : `${name}/ID`;
     const action = this.parts.actions.get(route)?.get(method);
-    this.parts.pacer.pace(question, () => {
+    this.parts.pacer.pace(authRequest, () => {
       if (action) this.serveOperator(errand, action, id ?? '');
       else this.serveAnyone(errand, route);
     });
   }
 
   private serveOperator(errand: Errand, action: Action, id: string): void {
-    const { exchange, question, path, query } = errand;
-    this.parts.gate.judge(question, { verb: exchange.method.toLowerCase(), path }, (verdict) => {
-      const { caller } = verdict;
-      if (caller) this.noteSender(errand, { caller, impersonated: undefined });
-      if ('refusal' in verdict) {
-        this.answer(errand, verdict.refusal);
-        return;
-      }
-      const { operatorName } = verdict;
-      errand.user = operatorName;
-      // An operator who has given up must not find a brake set later.
-      if (exchange.isClosed) return;
-      Promise.resolve({ exchange, query, id, operatorName })
-        .then(action)
-        .catch((error: unknown) => {
-          this.parts.log.error({ err: error, path }, 'an operator route failed');
-          return BROKEN;
-        })
-        .then((reply) => this.answer(errand, reply))
-        .catch(() => exchange.cut());
-    });
+    const { exchange, authRequest, path, query } = errand;
+    this.parts.authorizer.authorize(
+      authRequest,
+      { verb: exchange.method.toLowerCase(), path },
+      (verdict) => {
+        const { caller } = verdict;
+        if (caller) this.noteSender(errand, { caller, impersonated: undefined });
+        if ('rejection' in verdict) {
+          this.answer(errand, verdict.rejection);
+          return;
+        }
+        const { operatorName } = verdict;
+        errand.user = operatorName;
+        // An operator who has given up must not find a brake set later.
+        if (exchange.isClosed) return;
+        Promise.resolve({ exchange, query, id, operatorName })
+          .then(action)
+          .catch((error: unknown) => {
+            this.parts.log.error({ err: error, path }, 'an operator route failed');
+            return BROKEN;
+          })
+          .then((response) => this.answer(errand, response))
+          .catch(() => exchange.cut());
+      },
+    );
   }
 
   private serveAnyone(errand: Errand, route: string): void {
-    const { identifier, reports } = this.parts;
-    identifier.identify(errand.question, (identity) => {
+    const { authenticator, reports } = this.parts;
+    authenticator.authenticate(errand.authRequest, (identity) => {
       if ('code' in identity) {
         this.answer(errand, identity);
         return;
@@ -123,7 +127,7 @@ export class OperatorRoutes {
     return payer;
   }
 
-  private noSuchRoute(route: string): Refusal {
+  private noSuchRoute(route: string): Rejection {
     const { actions } = this.parts;
     const methods = route === 'self' ? ['GET'] : [...(actions.get(route)?.keys() ?? [])];
     if (methods.length > 0) {
@@ -133,25 +137,28 @@ export class OperatorRoutes {
     return { code: 404, message: `Evenkeel has no such route. ${ROUTE_PREFIX} has: ${routes}.` };
   }
 
-  private answer({ exchange, question, userAgent, user, tenant }: Errand, reply: object): void {
-    const refusal = 'code' in reply ? (reply as Refusal) : undefined;
+  private answer(
+    { exchange, authRequest, userAgent, user, tenant }: Errand,
+    response: object,
+  ): void {
+    const rejection = 'code' in response ? (response as Rejection) : undefined;
     const { method, target } = exchange;
     this.parts.accessLog?.record({
       method,
       target,
-      sourceIP: question.peer.address,
+      sourceIP: authRequest.client.address,
       userAgent,
       tenant,
       user,
-      outcome: refusal ? 'refused' : 'completed',
-      code: refusal?.code ?? 200,
+      outcome: rejection ? 'refused' : 'completed',
+      code: rejection?.code ?? 200,
     });
     const headers = ['Cache-Control', 'no-store'];
     if (tenant !== undefined)
       headers.push('X-Evenkeel-Tenant', tenant, 'Server-Timing', 'queue;dur=0');
-    if (refusal) refuse(exchange, refusal, headers);
+    if (rejection) refuse(exchange, rejection, headers);
     else if (!exchange.isClosed) {
-      const body = Buffer.from(`${JSON.stringify(reply)}\n`);
+      const body = Buffer.from(`${JSON.stringify(response)}\n`);
       headers.push('Content-Type', 'application/json', 'Content-Length', String(body.length));
       exchange.writeHead(200, headers, false);
       exchange.end(body);

@@ -1,4 +1,4 @@
-import { REMAINDER_SHARES, type Roster, type Tenant } from '../policy/tenant.ts';
+import { REMAINDER_SHARES, type TenantRegistry, type Tenant } from '../policy/tenant.ts';
 import {
   busyness,
   rounded,
@@ -17,7 +17,7 @@ const FULL_AT = 0.9;
 /** Less work than one worker does cannot be what slows a server. */
 const LEAST_FLOOD_WORK_SEATS = 1;
 
-export interface Capacity {
+export interface ServerLoad {
   readonly seatLimit: number;
   /** Beyond `targetSlowdown`. The limit does not show it while the load is only observed. */
   readonly isServerSlow: boolean;
@@ -52,11 +52,11 @@ export interface TenantRow {
 /** Sets each tenant's activity against its share, busiest first. Tenants that are gone drop out. */
 export function weighTenants(
   activities: Iterable<TenantActivity>,
-  roster: Roster,
-  { seatLimit, isServerSlow }: Capacity,
+  registry: TenantRegistry,
+  { seatLimit, isServerSlow }: ServerLoad,
 ): TenantRow[] {
   const known = [...activities].flatMap((activity) => {
-    const tenant = roster.tenantNamed(activity.tenant);
+    const tenant = registry.tenantNamed(activity.tenant);
     return tenant ? [{ tenant, activity }] : [];
   });
   const workOf = measureOfWork(known.map(({ activity }) => activity));
@@ -109,7 +109,7 @@ function isOverShare(shareUsed: number, shareOwed: number, fullness: number): bo
 export function rowOf(
   { mode, exempt, shares }: Tenant,
   activity: TenantActivity,
-  standing = { shareOwed: 0, shareUsed: 0, overShare: false },
+  snapshot = { shareOwed: 0, shareUsed: 0, overShare: false },
 ): TenantRow {
   const { requestsPerSecond, waitMsPerSecond, refusedPerSecond, wouldRefusePerSecond } = activity;
   return {
@@ -117,7 +117,7 @@ export function rowOf(
     mode,
     exempt,
     shares,
-    ...standing,
+    ...snapshot,
     usedSeats: rounded(activity.usedSeats),
     workSeats: activity.workSeats && rounded(activity.workSeats),
     requestsPerSecond: rounded(requestsPerSecond),

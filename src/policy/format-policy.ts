@@ -10,7 +10,7 @@ export function formatPolicy(policy: Policy): string {
     seats: seats.min === seats.max ? seats.min : seats,
     targetSlowdown: policy.targetSlowdown,
     mode: unlisted.mode,
-    defaults: writtenTerms(unlisted),
+    defaults: writtenSettings(unlisted),
     tenants: policy.tenants.map((tenant) => writtenTenant(tenant, unlisted)),
     impersonators: unlessEmpty(policy.impersonators),
     discover: unlessEmpty(policy.discover.map(({ from, value }) => ({ [from]: value }))),
@@ -47,7 +47,7 @@ export function writtenQueuing({ queuing }: Tenant): {
   return { queues, handSize, maxWait };
 }
 
-function writtenTerms(tenant: Tenant): object {
+function writtenSettings(tenant: Tenant): object {
   const limits = writtenLimits(tenant);
   return {
     shares: tenant.shares,
@@ -65,13 +65,13 @@ function writtenTenant(tenant: PolicyTenant, unlisted: Tenant): object {
     exempt: exempt || undefined,
     shared: shared || undefined,
     mode: mode === unlisted.mode ? undefined : mode,
-    ...writtenTerms(tenant),
+    ...writtenSettings(tenant),
     ...(dropsDefaultRateLimits && { rateLimits: [] }),
     ...writtenMembers(tenant),
     tenants: unlessEmpty(
       tenant.subTenants.map((sub) => ({
         name: ownNameOf(sub),
-        ...writtenTerms(sub),
+        ...writtenSettings(sub),
         ...writtenMembers(sub),
       })),
     ),

@@ -42,7 +42,7 @@ export interface Policy {
 /** What the sub-tenants in a `tenantsFrom` ConfigMap must keep within. */
 export interface Delegation {
   readonly parent: string;
-  readonly ceilings: Tenant['limits'];
+  readonly parentLimits: Tenant['limits'];
   readonly takenNames: readonly string[];
 }
 
@@ -144,7 +144,7 @@ export function completeSubTenant(entry: SubTenantEntry, parent: PolicyTenant): 
 }
 
 export function delegationOf({ name, limits, subTenants }: PolicyTenant): Delegation {
-  return { parent: name, ceilings: limits, takenNames: subTenants.map(ownNameOf) };
+  return { parent: name, parentLimits: limits, takenNames: subTenants.map(ownNameOf) };
 }
 
 /** A sub-tenant's name without its parent's. */

@@ -9,7 +9,7 @@ import {
   normalize,
   readDocuments,
   type Draft,
-  type Reading,
+  type ParseResult,
 } from './yaml/read-document.ts';
 import {
   delegatedSchema,
@@ -24,7 +24,7 @@ export const POLICY_KEY = 'policy.yaml';
 
 export const MAX_DELEGATED_BYTES = 64 * 1024;
 
-export type PolicyReading =
+export type PolicyResult =
   | { readonly kind: 'policy'; readonly policy: Policy }
   | { readonly kind: 'faults'; readonly faults: readonly Fault[] };
 
@@ -40,13 +40,13 @@ interface ConfigMapData {
 }
 
 /** Reads a policy in YAML or JSON, bare or inside a ConfigMap manifest. */
-export function readPolicy(input: string | Uint8Array): PolicyReading {
+export function readPolicy(input: string | Uint8Array): PolicyResult {
   const reading = readPolicyEntries(input);
   if ('faults' in reading) return { kind: 'faults', faults: reading.faults };
   return { kind: 'policy', policy: completePolicy(reading.value) };
 }
 
-export function readPolicyEntries(input: string | Uint8Array): Reading<PolicyEntries> {
+export function readPolicyEntries(input: string | Uint8Array): ParseResult<PolicyEntries> {
   return readBareOrInManifest(input, (trees) => applySchema(trees, policySchema, 'policy'));
 }
 
@@ -67,7 +67,7 @@ export function locateRemarks(input: Uint8Array, remarks: Iterable<Remark>): rea
 export function readDelegatedEntries(
   input: string | Uint8Array,
   delegation: Delegation,
-): Reading<DelegatedEntries> {
+): ParseResult<DelegatedEntries> {
   if (Buffer.byteLength(input) > MAX_DELEGATED_BYTES) {
     const message = 'the list of sub-tenants is larger than 64 KiB; shorten it';
     return { faults: [{ line: undefined, message }] };
@@ -89,7 +89,7 @@ function readBareOrInManifest<T>(
   input: string | Uint8Array,
   readBare: BareReader<T>,
   keyAmong: KeyChooser = () => POLICY_KEY,
-): Reading<T> {
+): ParseResult<T> {
   return readDocuments(input, 'policy', (trees, text) =>
     trees.length > 0 && trees.every(isManifest)
       ? readManifests(trees, text, readBare, keyAmong)

@@ -38,7 +38,7 @@ export interface RateLimit {
 }
 
 /** The tenants in force now: listed, discovered and delegated ones. */
-export interface Roster {
+export interface TenantRegistry {
   tenantNamed(name: string): Tenant | undefined;
 }
 

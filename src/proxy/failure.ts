@@ -1,5 +1,5 @@
 import { Readable } from 'node:stream';
-import type { Refusal } from '../kube/status.ts';
+import type { Rejection } from '../kube/status.ts';
 import { jitteredRetrySeconds } from '../http/exchange.ts';
 import type { UpstreamRequest } from '../upstream/pools/connection-pool.ts';
 
@@ -28,8 +28,8 @@ export function isRepeatable({ method, lifetime, body }: UpstreamRequest): boole
   return isRead && !(body instanceof Readable);
 }
 
-/** What to tell a client whose request got no reply. `Retry-After` makes client-go send it again. */
-export function refusalForFailure(error: Error, wasSent: boolean, isRead: boolean): Refusal {
+/** What to tell a client whose request got no response. `Retry-After` makes client-go send it again. */
+export function rejectionForFailure(error: Error, wasSent: boolean, isRead: boolean): Rejection {
   const cause = codeOf(error);
   if (isMalformed(error)) {
     return { code: 400, message: `Evenkeel cannot forward this request: ${error.message}.` };

@@ -2,20 +2,20 @@ import type { Duplex } from 'node:stream';
 import type { Payer } from '../policy/tenant.ts';
 import { eventBoundaryFor } from './watch/event-boundary.ts';
 import { refuse, type Exchange, type HeaderLines } from '../http/exchange.ts';
-import { isRepeatable, isTimeout, refusalForFailure } from './failure.ts';
-import { readReplyHead } from '../http/headers.ts';
+import { isRepeatable, isTimeout, rejectionForFailure } from './failure.ts';
+import { readResponseHead } from '../http/headers.ts';
 import type { Limits } from '../http/limits.ts';
-import { ReplyBuffer, type ReplyBuffers } from './buffering/response-buffer.ts';
-import type { ReplyHandler } from '../upstream/reply-handler.ts';
+import { ResponseBuffer, type ResponseBuffers } from './buffering/response-buffer.ts';
+import type { ResponseHandler } from '../upstream/reply-handler.ts';
 import { openTunnel } from './tunnel.ts';
 import type { UpstreamRequest } from '../upstream/pools/connection-pool.ts';
 import type { Route } from '../upstream/upstreams.ts';
-import { WindDown } from './watch/graceful-close.ts';
+import { GracefulClose } from './watch/graceful-close.ts';
 
 const ABANDONED = new Error('nobody waits for the reply');
 
 export interface RelayListener {
-  replyStarted(status: number, isCompressed: boolean, lines: HeaderLines): void;
+  responseStarted(status: number, isCompressed: boolean, lines: HeaderLines): void;
   carried(bytes: number): void;
   readerBlocked(isBlocked: boolean): void;
   /** Runs once, when the server is done with the request. The client may still be reading. */
@@ -28,18 +28,18 @@ export interface RelayOrder {
   readonly upstream: Route;
   readonly seats: number;
   readonly payer: Payer;
-  /** The proxy's own lines for the reply. */
+  /** The proxy's own lines for the response. */
   readonly ownHeaders: HeaderLines;
 }
 
-/** Sends one seated request to the server and its reply to the client. */
-export class Relay implements ReplyHandler {
+/** Sends one seated request to the server and its response to the client. */
+export class Relay implements ResponseHandler {
   private readonly exchange: Exchange;
-  private readonly reply: ReplyBuffer;
+  private readonly response: ResponseBuffer;
   private phase: 'unsent' | 'sent' | 'replying' | 'finished' = 'unsent';
   private wasResent = false;
   private isBlocked = false;
-  private ending: WindDown | undefined;
+  private ending: GracefulClose | undefined;
   private abort: ((error: Error) => void) | undefined;
   private resume: (() => void) | undefined;
   private endTunnel: (() => void) | undefined;
@@ -48,11 +48,11 @@ export class Relay implements ReplyHandler {
   constructor(
     private readonly order: RelayOrder,
     private readonly listener: RelayListener,
-    buffers: ReplyBuffers,
+    buffers: ResponseBuffers,
     private readonly limits: Limits,
   ) {
     this.exchange = order.exchange;
-    this.reply = new ReplyBuffer(
+    this.response = new ResponseBuffer(
       buffers,
       order.exchange,
       order.payer,
@@ -70,8 +70,8 @@ export class Relay implements ReplyHandler {
     return this.order.request.lifetime === 'watch';
   }
 
-  /** Ends an endless reply if it is between two events. Call it at intervals until it finishes. */
-  windDown(): void {
+  /** Ends an long-running response if it is between two events. Call it at intervals until it finishes. */
+  closeGracefully(): void {
     if (this.endTunnel !== undefined) {
       this.endTunnel();
     } else if (this.phase === 'replying' && !this.isBlocked && this.ending?.mayEndNow()) {
@@ -91,15 +91,16 @@ export class Relay implements ReplyHandler {
     this.resume = resume;
     // A watch has moved to another server before its first event, and the client has its head.
     if (this.phase === 'replying') return true;
-    const { lines, isCompressed } = readReplyHead(rawHeaders);
+    const { lines, isCompressed } = readResponseHead(rawHeaders);
     const isShort = this.order.request.lifetime === 'short';
     if (!this.exchange.isClosed) {
       lines.push(...this.order.ownHeaders);
       this.exchange.writeHead(status, lines, !isShort);
     }
-    if (!isShort) this.ending = new WindDown(eventBoundaryFor(lines, isCompressed), this.isWatch);
+    if (!isShort)
+      this.ending = new GracefulClose(eventBoundaryFor(lines, isCompressed), this.isWatch);
     this.phase = 'replying';
-    this.listener.replyStarted(status, isCompressed, lines);
+    this.listener.responseStarted(status, isCompressed, lines);
     return true;
   }
 
@@ -109,17 +110,17 @@ export class Relay implements ReplyHandler {
     if (this.exchange.isClosed) return true;
     const finalBytes = this.ending?.finalBytesOf(chunk);
     if (finalBytes !== undefined) {
-      this.reply.push(chunk.subarray(0, finalBytes));
+      this.response.push(chunk.subarray(0, finalBytes));
       this.endEarly();
       return true;
     }
-    if (this.reply.push(chunk)) return true;
+    if (this.response.push(chunk)) return true;
     if (!this.isBlocked) this.listener.readerBlocked(true);
     this.isBlocked = true;
     return false;
   }
 
-  replyHasRoom(): void {
+  responseHasRoom(): void {
     if (!this.isBlocked || this.phase === 'finished') return;
     this.isBlocked = false;
     this.listener.readerBlocked(false);
@@ -133,11 +134,11 @@ export class Relay implements ReplyHandler {
       this.onError(new Error('the server switched protocols unasked'));
       return;
     }
-    const { lines, protocol } = readReplyHead(rawHeaders ?? []);
+    const { lines, protocol } = readResponseHead(rawHeaders ?? []);
     lines.push('Connection', 'Upgrade', 'Upgrade', protocol, ...this.order.ownHeaders);
     this.phase = 'replying';
     this.exchange.onClose = undefined;
-    this.listener.replyStarted(status, false, lines);
+    this.listener.responseStarted(status, false, lines);
     this.endTunnel = openTunnel(upgrade.accept(lines), server, {
       carried: (bytes) => this.listener.carried(bytes),
       closed: () => this.finish('completed'),
@@ -152,7 +153,7 @@ export class Relay implements ReplyHandler {
     }
     // Freeing the seat first lets the next request reach the server sooner.
     this.finish(this.exchange.isClosed ? 'aborted' : 'completed');
-    this.reply.end();
+    this.response.end();
   }
 
   onError(error: Error): void {
@@ -172,17 +173,17 @@ export class Relay implements ReplyHandler {
     }
     this.finish('failed', error);
     if (phase !== 'replying') {
-      refuse(exchange, refusalForFailure(error, phase === 'sent', isRead), ownHeaders);
+      refuse(exchange, rejectionForFailure(error, phase === 'sent', isRead), ownHeaders);
     } else if (upstream.isBalanced && this.ending?.isResumable) {
       // After an error, every informer of the lost server would list again at those that are left.
-      this.reply.end();
+      this.response.end();
     } else {
       exchange.cut();
     }
   }
 
   private exchangeClosed(): void {
-    this.reply.discard();
+    this.response.discard();
     if (this.phase === 'finished') return;
     const isStreaming = this.phase === 'replying' && this.order.request.lifetime !== 'short';
     if (isStreaming) {
@@ -190,15 +191,15 @@ export class Relay implements ReplyHandler {
       return;
     }
     // The server works on for a while whatever we do, and cutting it off costs a new connection.
-    // So the request keeps its seat for a moment, and its reply is dropped. One that is still unsent
+    // So the request keeps its seat for a moment, and its response is dropped. One that is still unsent
     // does too: it has started a TLS handshake, and only seats bound the number of those.
     this.abandonment = setTimeout(() => this.stop('aborted'), this.limits.abandonedMs);
-    this.replyHasRoom();
+    this.responseHasRoom();
   }
 
   private endEarly(): void {
     this.stop('completed');
-    this.reply.end();
+    this.response.end();
   }
 
   private stop(outcome: 'completed' | 'aborted'): void {

@@ -1,16 +1,16 @@
 import type { Admission } from '../admission/admission.ts';
 import type { Brakes } from '../admission/brakes/brakes.ts';
 import { userAgentText } from '../auth/credential-headers.ts';
-import type { Identifier, Identity, Question } from '../auth/authenticator.ts';
+import type { Authenticator, Identity, AuthRequest } from '../auth/authenticator.ts';
 import { parseRequest } from '../kube/request/parse-request.ts';
 import type { RequestInfo } from '../kube/request/request-info.ts';
-import type { Refusal } from '../kube/status.ts';
+import type { Rejection } from '../kube/status.ts';
 import { ROUTE_PREFIX } from '../operator/route-prefix.ts';
 import type { OperatorRoutes } from '../operator/routes.ts';
 import { jitteredRetrySeconds, refuse, type Exchange } from '../http/exchange.ts';
 import type { Limits } from '../http/limits.ts';
 import { Relay } from './forward.ts';
-import { ReplyBuffers } from './buffering/response-buffer.ts';
+import { ResponseBuffers } from './buffering/response-buffer.ts';
 import { UNREAD_BODY_BYTES, Uploads } from './buffering/request-bodies.ts';
 import type { Upstreams } from '../upstream/upstreams.ts';
 import type { Log } from '../telemetry/log.ts';
@@ -22,7 +22,7 @@ import { neverEnds, streamsItsBody, upstreamRequest } from './upstream-request.t
 import { Visit, reasonOf, type Call, type VisitParts } from './request-context.ts';
 
 export interface ProxyParts {
-  readonly identifier: Pick<Identifier, 'identify'>;
+  readonly authenticator: Pick<Authenticator, 'authenticate'>;
   readonly tenancy: Tenancy;
   readonly admission: Admission;
   readonly upstreams: Upstreams;
@@ -36,11 +36,11 @@ export interface ProxyParts {
 }
 
 const FAILURE_LOG_INTERVAL_MS = 10_000;
-/** Stands in for a request that cannot be read, so that its refusal still has a payer. */
+/** Stands in for a request that cannot be read, so that its rejection still has a payer. */
 const ROOT_REQUEST = parseRequest('GET', '/') as RequestInfo;
 
 /** undici would hand over the connection whatever the answer, with any credential that it carries. */
-const NO_CONNECT: Refusal = {
+const NO_CONNECT: Rejection = {
   code: 400,
   message:
     'Evenkeel does not take CONNECT. Use it as the server of a kubeconfig, not as its proxy-url.',
@@ -49,7 +49,7 @@ const NO_CONNECT: Refusal = {
 /** Takes every request, upgrades included, through the five phases. */
 export class Proxy {
   private readonly uploads: Uploads;
-  private readonly replyBuffers: ReplyBuffers;
+  private readonly responseBuffers: ResponseBuffers;
   /** The watches, followed logs and tunnels: what a shutdown cannot wait out. */
   private readonly endlessRelays = new Set<Relay>();
   private isShuttingDown = false;
@@ -57,12 +57,12 @@ export class Proxy {
 
   constructor(private readonly parts: ProxyParts) {
     this.uploads = new Uploads(parts.limits);
-    this.replyBuffers = new ReplyBuffers(parts.limits);
+    this.responseBuffers = new ResponseBuffers(parts.limits);
   }
 
   /** Callbacks and not promises: a request that need not wait reaches the server in this tick. */
   handle(exchange: Exchange, client: Client): void {
-    const { identifier, tenancy, admission, upstreams, tallies, controls, limits } = this.parts;
+    const { authenticator, tenancy, admission, upstreams, tallies, controls, limits } = this.parts;
     const headBytes = headBytesOf(exchange);
     if (headBytes > limits.headBytes || exchange.rawHeaders.length > 2 * limits.headerLines) {
       this.refuseStranger(exchange, client, headTooLarge(limits));
@@ -77,12 +77,12 @@ export class Proxy {
     // Identify: who calls?
     const headMemory = headMemoryOf(exchange, headBytes);
     const heldBytes = headMemory + Math.min(exchange.bodyLength ?? Infinity, UNREAD_BODY_BYTES);
-    const question = { peer: client.peer, rawHeaders: exchange.rawHeaders, heldBytes };
+    const authRequest = { client: client.client, rawHeaders: exchange.rawHeaders, heldBytes };
     if (exchange.target.startsWith(ROUTE_PREFIX)) {
-      controls.routes.handle(exchange, question);
+      controls.routes.handle(exchange, authRequest);
       return;
     }
-    identifier.identify(question, (identity) => {
+    authenticator.authenticate(authRequest, (identity) => {
       if (exchange.isClosed) return;
       if ('code' in identity) {
         this.refuseStranger(exchange, client, identity);
@@ -94,7 +94,7 @@ export class Proxy {
       const request = parseRequest(exchange.method, exchange.target);
       const call = this.callOf(
         exchange,
-        question,
+        authRequest,
         identity,
         'code' in request ? ROOT_REQUEST : request,
       );
@@ -106,14 +106,14 @@ export class Proxy {
       }
 
       // Admit: pass the brakes, take in the body, then wait for a seat.
-      const braked = controls.brakes.refusalFor(call, request);
+      const braked = controls.brakes.rejectionFor(call, request);
       if (braked) {
         visit.refuse(braked, 'brake');
         return;
       }
       const bodyLength = streamsItsBody(request) ? 0 : exchange.bodyLength;
       visit.readBody(this.uploads, headMemory, bodyLength, (body) => {
-        visit.waitForSeat(admission, body.length, (ticket) => {
+        visit.waitForSeat(admission, body.length, (permit) => {
           const blocked = controls.brakes.blockOf(call, request);
           if (blocked) {
             visit.refuse(blocked, 'brake');
@@ -130,9 +130,9 @@ export class Proxy {
             if (caller) tenancy.noteAnswer(caller, impersonated, request, status);
             if (status === 401 && identity.headersAsProxy) upstreams.credential.noteRejected();
           };
-          const listener = visit.dispatch(ticket, answered, (outcome, error) => {
+          const listener = visit.dispatch(permit, answered, (outcome, error) => {
             // Settle: free the seat, charge, count.
-            visit.settle(outcome);
+            visit.release(outcome);
             if (isEndless) this.endlessRelays.delete(relay);
             if (error) this.logFailure(error);
           });
@@ -141,10 +141,10 @@ export class Proxy {
             payer,
             request: upstreamRequest(exchange, client, identity, request, body),
             upstream: identity.headersAsProxy ? upstreams.asProxy : upstreams.asCaller,
-            seats: ticket.width,
+            seats: permit.width,
             ownHeaders: visit.ownHeaders,
           };
-          const relay: Relay = new Relay(order, listener, this.replyBuffers, limits);
+          const relay: Relay = new Relay(order, listener, this.responseBuffers, limits);
           if (isEndless) this.endlessRelays.add(relay);
           relay.start();
         });
@@ -152,26 +152,26 @@ export class Proxy {
     });
   }
 
-  /** Starts no more endless replies, and gives those that are still open, oldest first. */
+  /** Starts no more endless responses, and gives those that are still open, oldest first. */
   closeToEndless(): ReadonlySet<Relay> {
     this.isShuttingDown = true;
     return this.endlessRelays;
   }
 
   stop(): void {
-    this.replyBuffers.stop();
+    this.responseBuffers.stop();
   }
 
   private callOf(
     exchange: Exchange,
-    question: Question,
+    authRequest: AuthRequest,
     { caller, impersonated }: Identity,
     request: RequestInfo,
   ): Call {
     const { tenancy } = this.parts;
     return {
       exchange,
-      question,
+      authRequest,
       request,
       payer: caller ? tenancy.payerFor(caller, impersonated, request) : tenancy.unidentifiedPayer,
       caller: caller?.username ?? '',
@@ -180,21 +180,21 @@ export class Proxy {
     };
   }
 
-  private refuseStranger(exchange: Exchange, client: Client, refusal: Refusal): void {
+  private refuseStranger(exchange: Exchange, client: Client, rejection: Rejection): void {
     const { tallies, tenancy, controls } = this.parts;
-    const reason = refusal.code === 429 ? 'too-many-reviews' : reasonOf(refusal);
+    const reason = rejection.code === 429 ? 'too-many-reviews' : reasonOf(rejection);
     tallies.of(tenancy.unidentifiedPayer.tenant.name).reject(reason);
     controls.accessLog?.record({
       method: exchange.method,
       target: exchange.target,
-      sourceIP: client.peer.address,
+      sourceIP: client.client.address,
       userAgent: userAgentText(exchange.rawHeaders),
       outcome: 'refused',
-      code: refusal.code,
+      code: rejection.code,
       reason,
     });
-    if (client.peer.shouldReconnect) client.connection.retire();
-    refuse(exchange, refusal);
+    if (client.client.shouldReconnect) client.connection.retire();
+    refuse(exchange, rejection);
   }
 
   private logFailure(error: Error): void {
@@ -205,7 +205,7 @@ export class Proxy {
   }
 }
 
-function shuttingDown(): Refusal {
+function shuttingDown(): Rejection {
   return {
     code: 503,
     message: 'Evenkeel is shutting down and starts no more watches or streams. Try again shortly.',

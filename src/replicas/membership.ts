@@ -3,7 +3,7 @@ import type { Report } from './lease/report.ts';
 /** The longest pause between a replica's renewals. */
 export const IDLE_RENEWAL_MS = 3000;
 export const DEAD_AFTER_MS = 10_000;
-/** Without an echo for this long, this replica cannot tell what the others do. */
+/** Without its own renewal for this long, this replica cannot tell what the others do. */
 const CUT_OFF_AFTER_MS = IDLE_RENEWAL_MS + 2000;
 /** What such a gap counts for, so that a slow server delays a verdict but does not prevent it. */
 const GAP_COUNTS_MS = 1000;
@@ -12,7 +12,7 @@ export interface Peer {
   readonly name: string;
   readonly report: Report;
   /** On this replica's clock. */
-  readonly heardMs: number;
+  readonly seenMs: number;
 }
 
 /**
@@ -22,9 +22,9 @@ export interface Peer {
 export class Membership {
   private readonly peersByName = new Map<string, Peer>();
   /** Of every Lease of the group, those whose report is unusable too. */
-  private readonly heardAtConnectedMs = new Map<string, number>();
+  private readonly seenAtConnectedMs = new Map<string, number>();
   private connectedMs = 0;
-  private echoMs = -Infinity;
+  private renewalMs = -Infinity;
   private hasRenewalFailed = false;
 
   get peers(): Peer[] {
@@ -41,17 +41,17 @@ export class Membership {
 
   /** Cut off for longer than one failed renewal explains. */
   isInOutage(nowMs: number): boolean {
-    return nowMs - this.echoMs > CUT_OFF_AFTER_MS;
+    return nowMs - this.renewalMs > CUT_OFF_AFTER_MS;
   }
 
-  hear(name: string, report: Report | undefined, nowMs: number): void {
-    this.heardAtConnectedMs.set(name, this.connectedMs);
+  onUpdate(name: string, report: Report | undefined, nowMs: number): void {
+    this.seenAtConnectedMs.set(name, this.connectedMs);
     if (report === undefined) this.peersByName.delete(name);
-    else this.peersByName.set(name, { name, report, heardMs: nowMs });
+    else this.peersByName.set(name, { name, report, seenMs: nowMs });
   }
 
   forget(name: string): void {
-    this.heardAtConnectedMs.delete(name);
+    this.seenAtConnectedMs.delete(name);
     this.peersByName.delete(name);
   }
 
@@ -60,13 +60,13 @@ export class Membership {
   }
 
   /** This replica's own renewal has come back. Gives the dead, until their Leases are gone. */
-  hearEcho(nowMs: number): string[] {
-    this.connectedMs += this.isCutOff(nowMs) ? GAP_COUNTS_MS : nowMs - this.echoMs;
-    this.echoMs = nowMs;
+  onOwnRenewal(nowMs: number): string[] {
+    this.connectedMs += this.isCutOff(nowMs) ? GAP_COUNTS_MS : nowMs - this.renewalMs;
+    this.renewalMs = nowMs;
     this.hasRenewalFailed = false;
     const dead: string[] = [];
-    for (const [name, heardAtMs] of this.heardAtConnectedMs) {
-      if (this.connectedMs - heardAtMs < DEAD_AFTER_MS) continue;
+    for (const [name, seenAtMs] of this.seenAtConnectedMs) {
+      if (this.connectedMs - seenAtMs < DEAD_AFTER_MS) continue;
       this.peersByName.delete(name);
       dead.push(name);
     }

@@ -1,20 +1,20 @@
 import type { Admission } from '../admission/admission.ts';
 import type { Clock } from '../util/clock.ts';
-import { LEAST_HEADROOM_JOBS } from '../scheduler/seats.ts';
+import { LEAST_HEADROOM_REQUESTS } from '../scheduler/seats.ts';
 import { rounded } from '../telemetry/activity/tenant-activity.ts';
 import { DemandMeter, openCountsOf } from './allocation/demand.ts';
 import { IDLE_RENEWAL_MS, Membership, type Peer } from './membership.ts';
 import { REPORT_VERSION, type OperatorNotes, type Report } from './lease/report.ts';
 import { splitSeats, type Split } from './allocation/split.ts';
-import { countVotes, type Ballot, type Vote } from './allocation/vote.ts';
+import { countVotes, type LimitEstimate, type Vote } from './allocation/vote.ts';
 
 const BUSY_RENEWAL_MS = 1000;
 /** Every renewal reaches every replica, so a large group renews less often. */
 const RENEWAL_MS_PER_REPLICA = 60;
 const SPLITS_PER_RENEWAL = 4;
 /** Changes of this size are not kept for the next regular renewal. */
-const NEWS_PART = 0.1;
-const NEWS_ESTIMATE_RATIO = 1.25;
+const CHANGE_PART = 0.1;
+const CHANGE_ESTIMATE_RATIO = 1.25;
 /** A dead voter loses its vote long before its seats. */
 const VOTE_LAPSES_MS = IDLE_RENEWAL_MS + 1000;
 /** A drain lasts as long as the requests in the server, but nobody's queue should run out meanwhile. */
@@ -29,7 +29,7 @@ const ONE_TENANT_HEADROOM_PART = 1 / 8;
 const GOLDEN_RATIO = (1 + Math.sqrt(5)) / 2;
 
 /** Where replicas leave their reports for each other. */
-export interface Board {
+export interface LeaseStore {
   /** Calls back once. */
   post(report: Report, done: (wasPosted: boolean) => void): void;
   remove(name: string): void;
@@ -37,14 +37,14 @@ export interface Board {
 
 export interface ReplicaOptions {
   readonly name: string;
-  readonly admission: Pick<Admission, 'controller' | 'takeLoads' | 'setGroupTerms'>;
-  readonly board: Board;
+  readonly admission: Pick<Admission, 'controller' | 'takeLoads' | 'setGroupAllocation'>;
+  readonly leases: LeaseStore;
   readonly clock: Clock;
   /** Called for each renewal, with the size of the group. */
   readonly notes: (replicas: number) => OperatorNotes;
 }
 
-/** One member of a group: reports its demand, hears the others', and takes its part of the seats. */
+/** One member of a group: reports its demand, reads the others', and takes its part of the seats. */
 export class Replica {
   private readonly membership = new Membership();
   private readonly meter = new DemandMeter();
@@ -53,7 +53,7 @@ export class Replica {
   private vote: Vote;
   private measuredMs: number;
   private part = 1;
-  private partAtLastEcho: number | undefined;
+  private partAtLastRenewal: number | undefined;
   private readonly pauseEndsMsByTester = new Map<string, number>();
   private posted: { report: Report; part: number; atMs: number } | undefined;
   private backMs = -Infinity;
@@ -66,11 +66,11 @@ export class Replica {
   constructor(private readonly options: ReplicaOptions) {
     const { name, admission, clock } = options;
     this.measuredMs = clock.nowMs();
-    // All replicas hear the same renewals, and must not all round up at once.
+    // All replicas read the same renewals, and must not all round up at once.
     this.rounding = (this.measuredMs * GOLDEN_RATIO) % 1;
     this.split = splitSeats(admission.controller.groupLimit, [], []);
     this.vote = countVotes(name, []);
-    admission.controller.onUrgentNews = () => this.renewNow();
+    admission.controller.onUrgentChange = () => this.renewNow();
     this.cancelTick = clock.after(0, this.tick);
   }
 
@@ -79,27 +79,27 @@ export class Replica {
   }
 
   /** A Lease has changed. `report` is missing if it is unusable. */
-  hear(name: string, report: Report | undefined): void {
+  onUpdate(name: string, report: Report | undefined): void {
     const { membership, options } = this;
     const nowMs = options.clock.nowMs();
     if (name === options.name) {
-      if (membership.isInOutage(nowMs) && this.partAtLastEcho) this.backMs = nowMs;
+      if (membership.isInOutage(nowMs) && this.partAtLastRenewal) this.backMs = nowMs;
       const isSettled = !membership.isCutOff(nowMs) && !this.isJustBack(nowMs);
-      if (isSettled || !this.partAtLastEcho) this.partAtLastEcho = this.split.part;
-      for (const dead of membership.hearEcho(nowMs)) options.board.remove(dead);
+      if (isSettled || !this.partAtLastRenewal) this.partAtLastRenewal = this.split.part;
+      for (const dead of membership.onOwnRenewal(nowMs)) options.leases.remove(dead);
       return;
     }
     const before = membership.peerNamed(name)?.report;
     this.hasNewcomer ||= before === undefined && report !== undefined;
     if (!report?.isTesting) this.pauseEndsMsByTester.delete(name);
     else if (before?.isTesting === false) this.pauseEndsMsByTester.set(name, nowMs + MAX_PAUSE_MS);
-    membership.hear(name, report, nowMs);
+    membership.onUpdate(name, report, nowMs);
     this.steer(nowMs);
   }
 
   /** All Leases have been read for the first time. Until now it took itself to be alone. */
   join(): void {
-    this.partAtLastEcho = undefined;
+    this.partAtLastRenewal = undefined;
     this.backMs = -Infinity;
     this.divide(this.options.clock.nowMs());
   }
@@ -144,7 +144,7 @@ export class Replica {
     const reports = this.peers.map(({ report }) => report);
     this.split = splitSeats(admission.controller.groupLimit, this.demand.wants, reports);
     if (this.split.isSparse) admission.controller.noteSparse(nowMs);
-    admission.setGroupTerms(this.split.terms);
+    admission.setGroupAllocation(this.split.allocation);
     this.steer(nowMs);
   }
 
@@ -152,10 +152,10 @@ export class Replica {
     const { name, admission } = this.options;
     const { split, posted, peers } = this;
     const isCutOff = this.membership.isCutOff(nowMs);
-    const heard = isCutOff ? [] : peers.filter(({ heardMs }) => nowMs - heardMs < VOTE_LAPSES_MS);
-    // Its own ballot counts as the others have read it, so that all come to the same limit.
-    const ballots: Ballot[] = posted ? [{ name, report: posted.report }, ...heard] : heard;
-    this.vote = countVotes(name, ballots);
+    const live = isCutOff ? [] : peers.filter(({ seenMs }) => nowMs - seenMs < VOTE_LAPSES_MS);
+    // Its own estimate counts as the others have read it, so that all come to the same limit.
+    const votes: LimitEstimate[] = posted ? [{ name, report: posted.report }, ...live] : live;
+    this.vote = countVotes(name, votes);
     const evenPart = 1 / (peers.length + 1);
     if (isCutOff || !this.isJustBack(nowMs)) this.part = this.partFor(isCutOff, evenPart);
     const { part } = this;
@@ -164,10 +164,10 @@ export class Replica {
       part,
       headroomPart: this.headroomPart(part, evenPart),
       partHeldElsewhere: split.partHeldElsewhere,
-      seatsInUseElsewhere: seatsInUseOf(heard.map(({ report }) => report)),
+      seatsInUseElsewhere: seatsInUseOf(live.map(({ report }) => report)),
       weightElsewhere: split.weightElsewhere,
-      isProtecting: split.isContended || heard.some(({ report }) => report.isProtecting),
-      isPaused: heard.some((peer) => (this.pauseEndsMsByTester.get(peer.name) ?? 0) > nowMs),
+      isProtecting: split.isContended || live.some(({ report }) => report.isProtecting),
+      isPaused: live.some((peer) => (this.pauseEndsMsByTester.get(peer.name) ?? 0) > nowMs),
       isCutOff: isCutOff && peers.length > 0,
     });
   }
@@ -178,7 +178,7 @@ export class Replica {
 
   private partFor(isCutOff: boolean, evenPart: number): number {
     const { part, isShortOfSeats } = this.split;
-    const knownPart = this.partAtLastEcho ?? part;
+    const knownPart = this.partAtLastRenewal ?? part;
     // One that was idle when it lost the others may still take an even part, if it is owed that.
     if (isCutOff) return Math.max(knownPart, Math.min(part, evenPart));
     // Seats that it has ceased to want are of no use to the others until they have heard of it.
@@ -187,21 +187,21 @@ export class Replica {
 
   /**
    * Among thousands of busy tenants each is sparse, and much of the work runs on headroom. A busy
-   * replica therefore gets its part of that too, rounded up and down by turns as jobs are whole.
+   * replica therefore gets its part of that too, rounded up and down by turns as requests are whole.
    */
   private headroomPart(part: number, evenPart: number): number {
     if (!this.split.isShortOfSeats) return Math.max(part, evenPart);
     this.rounding = (this.rounding + GOLDEN_RATIO) % 1;
     // When floods start at many replicas at once, each takes the whole for its own until it hears.
     const mostPart = Math.max(MOST_OF_EVEN_HEADROOM * evenPart, ONE_TENANT_HEADROOM_PART);
-    const jobs = Math.floor(Math.min(part, mostPart) * LEAST_HEADROOM_JOBS + this.rounding);
-    const leastJobs = Math.floor(LEAST_OF_EVEN_HEADROOM * evenPart * LEAST_HEADROOM_JOBS);
-    return Math.max(jobs, leastJobs) / LEAST_HEADROOM_JOBS;
+    const requests = Math.floor(Math.min(part, mostPart) * LEAST_HEADROOM_REQUESTS + this.rounding);
+    const leastRequests = Math.floor(LEAST_OF_EVEN_HEADROOM * evenPart * LEAST_HEADROOM_REQUESTS);
+    return Math.max(requests, leastRequests) / LEAST_HEADROOM_REQUESTS;
   }
 
   private renewIfDue(nowMs: number): void {
     if (this.isPosting || this.cancelTick === undefined) return;
-    const { admission, board, notes } = this.options;
+    const { admission, leases, notes } = this.options;
     const { controller } = admission;
     const report: Report = {
       version: REPORT_VERSION,
@@ -217,7 +217,7 @@ export class Replica {
     this.isPosting = true;
     this.isRenewalUrgent = this.hasNewcomer = false;
     this.posted = { report, part: this.split.part, atMs: nowMs };
-    board.post({ ...report, ...notes(this.peers.length + 1) }, (wasPosted) => {
+    leases.post({ ...report, ...notes(this.peers.length + 1) }, (wasPosted) => {
       this.isPosting = false;
       if (!wasPosted) this.membership.noteFailedRenewal();
       this.steer(this.options.clock.nowMs());
@@ -230,18 +230,18 @@ export class Replica {
     const { report: last, part, atMs } = this.posted;
     const isBusy = report.wants.length > 0 || last.wants.length > 0;
     const busyMs = this.vote.isVoter && last.heldSeats > 0 ? BUSY_RENEWAL_MS : this.busyRenewalMs;
-    const isFollowed = this.vote.isVoter && this.split.partHeldElsewhere > NEWS_PART;
+    const isFollowed = this.vote.isVoter && this.split.partHeldElsewhere > CHANGE_PART;
     const estimateRatio = Math.max(
       report.estimate / last.estimate,
       last.estimate / report.estimate,
     );
-    const hasNews =
+    const hasChanged =
       this.hasNewcomer ||
       (this.pauseEndsMsByTester.size > 0 && report.seatsInUse !== last.seatsInUse) ||
-      Math.abs(this.split.part - part) > NEWS_PART ||
-      (isFollowed && estimateRatio > NEWS_ESTIMATE_RATIO) ||
+      Math.abs(this.split.part - part) > CHANGE_PART ||
+      (isFollowed && estimateRatio > CHANGE_ESTIMATE_RATIO) ||
       (report.isProtecting && !last.isProtecting);
-    const pauseMs = hasNews ? busyMs / 2 : isBusy ? busyMs : IDLE_RENEWAL_MS;
+    const pauseMs = hasChanged ? busyMs / 2 : isBusy ? busyMs : IDLE_RENEWAL_MS;
     // Timers are never exact, and one that fires a little early must not cost a whole tick.
     return nowMs - atMs >= pauseMs - BUSY_RENEWAL_MS / SPLITS_PER_RENEWAL / 2;
   }

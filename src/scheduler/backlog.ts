@@ -1,41 +1,41 @@
-import type { Account } from './node.ts';
+import type { SchedulerNode } from './node.ts';
 
-/** The accounts of one level that have jobs waiting, and which of them has to give some up. */
+/** The nodes of one level that have requests waiting, and which of them has to give some up. */
 export class Backlog {
-  readonly accounts: Account[] = [];
+  readonly nodes: SchedulerNode[] = [];
   /** Finding it takes a pass over all that wait, so one finding serves many overflows. */
-  private mostOverShare: Account | undefined;
+  private mostOverShare: SchedulerNode | undefined;
   private runnerUpQueuedPerShare = 0;
 
-  add(account: Account): void {
-    account.backlogPosition = this.accounts.push(account) - 1;
+  add(node: SchedulerNode): void {
+    node.backlogPosition = this.nodes.push(node) - 1;
   }
 
-  remove(account: Account): void {
-    const last = this.accounts.pop();
-    if (last === undefined || last === account) return;
-    last.backlogPosition = account.backlogPosition;
-    this.accounts[last.backlogPosition] = last;
+  remove(node: SchedulerNode): void {
+    const last = this.nodes.pop();
+    if (last === undefined || last === node) return;
+    last.backlogPosition = node.backlogPosition;
+    this.nodes[last.backlogPosition] = last;
   }
 
   /** The one with the most queued for its shares. `arriving` has just caused the overflow. */
-  accountToShed(arriving: Account | undefined): Account | undefined {
+  nodeToShed(arriving: SchedulerNode | undefined): SchedulerNode | undefined {
     const known = perShare(this.mostOverShare);
     if (known === 0 || known < this.runnerUpQueuedPerShare / 2) this.findMostOverShare();
     return perShare(arriving) >= perShare(this.mostOverShare) ? arriving : this.mostOverShare;
   }
 
   private findMostOverShare(): void {
-    let most: Account | undefined;
+    let most: SchedulerNode | undefined;
     this.runnerUpQueuedPerShare = 0;
-    for (const account of this.accounts) {
-      const lesser = Math.min(perShare(account), perShare(most));
+    for (const node of this.nodes) {
+      const lesser = Math.min(perShare(node), perShare(most));
       this.runnerUpQueuedPerShare = Math.max(this.runnerUpQueuedPerShare, lesser);
-      if (perShare(account) > perShare(most)) most = account;
+      if (perShare(node) > perShare(most)) most = node;
     }
     this.mostOverShare = most;
   }
 }
 
-const perShare = (account: Account | undefined): number =>
-  account === undefined ? 0 : account.queued / account.weight;
+const perShare = (node: SchedulerNode | undefined): number =>
+  node === undefined ? 0 : node.queued / node.weight;

@@ -1,36 +1,36 @@
 import { Backlog } from './backlog.ts';
-import { Ceiling } from './seat-quota.ts';
-import type { Claim } from './queued-request.ts';
-import { Competitor, FairOrder } from './queuing/virtual-time-queue.ts';
-import { Queues, type Sharding } from './queuing/queue-set.ts';
+import { SeatQuota } from './seat-quota.ts';
+import type { QueuedRequest } from './queued-request.ts';
+import { VirtualTimeEntry, VirtualTimeQueue } from './queuing/virtual-time-queue.ts';
+import { QueueSet, type Sharding } from './queuing/queue-set.ts';
 import { Usage } from './usage.ts';
 
-export interface Terms extends Sharding {
+export interface NodeConfig extends Sharding {
   readonly shares: number;
-  /** Its jobs need no seat, only room under their ceiling. A member follows its top account. */
+  /** Its requests need no seat, only room under their quota. A child follows its top node. */
   readonly isExempt: boolean;
 }
 
-/** The members among which an account's share is divided. */
-export class Division {
-  readonly order = new FairOrder<Account>();
+/** The children among which a node's share is divided. */
+export class Children {
+  readonly order = new VirtualTimeQueue<SchedulerNode>();
   readonly backlog = new Backlog();
 
-  /** `remainder` takes the jobs that are submitted to the divided account itself. */
-  constructor(readonly remainder: Account) {}
+  /** `remainder` takes the requests that are submitted to the divided node itself. */
+  constructor(readonly remainder: SchedulerNode) {}
 }
 
 /**
- * Whoever has a share: a tenant, or a member that has a part of another account's. Jobs wait in the
- * queues of undivided accounts only. Every count includes the members'.
+ * Whoever has a share: a tenant, or a child that has a part of another node's. Requests wait in the
+ * queues of undivided nodes only. Every count includes the children'.
  */
-export class Account extends Competitor {
-  readonly top: Account;
-  division: Division | undefined;
+export class SchedulerNode extends VirtualTimeEntry {
+  readonly top: SchedulerNode;
+  children: Children | undefined;
   isExempt: boolean;
-  /** It is out of the fair order because its next job has met a ceiling. */
+  /** It is out of the fair order because its next request has met a quota. */
   isBlocked = false;
-  /** Some member, however deep, is not under this account's ceiling. */
+  /** Some child, however deep, is not under this node's quota. */
   hasGuests = false;
   backlogPosition = -1;
   queued = 0;
@@ -38,46 +38,46 @@ export class Account extends Competitor {
   /** Seats held now, on headroom or exempt too, but not parked ones. */
   seats = 0;
   parkedSeats = 0;
-  /** These two are kept for top accounts alone, so that having members buys none. */
-  headroomJobs = 0;
-  /** Seats, parked or not, of the jobs in the server that have stalled or tend to. */
+  /** These two are kept for top nodes alone, so that having children buys none. */
+  headroomRequests = 0;
+  /** Seats, parked or not, of the requests in the server that have stalled or tend to. */
   stallingSeats = 0;
-  readonly queues: Queues;
+  readonly queues: QueueSet;
   readonly lightUsage = new Usage();
   readonly headroomUsage = new Usage();
 
-  /** Members come from `Scheduler.addMember`. */
+  /** Children come from `Scheduler.addChild`. */
   constructor(
-    terms: Terms,
-    readonly ceiling = new Ceiling(),
-    readonly parent?: Account,
+    config: NodeConfig,
+    readonly quota = new SeatQuota(),
+    readonly parent?: SchedulerNode,
   ) {
     super();
     this.top = parent?.top ?? this;
-    this.weight = terms.shares;
-    this.isExempt = terms.isExempt;
-    this.queues = new Queues(terms);
+    this.weight = config.shares;
+    this.isExempt = config.isExempt;
+    this.queues = new QueueSet(config);
   }
 
   get isIdle(): boolean {
     return this.queued + this.seats + this.parkedSeats === 0;
   }
 
-  /** Whether it has a job that a free seat would start. */
+  /** Whether it has a request that a free seat would start. */
   get isReady(): boolean {
-    return !this.isBlocked && (this.division?.order ?? this.queues).first !== undefined;
+    return !this.isBlocked && (this.children?.order ?? this.queues).first !== undefined;
   }
 
   /** The first in the fair order of each level below. */
-  get nextClaim(): Claim | undefined {
-    return this.division ? this.division.order.first?.nextClaim : this.queues.first?.head;
+  get nextRequest(): QueuedRequest | undefined {
+    return this.children ? this.children.order.first?.nextRequest : this.queues.first?.head;
   }
 
-  collectClaims(claims: Claim[]): void {
-    if (this.division === undefined) this.queues.collectClaims(claims);
-    else for (const member of this.division.backlog.accounts) member.collectClaims(claims);
+  collectRequests(requests: QueuedRequest[]): void {
+    if (this.children === undefined) this.queues.collectRequests(requests);
+    else for (const child of this.children.backlog.nodes) child.collectRequests(requests);
   }
 }
 
-/** For walking from an account up to its top. */
-export type Ancestor = Account | undefined;
+/** For walking from a node up to its top. */
+export type Ancestor = SchedulerNode | undefined;

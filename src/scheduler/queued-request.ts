@@ -1,21 +1,21 @@
-import type { Account } from './node.ts';
-import type { Lane } from './queuing/fifo.ts';
+import type { SchedulerNode } from './node.ts';
+import type { Fifo } from './queuing/fifo.ts';
 import type { Usage } from './usage.ts';
 
-/** Each kind waits in lanes of its own. Reads and writes are light. */
-export type JobKind = 'read' | 'write' | 'heavy';
+/** Each kind waits in FIFOs of its own. Reads and writes are light. */
+export type WorkKind = 'read' | 'write' | 'heavy';
 
 export type ShedReason = 'queue-full' | 'proxy-full' | 'time-out';
 
 /** A request, as far as the scheduler cares. */
-export interface Job {
+export interface Work {
   readonly flow: string;
-  readonly kind: JobKind;
+  readonly kind: WorkKind;
   readonly deadlineMs: number;
-  /** The rest are estimates, read again when the job starts, as they may improve while it waits. */
+  /** The rest are estimates, read again when the request starts, as they may improve while it waits. */
   readonly width: number;
   readonly expectedSeatMs: number;
-  /** Only a light job may. */
+  /** Only a light request may. */
   readonly mayUseHeadroom: boolean;
   /** What it adds to its tenant's stalling seats: 0 unless it may well stall in the server. */
   readonly stallingSeats: number;
@@ -27,21 +27,21 @@ export interface Job {
 
 /**
  * `seated` counts against the limit and `headroom` sits above it. `unseated` is an exempt or a
- * parked job: in the server, but in nobody's way.
+ * parked request: in the server, but in nobody's way.
  */
 export type Place = 'new' | 'waiting' | 'seated' | 'headroom' | 'unseated' | 'done';
 
 export type RunningPlace = Exclude<Place, 'new' | 'waiting' | 'done'>;
 
-/** The scheduler's record of one job. Only the scheduler writes to it. */
-export class Claim {
+/** The scheduler's record of one request. Only the scheduler writes to it. */
+export class QueuedRequest {
   place: Place = 'new';
-  lane: Lane | undefined;
+  fifo: Fifo | undefined;
   /** Its flow's usage, if it is light. */
   flowUsage: Usage | undefined;
-  previous: Claim | undefined;
-  next: Claim | undefined;
-  /** What it adds to its lane's waiting work. */
+  previous: QueuedRequest | undefined;
+  next: QueuedRequest | undefined;
+  /** What it adds to its FIFO's waiting work. */
   waitingSeatMs = 0;
   seats = 0;
   /** What it adds to its tenant's stalling seats. */
@@ -55,8 +55,8 @@ export class Claim {
   usedSeatMs = 0;
 
   constructor(
-    /** Changes only while it waits, if the account is divided meanwhile. */
-    public account: Account,
-    readonly job: Job,
+    /** Changes only while it waits, if the node is divided meanwhile. */
+    public node: SchedulerNode,
+    readonly work: Work,
   ) {}
 }

@@ -1,6 +1,6 @@
-import { Account, type Ancestor, type Terms } from './node.ts';
-import type { Ceiling } from './seat-quota.ts';
-import type { Claim, RunningPlace, ShedReason } from './queued-request.ts';
+import { SchedulerNode, type Ancestor, type NodeConfig } from './node.ts';
+import type { SeatQuota } from './seat-quota.ts';
+import type { QueuedRequest, RunningPlace, ShedReason } from './queued-request.ts';
 import { Headroom } from './headroom.ts';
 import { Seats } from './seats.ts';
 import { Shares } from './shares.ts';
@@ -9,7 +9,7 @@ import { Waiting } from './waiting.ts';
 export interface SchedulerOptions {
   readonly limit: number;
   readonly maxQueued: number;
-  /** The weight of a divided account's own jobs beside its members. */
+  /** The weight of a divided node's own requests beside its children. */
   readonly remainderShares: number;
   /** Random and secret: see `dealHand`. */
   readonly salt: number;
@@ -19,22 +19,22 @@ export interface SchedulerOptions {
 export interface Capacity {
   /** The seats of the whole group, which shares are measured against. */
   readonly groupLimit: number;
-  /** Bounds, for each tenant, the jobs in the server that tend to stall there. */
+  /** Bounds, for each tenant, the requests in the server that tend to stall there. */
   readonly stallingSeats: number;
-  /** Of a light job inside the server, and its time on the way there and back. */
+  /** Of a light request inside the server, and its time on the way there and back. */
   readonly slowdown: number;
   readonly transitMs: number;
-  /** How many times longer a light job takes than it would in a server next door, under the limit. */
+  /** How many times longer a light request takes than it would in a server next door, under the limit. */
   readonly latencyMultiple: number;
-  /** The shares of the top accounts that wait at other replicas. */
+  /** The shares of the top nodes that wait at other replicas. */
   readonly weightElsewhere: number;
   /** The part of the group's headroom that is used here. */
   readonly headroomPart: number;
 }
 
 /**
- * Decides which job starts when. A job starts while any seat is free, however wide it is, so a
- * wide job neither starves nor leaves seats idle; the limit is overdrawn by less than one width.
+ * Decides which request starts when. A request starts while any seat is free, however wide it is, so a
+ * wide request neither starves nor leaves seats idle; the limit is overdrawn by less than one width.
  */
 export class Scheduler {
   /** When a sparse tenant or flow last met a full server. */
@@ -87,90 +87,90 @@ export class Scheduler {
   }
 
   /** What waits keeps its place. Call `dispatch` after the last change. */
-  setTerms(account: Account, terms: Terms, maxSeats: number): void {
-    this.shares.setTerms(account, terms);
-    account.queues.reshard(terms);
-    account.division?.remainder.queues.reshard(terms);
-    account.ceiling.limit = maxSeats;
-    this.waiting.unblock(account.ceiling);
-    this.waiting.refreshSidings(account);
+  configure(node: SchedulerNode, config: NodeConfig, maxSeats: number): void {
+    this.shares.configure(node, config);
+    node.queues.reshard(config);
+    node.children?.remainder.queues.reshard(config);
+    node.quota.limit = maxSeats;
+    this.waiting.unblock(node.quota);
+    this.waiting.refreshStalledFifos(node);
   }
 
-  /** A member has a part of its parent's share. It is forgotten once nothing refers to it. */
-  addMember(parent: Account, terms: Terms, ceiling: Ceiling): Account {
-    if (parent.division === undefined) this.waiting.divide(parent, this.options.remainderShares);
+  /** A child has a part of its parent's share. It is forgotten once nothing refers to it. */
+  addChild(parent: SchedulerNode, config: NodeConfig, quota: SeatQuota): SchedulerNode {
+    if (parent.children === undefined) this.waiting.divide(parent, this.options.remainderShares);
     for (let above: Ancestor = parent; above; above = above.parent)
-      above.hasGuests ||= !ceiling.isWithin(above.ceiling);
-    this.waiting.unblock(parent.ceiling);
-    return new Account(terms, ceiling, parent);
+      above.hasGuests ||= !quota.isWithin(above.quota);
+    this.waiting.unblock(parent.quota);
+    return new SchedulerNode(config, quota, parent);
   }
 
-  /** Whether the job is light, and its tenant's light jobs use well under its share. */
-  isSparse({ account, job }: Claim, nowMs: number): boolean {
-    return job.kind !== 'heavy' && this.headroom.isSparse(account.top, job, nowMs);
+  /** Whether the request is light, and its tenant's light requests use well under its share. */
+  isSparse({ node, work }: QueuedRequest, nowMs: number): boolean {
+    return work.kind !== 'heavy' && this.headroom.isSparse(node.top, work, nowMs);
   }
 
-  submit(claim: Claim, nowMs: number): void {
-    this.waiting.route(claim);
-    const place = this.placeOnArrival(claim, nowMs);
-    if (place !== undefined) this.start(claim, place, nowMs);
+  submit(request: QueuedRequest, nowMs: number): void {
+    this.waiting.route(request);
+    const place = this.placeOnArrival(request, nowMs);
+    if (place !== undefined) this.start(request, place, nowMs);
     else {
-      this.waiting.add(claim);
-      this.startSparseBacklog(claim.account, nowMs);
+      this.waiting.add(request);
+      this.startSparseBacklog(request.node, nowMs);
     }
     if (this.queued > this.options.maxQueued)
-      this.shed(this.waiting.claimToShed(claim, undefined), 'proxy-full');
+      this.shed(this.waiting.requestToShed(request, undefined), 'proxy-full');
     this.dispatch(nowMs);
   }
 
-  /** Sheds one job for `arriving`, with which too many wait under its ceiling in `account`. */
-  shedOverflow(arriving: Claim, account: Account, nowMs: number): void {
-    const chosen = this.waiting.claimToShed(arriving, account);
-    const { ceiling } = account;
-    this.shed(chosen.account.ceiling.isWithin(ceiling) ? chosen : arriving, 'queue-full');
+  /** Sheds one request for `arriving`, with which too many wait under its quota in `node`. */
+  shedOverflow(arriving: QueuedRequest, node: SchedulerNode, nowMs: number): void {
+    const chosen = this.waiting.requestToShed(arriving, node);
+    const { quota } = node;
+    this.shed(chosen.node.quota.isWithin(quota) ? chosen : arriving, 'queue-full');
     this.dispatch(nowMs);
   }
 
   shedExpired(nowMs: number): void {
-    for (const claim of this.waiting.expired(nowMs)) this.shed(claim, 'time-out');
+    for (const request of this.waiting.expired(nowMs)) this.shed(request, 'time-out');
     this.dispatch(nowMs);
   }
 
-  /** The one exit, from any place. A job that has run is charged `costSeatMs` in all. */
-  finish(claim: Claim, costSeatMs: number, nowMs: number): void {
-    if (claim.place === 'done') return;
-    if (claim.place === 'waiting') this.waiting.remove(claim);
-    else if (claim.place !== 'new') {
-      this.shares.settle(claim, costSeatMs, nowMs);
-      this.seats.vacate(claim);
-      this.waiting.setStallingSeats(claim, 0);
+  /** The one exit, from any place. A request that has run is charged `costSeatMs` in all. */
+  finish(request: QueuedRequest, costSeatMs: number, nowMs: number): void {
+    if (request.place === 'done') return;
+    if (request.place === 'waiting') this.waiting.remove(request);
+    else if (request.place !== 'new') {
+      this.shares.settle(request, costSeatMs, nowMs);
+      this.seats.vacate(request);
+      this.waiting.setStallingSeats(request, 0);
     }
-    claim.place = 'done';
-    this.waiting.unblock(claim.account.ceiling);
+    request.place = 'done';
+    this.waiting.unblock(request.node.quota);
     this.dispatch(nowMs);
   }
 
-  /** A running job has turned out bigger than its estimate: it takes seats under the limit. */
-  widen(claim: Claim, seats: number, nowMs: number): void {
-    if (seats <= claim.seats || claim.isParked) return;
-    this.shares.noteHeld(claim, nowMs);
-    this.seats.vacate(claim);
-    this.seats.occupy(claim, claim.place === 'unseated' ? 'unseated' : 'seated', seats);
+  /** A running request has turned out bigger than its estimate: it takes seats under the limit. */
+  widen(request: QueuedRequest, seats: number, nowMs: number): void {
+    if (seats <= request.seats || request.isParked) return;
+    this.shares.noteHeld(request, nowMs);
+    this.seats.vacate(request);
+    this.seats.occupy(request, request.place === 'unseated' ? 'unseated' : 'seated', seats);
   }
 
-  /** Frees the seats of a job that waits in the server without working, if the caps allow. */
-  park(claim: Claim, nowMs: number): boolean {
-    if (claim.place !== 'seated' && claim.place !== 'headroom') return false;
-    if (!this.seats.hasParkingFor(claim)) return false;
-    this.shares.noteHeld(claim, nowMs);
-    this.seats.park(claim);
-    this.waiting.setStallingSeats(claim, claim.job.stallingSeats);
+  /** Frees the seats of a request that waits in the server without working, if the caps allow. */
+  park(request: QueuedRequest, nowMs: number): boolean {
+    if (request.place !== 'seated' && request.place !== 'headroom') return false;
+    if (!this.seats.hasParkingFor(request)) return false;
+    this.shares.noteHeld(request, nowMs);
+    this.seats.park(request);
+    this.waiting.setStallingSeats(request, request.work.stallingSeats);
     this.dispatch(nowMs);
     return true;
   }
 
   dispatch(nowMs: number): void {
-    // A job may finish inside `started`; the loop that is running then picks up its seats.
+    // A request may finish inside `started`; the loop that is running then picks up its seats.
     if (this.isDispatching) return;
     this.isDispatching = true;
     try {
@@ -182,78 +182,77 @@ export class Scheduler {
 
   private dispatchNext(nowMs: number): boolean {
     const { shares, waiting } = this;
-    const claim = (shares.exemptOrder.first ?? shares.order.first)?.nextClaim;
-    if (claim === undefined) return false;
-    const { account } = claim;
-    if (waiting.mustStandAside(claim)) {
-      waiting.remove(claim);
-      waiting.add(claim);
+    const request = (shares.exemptOrder.first ?? shares.order.first)?.nextRequest;
+    if (request === undefined) return false;
+    const { node } = request;
+    if (waiting.mustStandAside(request)) {
+      waiting.remove(request);
+      waiting.add(request);
       return true;
     }
-    const ceiling = account.ceiling.inTheWayOf(claim.job.width);
-    if (ceiling !== undefined) {
-      waiting.block(account, ceiling);
+    const quota = node.quota.inTheWayOf(request.work.width);
+    if (quota !== undefined) {
+      waiting.block(node, quota);
       return true;
     }
-    const place = this.placeInTurn(claim, nowMs);
+    const place = this.placeInTurn(request, nowMs);
     if (place === undefined) return false;
-    waiting.remove(claim);
-    this.start(claim, place, nowMs);
+    waiting.remove(request);
+    this.start(request, place, nowMs);
     return true;
   }
 
   /** A sparse tenant that had to wait once does not stay behind for as long as it keeps sending. */
-  private startSparseBacklog(account: Account, nowMs: number): void {
-    for (let claim = account.nextClaim; claim; claim = account.nextClaim) {
+  private startSparseBacklog(node: SchedulerNode, nowMs: number): void {
+    for (let request = node.nextRequest; request; request = node.nextRequest) {
       const isHeld =
-        this.waiting.mustStandAside(claim) || account.ceiling.inTheWayOf(claim.job.width);
-      if (isHeld || !this.headroom.mayOvertake(claim, nowMs)) return;
-      this.waiting.remove(claim);
-      this.start(claim, 'headroom', nowMs);
+        this.waiting.mustStandAside(request) || node.quota.inTheWayOf(request.work.width);
+      if (isHeld || !this.headroom.mayOvertake(request, nowMs)) return;
+      this.waiting.remove(request);
+      this.start(request, 'headroom', nowMs);
     }
   }
 
-  private placeInTurn(claim: Claim, nowMs: number): RunningPlace | undefined {
-    if (claim.account.top.isExempt) return 'unseated';
+  private placeInTurn(request: QueuedRequest, nowMs: number): RunningPlace | undefined {
+    if (request.node.top.isExempt) return 'unseated';
     if (this.seats.inUse < this.seats.limit) return 'seated';
-    return this.headroom.mayLeaveQueue(claim, nowMs) ? 'headroom' : undefined;
+    return this.headroom.mayLeaveQueue(request, nowMs) ? 'headroom' : undefined;
   }
 
-  private placeOnArrival(claim: Claim, nowMs: number): RunningPlace | undefined {
-    const { account, job } = claim;
-    if (this.waiting.mustStandAside(claim) || account.ceiling.inTheWayOf(job.width))
-      return undefined;
-    if (account.top.isExempt) return 'unseated';
+  private placeOnArrival(request: QueuedRequest, nowMs: number): RunningPlace | undefined {
+    const { node, work } = request;
+    if (this.waiting.mustStandAside(request) || node.quota.inTheWayOf(work.width)) return undefined;
+    if (node.top.isExempt) return 'unseated';
     if (this.seats.inUse < this.seats.limit && !this.isShortOfSeats) return 'seated';
-    if (!this.headroom.arrivesSparse(claim, nowMs)) return undefined;
+    if (!this.headroom.arrivesSparse(request, nowMs)) return undefined;
     // The start of a lone tenant's burst is sparse too, but has nobody to be protected from.
-    const { seats, queued, lightQueued } = account.top;
+    const { seats, queued, lightQueued } = node.top;
     const isAlone =
-      seats === this.seats.all && queued === lightQueued && this.isSparse(claim, nowMs);
+      seats === this.seats.all && queued === lightQueued && this.isSparse(request, nowMs);
     if (!isAlone) this.sparseSeenMs = nowMs;
-    return this.headroom.hasRoomFor(claim, nowMs) ? 'headroom' : undefined;
+    return this.headroom.hasRoomFor(request, nowMs) ? 'headroom' : undefined;
   }
 
-  private start(claim: Claim, place: RunningPlace, nowMs: number): void {
-    const { job, flowUsage } = claim;
-    if (place === 'headroom') this.shares.takeUncontestedTurns(claim, this.queued);
+  private start(request: QueuedRequest, place: RunningPlace, nowMs: number): void {
+    const { work, flowUsage } = request;
+    if (place === 'headroom') this.shares.advanceUncontested(request, this.queued);
     else {
-      this.shares.takeTurn(claim);
-      if (flowUsage !== undefined) claim.account.queues.noteFlowServed(flowUsage.seats(nowMs));
+      this.shares.advance(request);
+      if (flowUsage !== undefined) request.node.queues.noteFlowServed(flowUsage.seats(nowMs));
     }
-    claim.startedOnHeadroom = place === 'headroom';
-    claim.startedMs = claim.heldUntilMs = nowMs;
-    this.seats.occupy(claim, place, job.width);
-    this.shares.chargeInAll(claim, job.expectedSeatMs);
-    this.waiting.setStallingSeats(claim, job.stallingSeats);
-    job.started(nowMs);
+    request.startedOnHeadroom = place === 'headroom';
+    request.startedMs = request.heldUntilMs = nowMs;
+    this.seats.occupy(request, place, work.width);
+    this.shares.chargeInAll(request, work.expectedSeatMs);
+    this.waiting.setStallingSeats(request, work.stallingSeats);
+    work.started(nowMs);
   }
 
-  private shed(claim: Claim, reason: ShedReason): void {
-    if (claim.place !== 'waiting') return;
-    this.waiting.remove(claim);
-    this.waiting.unblock(claim.account.ceiling);
-    claim.place = 'done';
-    claim.job.shed(reason);
+  private shed(request: QueuedRequest, reason: ShedReason): void {
+    if (request.place !== 'waiting') return;
+    this.waiting.remove(request);
+    this.waiting.unblock(request.node.quota);
+    request.place = 'done';
+    request.work.shed(reason);
   }
 }

@@ -1,5 +1,5 @@
 export const MEMORY_MS = 1000;
-/** Fading in steps errs by 1% at most, and spares a busy account most of its cost. */
+/** Fading in steps errs by 1% at most, and spares a busy node most of its cost. */
 const STEP_MS = 10;
 
 /** The mean number of seats used lately, fading with a time constant of one second. */

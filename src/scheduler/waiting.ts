@@ -1,10 +1,10 @@
-import { Account, Division, type Ancestor, type Terms } from './node.ts';
+import { SchedulerNode, Children, type Ancestor, type NodeConfig } from './node.ts';
 import { Backlog } from './backlog.ts';
-import type { Ceiling } from './seat-quota.ts';
-import type { Claim } from './queued-request.ts';
+import type { SeatQuota } from './seat-quota.ts';
+import type { QueuedRequest } from './queued-request.ts';
 import type { Shares } from './shares.ts';
 
-/** The jobs that wait: where each stands, what holds it back, and which has to go when they are too many. */
+/** The requests that wait: where each stands, what holds it back, and which has to go when they are too many. */
 export class Waiting {
   length = 0;
   private maxStallingSeats = Infinity;
@@ -16,147 +16,147 @@ export class Waiting {
     private readonly salt: number,
   ) {}
 
-  /** Gives the claim its undivided account and its lane, whether it is going to wait or not. */
-  route(claim: Claim): void {
-    const { job } = claim;
-    claim.account = claim.account.division?.remainder ?? claim.account;
-    const { queues } = claim.account;
-    const flow = queues.flowNamed(job.flow, this.salt);
-    claim.lane = queues.laneFor(flow, job.kind);
-    if (job.kind !== 'heavy')
-      claim.flowUsage = job.kind === 'read' ? flow.readUsage : flow.writeUsage;
-    this.shares.catchUp(claim.account);
+  /** Gives the request its undivided node and its FIFO, whether it is going to wait or not. */
+  route(request: QueuedRequest): void {
+    const { work } = request;
+    request.node = request.node.children?.remainder ?? request.node;
+    const { queues } = request.node;
+    const flow = queues.flowNamed(work.flow, this.salt);
+    request.fifo = queues.fifoFor(flow, work.kind);
+    if (work.kind !== 'heavy')
+      request.flowUsage = work.kind === 'read' ? flow.readUsage : flow.writeUsage;
+    this.shares.clampToVirtualTime(request.node);
   }
 
-  add(claim: Claim): void {
-    const { account, job } = claim;
-    const { queues } = account;
-    const lane = this.mustStandAside(claim)
-      ? queues.laneFor(queues.flowNamed(job.flow, this.salt), 'siding')
-      : claim.lane;
-    if (lane === undefined) throw new Error('a claim is routed before it waits');
-    claim.place = 'waiting';
-    claim.waitingSeatMs = job.expectedSeatMs;
-    queues.openSidings(this.hasRoomToStall(account.top));
-    queues.enqueue(claim, lane);
-    this.count(claim, 1);
-    this.earliestDeadlineMs = Math.min(this.earliestDeadlineMs, job.deadlineMs);
-    // It may now be the account's next job, and fit where the one that was blocked does not.
-    if (lane.length === 1) this.unblock(account.ceiling);
+  add(request: QueuedRequest): void {
+    const { node, work } = request;
+    const { queues } = node;
+    const fifo = this.mustStandAside(request)
+      ? queues.fifoFor(queues.flowNamed(work.flow, this.salt), 'stalled')
+      : request.fifo;
+    if (fifo === undefined) throw new Error('a request is routed before it waits');
+    request.place = 'waiting';
+    request.waitingSeatMs = work.expectedSeatMs;
+    queues.openStalledFifos(this.hasRoomToStall(node.top));
+    queues.enqueue(request, fifo);
+    this.count(request, 1);
+    this.earliestDeadlineMs = Math.min(this.earliestDeadlineMs, work.deadlineMs);
+    // It may now be the node's next request, and fit where the one that was blocked does not.
+    if (fifo.length === 1) this.unblock(node.quota);
   }
 
-  remove(claim: Claim): void {
-    claim.account.queues.dequeue(claim);
-    this.count(claim, -1);
+  remove(request: QueuedRequest): void {
+    request.node.queues.dequeue(request);
+    this.count(request, -1);
   }
 
-  /** What waits in the account moves to a first member, which stands for its own callers from now on. */
-  divide(account: Account, shares: number): void {
-    const claims: Claim[] = [];
-    account.collectClaims(claims);
-    for (const claim of claims) this.remove(claim);
-    const terms: Terms = { ...account.queues.sharding, shares, isExempt: false };
-    account.division = new Division(new Account(terms, account.ceiling, account));
-    for (const claim of claims) {
-      this.route(claim);
-      this.add(claim);
+  /** What waits in the node moves to a first child, which stands for its own callers from now on. */
+  divide(node: SchedulerNode, shares: number): void {
+    const requests: QueuedRequest[] = [];
+    node.collectRequests(requests);
+    for (const request of requests) this.remove(request);
+    const config: NodeConfig = { ...node.queues.sharding, shares, isExempt: false };
+    node.children = new Children(new SchedulerNode(config, node.quota, node));
+    for (const request of requests) {
+      this.route(request);
+      this.add(request);
     }
   }
 
-  /** Takes the account out of the fair order, and with it as much above as the ceiling covers wholly. */
-  block(from: Account, ceiling: Ceiling): void {
-    let account = from;
-    while (account.parent?.hasGuests === false && account.parent.ceiling.isWithin(ceiling))
-      account = account.parent;
-    account.isBlocked = true;
-    (ceiling.blocked ??= []).push(account);
-    this.shares.refresh(account);
+  /** Takes the node out of the fair order, and with it as much above as the quota covers wholly. */
+  block(from: SchedulerNode, quota: SeatQuota): void {
+    let node = from;
+    while (node.parent?.hasGuests === false && node.parent.quota.isWithin(quota))
+      node = node.parent;
+    node.isBlocked = true;
+    (quota.blocked ??= []).push(node);
+    this.shares.refresh(node);
   }
 
   /** All that were blocked compete again, so that the fair order decides who gets the room. */
-  unblock(ceiling: Ceiling): void {
-    if (ceiling.outer !== undefined) this.unblock(ceiling.outer);
-    const { blocked } = ceiling;
+  unblock(quota: SeatQuota): void {
+    if (quota.outer !== undefined) this.unblock(quota.outer);
+    const { blocked } = quota;
     if (blocked === undefined) return;
-    ceiling.blocked = undefined;
-    for (const account of blocked) {
-      account.isBlocked = false;
-      this.shares.refresh(account);
+    quota.blocked = undefined;
+    for (const node of blocked) {
+      node.isBlocked = false;
+      this.shares.refresh(node);
     }
   }
 
-  /** Whether the job belongs in a siding, and is not in one yet. */
-  mustStandAside({ account, job, lane }: Claim): boolean {
-    return !this.hasRoomToStall(account.top) && lane?.kind !== 'siding' && job.stallingSeats > 0;
+  /** Whether the request belongs in a stalled FIFO, and is not in one yet. */
+  mustStandAside({ node, work, fifo }: QueuedRequest): boolean {
+    return !this.hasRoomToStall(node.top) && fifo?.kind !== 'stalled' && work.stallingSeats > 0;
   }
 
   setMaxStallingSeats(seats: number): void {
     if (seats === this.maxStallingSeats) return;
     this.maxStallingSeats = seats;
-    for (const top of this.backlog.accounts) this.refreshSidings(top);
+    for (const top of this.backlog.nodes) this.refreshStalledFifos(top);
   }
 
-  setStallingSeats(claim: Claim, seats: number): void {
-    if (seats === claim.stallingSeats) return;
-    const { top } = claim.account;
+  setStallingSeats(request: QueuedRequest, seats: number): void {
+    if (seats === request.stallingSeats) return;
+    const { top } = request.node;
     const hadRoom = this.hasRoomToStall(top);
-    top.stallingSeats += seats - claim.stallingSeats;
-    claim.stallingSeats = seats;
-    if (hadRoom !== this.hasRoomToStall(top)) this.refreshSidings(top);
+    top.stallingSeats += seats - request.stallingSeats;
+    request.stallingSeats = seats;
+    if (hadRoom !== this.hasRoomToStall(top)) this.refreshStalledFifos(top);
   }
 
-  refreshSidings(account: Account): void {
-    for (const member of account.division?.backlog.accounts ?? []) this.refreshSidings(member);
-    account.queues.openSidings(this.hasRoomToStall(account.top));
-    this.shares.refresh(account);
+  refreshStalledFifos(node: SchedulerNode): void {
+    for (const child of node.children?.backlog.nodes ?? []) this.refreshStalledFifos(child);
+    node.queues.openStalledFifos(this.hasRoomToStall(node.top));
+    this.shares.refresh(node);
   }
 
-  expired(nowMs: number): Claim[] {
+  expired(nowMs: number): QueuedRequest[] {
     if (nowMs < this.earliestDeadlineMs) return [];
-    const claims: Claim[] = [];
-    for (const top of this.backlog.accounts) top.collectClaims(claims);
+    const requests: QueuedRequest[] = [];
+    for (const top of this.backlog.nodes) top.collectRequests(requests);
     this.earliestDeadlineMs = Infinity;
-    for (const { job } of claims) {
-      if (job.deadlineMs > nowMs)
-        this.earliestDeadlineMs = Math.min(this.earliestDeadlineMs, job.deadlineMs);
+    for (const { work } of requests) {
+      if (work.deadlineMs > nowMs)
+        this.earliestDeadlineMs = Math.min(this.earliestDeadlineMs, work.deadlineMs);
     }
-    return claims.filter(({ job }) => job.deadlineMs <= nowMs);
+    return requests.filter(({ work }) => work.deadlineMs <= nowMs);
   }
 
   /**
-   * The newest job in the fullest lane of whoever has most queued for its shares, level by level, in
-   * `within` or else overall. It is `arriving` if that one's lane is as full.
+   * The newest request in the fullest FIFO of whoever has most queued for its shares, level by level, in
+   * `within` or else overall. It is `arriving` if that one's FIFO is as full.
    */
-  claimToShed(arriving: Claim, within: Account | undefined): Claim {
-    let account = within ?? this.backlog.accountToShed(arriving.account.top);
-    while (account?.division !== undefined)
-      account = account.division.backlog.accountToShed(memberOf(account, arriving));
-    const fullest = account?.queues.fullestLane();
+  requestToShed(arriving: QueuedRequest, within: SchedulerNode | undefined): QueuedRequest {
+    let node = within ?? this.backlog.nodeToShed(arriving.node.top);
+    while (node?.children !== undefined)
+      node = node.children.backlog.nodeToShed(childOf(node, arriving));
+    const fullest = node?.queues.fullestFifo();
     const isAsFull =
-      arriving.lane?.length === fullest?.length || arriving.job.flow === fullest?.tail?.job.flow;
-    return arriving.account === account && isAsFull ? arriving : (fullest?.tail ?? arriving);
+      arriving.fifo?.length === fullest?.length || arriving.work.flow === fullest?.tail?.work.flow;
+    return arriving.node === node && isAsFull ? arriving : (fullest?.tail ?? arriving);
   }
 
-  private hasRoomToStall(top: Account): boolean {
+  private hasRoomToStall(top: SchedulerNode): boolean {
     return top.stallingSeats < this.maxStallingSeats || top.isExempt;
   }
 
-  private count({ account: from, job }: Claim, change: 1 | -1): void {
+  private count({ node: from, work }: QueuedRequest, change: 1 | -1): void {
     this.length += change;
-    for (let account: Ancestor = from; account; account = account.parent) {
-      const backlog = account.parent?.division?.backlog ?? this.backlog;
-      if (account.queued === 0) backlog.add(account);
-      account.queued += change;
-      if (account.queued === 0) backlog.remove(account);
-      if (job.kind !== 'heavy') account.lightQueued += change;
+    for (let node: Ancestor = from; node; node = node.parent) {
+      const backlog = node.parent?.children?.backlog ?? this.backlog;
+      if (node.queued === 0) backlog.add(node);
+      node.queued += change;
+      if (node.queued === 0) backlog.remove(node);
+      if (work.kind !== 'heavy') node.lightQueued += change;
     }
     this.shares.refresh(from);
   }
 }
 
-/** The direct member of `divided` under which the claim waits, if any. */
-function memberOf(divided: Account, claim: Claim): Account | undefined {
-  let account: Ancestor = claim.account;
-  while (account !== undefined && account.parent !== divided) account = account.parent;
-  return account;
+/** The direct child of `divided` under which the request waits, if any. */
+function childOf(divided: SchedulerNode, request: QueuedRequest): SchedulerNode | undefined {
+  let node: Ancestor = request.node;
+  while (node !== undefined && node.parent !== divided) node = node.parent;
+  return node;
 }

@@ -1,19 +1,19 @@
 import type { Socket } from 'node:net';
 import type { TLSSocket } from 'node:tls';
-import type { Peer } from '../auth/client-state.ts';
+import type { ClientState } from '../auth/client-state.ts';
 import type { Exchange } from '../http/exchange.ts';
 import type { Limits } from '../http/limits.ts';
 
 const LARGE_HEAD_BYTES = 16 * 1024;
 const HEAD_CHECK_INTERVAL_MS = 250;
 
-/** Time for a client whose request is already on its way to be told of the end in a reply. */
+/** Time for a client whose request is already on its way to be told of the end in a response. */
 export const RETIRE_GRACE_MS = 1000;
 
 /** The far end of one connection. */
 export interface Client {
   readonly connection: Connection;
-  readonly peer: Peer;
+  readonly client: ClientState;
 }
 
 export type Handle = (exchange: Exchange, client: Client) => void;

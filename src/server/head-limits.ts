@@ -1,4 +1,4 @@
-import type { Refusal } from '../kube/status.ts';
+import type { Rejection } from '../kube/status.ts';
 import type { Exchange } from '../http/exchange.ts';
 import type { Limits } from '../http/limits.ts';
 
@@ -18,14 +18,14 @@ export function headMemoryOf({ rawHeaders }: Head, headBytes: number): number {
   return headBytes + rawHeaders.length * BYTES_PER_STRING;
 }
 
-export function headTooLarge({ headBytes, headerLines }: Limits): Refusal {
+export function headTooLarge({ headBytes, headerLines }: Limits): Rejection {
   return {
     code: 431,
     message: `The request's URL and headers are over Evenkeel's limit of ${headBytes / 1024} KiB or ${headerLines} lines. Send a shorter URL, a smaller token or fewer headers.`,
   };
 }
 
-export function headTooSlow({ sendMs }: Limits): Refusal {
+export function headTooSlow({ sendMs }: Limits): Rejection {
   return {
     code: 408,
     message: `Evenkeel did not get the request's headers within ${sendMs / 1000} s. Try again.`,

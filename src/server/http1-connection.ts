@@ -1,5 +1,5 @@
 import type { Socket } from 'node:net';
-import { statusBody, type Refusal } from '../kube/status.ts';
+import { statusBody, type Rejection } from '../kube/status.ts';
 import { refuse } from '../http/exchange.ts';
 import { BodyReader } from '../http/http1-body.ts';
 import { HeadReader, Http1Error } from '../http/http1-head.ts';
@@ -13,12 +13,12 @@ const EMPTY = Buffer.alloc(0);
 const [CARRIAGE_RETURN, LINE_FEED] = [0x0d, 0x0a];
 /** Of each header line, the colon, the space and the line end do not count towards the limit. */
 const LINE_OVERHEAD_BYTES = 4;
-/** Closing on a client that is still sending could keep it from reading the last reply. */
+/** Closing on a client that is still sending could keep it from reading the last response. */
 const LINGER_MS = 2000;
-/** A quick client's next request may come just before Node says that the last reply is out. */
+/** A quick client's next request may come just before Node says that the last response is out. */
 const HANDOVER_MS = 250;
 
-const UNKNOWN_EXPECTATION: Refusal = {
+const UNKNOWN_EXPECTATION: Rejection = {
   code: 417,
   message: 'The only Expect header that Evenkeel meets is "100-continue". Leave yours out.',
 };
@@ -174,10 +174,10 @@ export class Http1Connection implements Wire {
     this.deadline = undefined;
   }
 
-  private refuseUnreadable(refusal: Refusal): void {
-    const body = statusBody(refusal);
+  private refuseUnreadable(rejection: Rejection): void {
+    const body = statusBody(rejection);
     this.socket.write(
-      `${statusLine(refusal.code)}Connection: close\r\nContent-Type: application/json\r\n` +
+      `${statusLine(rejection.code)}Connection: close\r\nContent-Type: application/json\r\n` +
         `Content-Length: ${body.length}\r\n\r\n${body}`,
     );
     this.close();
@@ -198,7 +198,7 @@ export class Http1Connection implements Wire {
     this.clearDeadline();
   }
 
-  /** Only between replies, when the kernel has all that was written but for a refusal. */
+  /** Only between responses, when the kernel has all that was written but for a rejection. */
   private close(): void {
     if (this.isClosing) return;
     this.stopReading();

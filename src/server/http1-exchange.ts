@@ -3,7 +3,7 @@ import type { Socket } from 'node:net';
 import { Readable } from 'node:stream';
 import type { Exchange, HeaderLines, Upgrade } from '../http/exchange.ts';
 import type { BodySink } from '../http/http1-body.ts';
-import { formatLines, replyHasBody, valueOf } from '../http/http1-head.ts';
+import { formatLines, responseHasBody, valueOf } from '../http/http1-head.ts';
 import type { Http1Request } from './http1-request.ts';
 
 const EMPTY = Buffer.alloc(0);
@@ -16,7 +16,7 @@ export interface Wire {
   readonly isRetiring: boolean;
   /** The exchange can take more of its body. */
   readOn(): void;
-  /** The socket has taken the whole reply. */
+  /** The socket has taken the whole response. */
   readonly replied: () => void;
   /** Stops reading HTTP, and gives the socket with what it had read ahead. */
   handOver(): Socket;
@@ -30,14 +30,14 @@ export class Http1Exchange implements Exchange, BodySink {
   readonly upgrade: Upgrade | undefined;
   isClosed = false;
   onClose: (() => void) | undefined;
-  /** The connection ends with this reply. */
+  /** The connection ends with this response. */
   isLast: boolean;
   isEnded = false;
   /** False while the request's body must wait in the connection. */
   wantsBody = false;
   private body: Readable | undefined;
   private awaitsContinue: boolean;
-  private replyFraming: 'plain' | 'chunked' | 'no-body' | undefined;
+  private responseFraming: 'plain' | 'chunked' | 'no-body' | undefined;
   private unsentHead = '';
 
   constructor(
@@ -56,7 +56,7 @@ export class Http1Exchange implements Exchange, BodySink {
   }
 
   openBody(): Readable {
-    if (this.awaitsContinue && this.replyFraming === undefined) {
+    if (this.awaitsContinue && this.responseFraming === undefined) {
       this.wire.socket.write(`${statusLine(100)}\r\n`);
     }
     this.awaitsContinue = false;
@@ -85,12 +85,12 @@ export class Http1Exchange implements Exchange, BodySink {
     // A client that was never told to continue may or may not send its body.
     this.isLast ||= status === 408 || this.awaitsContinue || this.wire.isRetiring;
     if (this.isLast) head += 'Connection: close\r\n';
-    if (!replyHasBody(this.method, status)) {
-      this.replyFraming = 'no-body';
+    if (!responseHasBody(this.method, status)) {
+      this.responseFraming = 'no-body';
     } else if (this.request.isHttp10 || valueOf(headers, 'content-length') !== undefined) {
-      this.replyFraming = 'plain';
+      this.responseFraming = 'plain';
     } else {
-      this.replyFraming = 'chunked';
+      this.responseFraming = 'chunked';
       head += 'Transfer-Encoding: chunked\r\n';
     }
     this.unsentHead = `${head}\r\n`;
@@ -104,9 +104,9 @@ export class Http1Exchange implements Exchange, BodySink {
   end(lastBytes: Buffer = EMPTY): void {
     if (this.isEnded) return;
     this.isEnded = true;
-    this.send(lastBytes, this.replyFraming === 'chunked' ? '0\r\n\r\n' : '', this.wire.replied);
+    this.send(lastBytes, this.responseFraming === 'chunked' ? '0\r\n\r\n' : '', this.wire.replied);
     if (this.bodyLength === 0) return;
-    // Leaving the rest of the body unread could keep the client from reading an early reply.
+    // Leaving the rest of the body unread could keep the client from reading an early response.
     this.wantsBody = true;
     this.wire.readOn();
   }
@@ -118,8 +118,8 @@ export class Http1Exchange implements Exchange, BodySink {
   private send(content: Buffer, ending: string, onWritten: (() => void) | undefined): void {
     if (this.isClosed) return;
     const { socket } = this.wire;
-    const bytes = this.replyFraming === 'no-body' ? EMPTY : content;
-    const isChunk = this.replyFraming === 'chunked' && bytes.length > 0;
+    const bytes = this.responseFraming === 'no-body' ? EMPTY : content;
+    const isChunk = this.responseFraming === 'chunked' && bytes.length > 0;
     const before = isChunk ? `${this.unsentHead}${bytes.length.toString(16)}\r\n` : this.unsentHead;
     const after = isChunk ? `\r\n${ending}` : ending;
     this.unsentHead = '';

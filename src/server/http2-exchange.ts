@@ -73,10 +73,10 @@ export class Http2Exchange implements Exchange {
 
   end(lastBytes?: Buffer): void {
     const { stream } = this;
-    // Node has ended the stream already if the reply can have no body, as for HEAD or 204.
+    // Node has ended the stream already if the response can have no body, as for HEAD or 204.
     if (!stream.writableEnded) stream.end(lastBytes);
     if (stream.endAfterHeaders || stream.readableEnded) return;
-    // The reply came before the end of the request: tell the client to stop sending.
+    // The response came before the end of the request: tell the client to stop sending.
     stream.unpipe().resume();
     if (stream.writableFinished) setImmediate(() => stream.close());
     else stream.once('finish', () => setImmediate(() => stream.close()));

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import type { AddressInfo, Server } from 'node:net';
-import { OperatorError } from '../util/errors.ts';
+import { UserError } from '../util/errors.ts';
 
 export interface ListenAddress {
   /** Empty for every address. */
@@ -28,7 +28,7 @@ export async function listen(
   } catch (error) {
     const { code = '', message } = error as NodeJS.ErrnoException;
     const advice = ADVICE_BY_CODE[code] ?? `${message}; choose another address`;
-    throw new OperatorError(`cannot listen on ${hostAndPort(host, port)}: ${advice} with ${flag}`);
+    throw new UserError(`cannot listen on ${hostAndPort(host, port)}: ${advice} with ${flag}`);
   }
   const bound = server.address() as AddressInfo;
   return hostAndPort(bound.address, bound.port);

@@ -1,7 +1,7 @@
 import * as http2 from 'node:http2';
 import type { Socket } from 'node:net';
 import * as tls from 'node:tls';
-import { Peer } from '../auth/client-state.ts';
+import { ClientState } from '../auth/client-state.ts';
 import type { Limits } from '../http/limits.ts';
 import { Connections, type Client, type Handle } from './connections.ts';
 import { Http1Connection } from './http1-connection.ts';
@@ -29,7 +29,7 @@ export class Listener {
         maxHeaderListSize: 4 * limits.headBytes,
       },
       maxSendHeaderBlockLength: 4 * limits.headBytes,
-      // In MB. Replies count towards it, and they have a budget of their own.
+      // In MB. Responses count towards it, and they have a budget of their own.
       maxSessionMemory: 128,
     });
     this.server = tls.createServer({
@@ -61,7 +61,7 @@ export class Listener {
   private serve(socket: tls.TLSSocket): void {
     const connection = this.connections.find(socket);
     if (connection === undefined) return void socket.destroy();
-    const client = { connection, peer: new Peer(socket) };
+    const client = { connection, client: new ClientState(socket) };
     if (socket.alpnProtocol === 'h2') {
       this.http2.once('session', (session) => this.serveHttp2(session, client));
       this.http2.emit('connection', socket);

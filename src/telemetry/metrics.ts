@@ -1,5 +1,5 @@
 import { Registry, type Metric } from 'prom-client';
-import type { Standing } from './tenant-snapshot.ts';
+import type { TenantSnapshot } from './tenant-snapshot.ts';
 import { BUCKET_BOUNDS, type Durations, type Tallies, type Tally } from './tenant-metrics.ts';
 
 export interface MetricSources {
@@ -7,11 +7,11 @@ export interface MetricSources {
   readonly admission: {
     readonly seatLimit: number;
     readonly seesOutsideLoad: boolean;
-    standings(): readonly Standing[];
+    snapshots(): readonly TenantSnapshot[];
   };
   readonly sources: {
     readonly isPolicyGood: boolean;
-    readonly followers: ReadonlyMap<string, { readonly lastHeardMs: number | undefined }>;
+    readonly informers: ReadonlyMap<string, { readonly lastHeardMs: number | undefined }>;
   };
   readonly connections: { readonly size: number };
 }
@@ -66,8 +66,8 @@ export function createMetrics({
     perTenant((tally, tenant, name) =>
       tally.dispatched > 0 ? histogram(name, tenant, tally[field]) : [],
     );
-  const standing = (field: Exclude<keyof Standing, 'tenant'>) => () => {
-    const byTenant = new Map(admission.standings().map((each) => [each.tenant, each[field]]));
+  const snapshot = (field: Exclude<keyof TenantSnapshot, 'tenant'>) => () => {
+    const byTenant = new Map(admission.snapshots().map((each) => [each.tenant, each[field]]));
     return [...tallies.all().keys()].map((tenant) => ({
       labels: { tenant },
       value: byTenant.get(tenant) ?? 0,
@@ -100,23 +100,23 @@ export function createMetrics({
   );
   add('histogram', 'request_wait_duration_seconds', 'Time in the queue.', timed('waits'));
   add('histogram', 'request_execution_seconds', 'Time at the API server.', timed('executions'));
-  add('counter', 'seat_seconds_total', 'Seats used, times how long.', standing('seatSeconds'));
+  add('counter', 'seat_seconds_total', 'Seats used, times how long.', snapshot('seatSeconds'));
   add(
     'counter',
     'work_seconds_total',
     'Seats used, times how long an idle server would take.',
-    standing('workSeconds'),
+    snapshot('workSeconds'),
   );
-  add('gauge', 'current_inqueue_requests', 'Requests waiting for a seat.', standing('queued'));
-  add('gauge', 'current_executing_seats', 'Seats in use.', standing('seats'));
+  add('gauge', 'current_inqueue_requests', 'Requests waiting for a seat.', snapshot('queued'));
+  add('gauge', 'current_executing_seats', 'Seats in use.', snapshot('seats'));
   add(
     'gauge',
     'current_parked_seats',
     'Seats of slow but cheap requests.',
-    standing('parkedSeats'),
+    snapshot('parkedSeats'),
   );
-  add('gauge', 'current_watches', 'Open watches.', standing('watches'));
-  add('gauge', 'current_streams', 'Open streams, such as exec and logs.', standing('streams'));
+  add('gauge', 'current_watches', 'Open watches.', snapshot('watches'));
+  add('gauge', 'current_streams', 'Open streams, such as exec and logs.', snapshot('streams'));
 
   add('gauge', 'seat_limit', 'Seats that all tenants share.', () => admission.seatLimit);
   add(
@@ -132,7 +132,7 @@ export function createMetrics({
     () => sources.isPolicyGood,
   );
   add('gauge', 'source_last_heard_timestamp_seconds', 'When each source last answered.', () =>
-    [...sources.followers].map(([source, { lastHeardMs = 0 }]) => ({
+    [...sources.informers].map(([source, { lastHeardMs = 0 }]) => ({
       labels: { source },
       value: lastHeardMs / 1000,
     })),

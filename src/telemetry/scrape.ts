@@ -4,7 +4,7 @@ import { Registry, type Metric } from 'prom-client';
 const SAMPLES_PER_SLICE = 2000;
 const HELP_AND_TYPE = /^(?:#.*\n)+/;
 
-interface Reading {
+interface ParseResult {
   readonly name: string;
   readonly values: Iterable<unknown>;
 }
@@ -16,7 +16,7 @@ interface Reading {
 export async function scrape(registry: Registry): Promise<Buffer[]> {
   const parts: Buffer[] = [];
   let samplesThisTurn = 0;
-  for (const metric of registry.getMetricsAsArray() as unknown as { get(): Reading }[]) {
+  for (const metric of registry.getMetricsAsArray() as unknown as { get(): ParseResult }[]) {
     const reading = metric.get();
     let isFirst = true;
     for (const values of slicesOf(reading.values)) {
@@ -45,7 +45,7 @@ function* slicesOf<T>(items: Iterable<T>): Generator<T[]> {
   yield slice;
 }
 
-function textOf(reading: Reading): Promise<string> {
+function textOf(reading: ParseResult): Promise<string> {
   const registry = new Registry();
   registry.registerMetric({ name: reading.name, get: () => reading } as unknown as Metric);
   return registry.metrics();

@@ -1,4 +1,4 @@
-import type { Roster, Tenant } from '../policy/tenant.ts';
+import type { TenantRegistry, Tenant } from '../policy/tenant.ts';
 
 /** APF's own buckets for the two histograms that mirror it, in seconds. */
 export const BUCKET_BOUNDS = [0, 0.005, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30];
@@ -43,12 +43,12 @@ export class Tallies {
   private readonly byTenant = new Map<string, Tally>();
   private readonly ofRemovedTenants = new Tally();
 
-  constructor(private readonly roster: FullRoster) {}
+  constructor(private readonly registry: FullRegistry) {}
 
   of(tenant: string): Tally {
     let tally = this.byTenant.get(tenant);
     if (tally) return tally;
-    if (!this.roster.tenantNamed(tenant)) return this.ofRemovedTenants;
+    if (!this.registry.tenantNamed(tenant)) return this.ofRemovedTenants;
     this.byTenant.set(tenant, (tally = new Tally()));
     return tally;
   }
@@ -56,21 +56,21 @@ export class Tallies {
   /** Forgets the tenants that are gone. */
   prune(): void {
     for (const name of this.byTenant.keys()) {
-      if (!this.roster.tenantNamed(name)) this.byTenant.delete(name);
+      if (!this.registry.tenantNamed(name)) this.byTenant.delete(name);
     }
   }
 
   /** A series that starts at 0 lets `rate` see a tenant's first requests. */
   all(): ReadonlyMap<string, Tally> {
     this.prune();
-    if (this.roster.tenantCount <= MAX_IDLE_TENANTS_SHOWN) {
-      for (const { name } of this.roster.tenants()) this.of(name);
+    if (this.registry.tenantCount <= MAX_IDLE_TENANTS_SHOWN) {
+      for (const { name } of this.registry.tenants()) this.of(name);
     }
     return this.byTenant;
   }
 }
 
-export interface FullRoster extends Roster {
+export interface FullRegistry extends TenantRegistry {
   readonly tenantCount: number;
   tenants(): Iterable<Tenant>;
 }

@@ -1,5 +1,5 @@
 /** What one tenant holds now and has used so far. A parent's standing leaves out its sub-tenants'. */
-export interface Standing {
+export interface TenantSnapshot {
   readonly tenant: string;
   readonly queued: number;
   readonly seats: number;

@@ -32,17 +32,17 @@ export class Caller {
   readonly homeNamespace: string | undefined;
   /** Its flow when it pays as `default`. */
   readonly defaultFlow: string;
-  readonly #index: PolicyIndex;
-  readonly #namespaces: Namespaces;
-  #subMemberships: Map<TenantIndex, readonly PolicyTenant[]> | undefined;
+  private readonly index: PolicyIndex;
+  private readonly namespaces: Namespaces;
+  private subMemberships: Map<TenantIndex, readonly PolicyTenant[]> | undefined;
 
   constructor(
     readonly user: UserInfo,
     index: PolicyIndex,
     namespaces: Namespaces,
   ) {
-    this.#index = index;
-    this.#namespaces = namespaces;
+    this.index = index;
+    this.namespaces = namespaces;
     const home = (this.homeNamespace = homeNamespaceOf(user));
     this.defaultFlow = home === undefined ? user.username : `system:serviceaccounts:${home}`;
 
@@ -71,13 +71,13 @@ export class Caller {
     const isAllowed = wasAllowed && this.heedsAnswers;
     const mayBeGuest = isAllowed && (memberships.length === 0 || sharedTenant !== undefined);
     const holders = mayBeGuest || memberships.length > 1 ? this.holdersOf(namespace) : NO_TENANTS;
-    const chosen = choose(memberships, holders, mayBeGuest) ?? this.#index.defaultTenant;
+    const chosen = choose(memberships, holders, mayBeGuest) ?? this.index.defaultTenant;
 
-    const tenant = this.#within(chosen, namespace, isAllowed);
+    const tenant = this.within(chosen, namespace, isAllowed);
     const limitedBy =
       sharedTenant === undefined || isAmong(chosen, memberships)
         ? tenant
-        : this.#within(sharedTenant, namespace, isAllowed);
+        : this.within(sharedTenant, namespace, isAllowed);
     const user = this.user.username;
     const flow = chosen.limitsPerFlow ? this.defaultFlow : user;
     return { tenant, limitedBy, user, flow, mayUseHeadroom: true };
@@ -86,30 +86,30 @@ export class Caller {
   holdersOf(namespace: string): readonly PolicyTenant[] {
     return namespace === ''
       ? NO_TENANTS
-      : this.#index.holdersOf(namespace, this.#namespaces.get(namespace));
+      : this.index.holdersOf(namespace, this.namespaces.get(namespace));
   }
 
   membershipsAmong(subTenants: TenantIndex): readonly PolicyTenant[] {
-    let memberships = this.#subMemberships?.get(subTenants);
+    let memberships = this.subMemberships?.get(subTenants);
     if (memberships === undefined) {
       const found = subTenants.bySubject(this.user);
       for (const holder of this.holdersAmong(subTenants, this.homeNamespace ?? ''))
         found.add(holder);
       memberships = subTenants.inOrder(found);
-      (this.#subMemberships ??= new Map()).set(subTenants, memberships);
+      (this.subMemberships ??= new Map()).set(subTenants, memberships);
     }
     return memberships;
   }
 
   holdersAmong(subTenants: TenantIndex, namespace: string): readonly PolicyTenant[] {
     return subTenants.inOrder(
-      subTenants.holding(namespace, this.#namespaces.get(namespace)?.labels),
+      subTenants.holding(namespace, this.namespaces.get(namespace)?.labels),
     );
   }
 
   /** Sub-tenants are matched only once their parent is chosen, so they can take nothing from outside it. */
-  #within(parent: PolicyTenant, namespace: string, isAllowed: boolean): PolicyTenant {
-    const subTenants = this.#index.subTenantsOf(parent);
+  private within(parent: PolicyTenant, namespace: string, isAllowed: boolean): PolicyTenant {
+    const subTenants = this.index.subTenantsOf(parent);
     if (subTenants === undefined) return parent;
     const memberships = this.membershipsAmong(subTenants);
     const mayBeGuest = isAllowed && memberships.length === 0;

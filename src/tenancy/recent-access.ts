@@ -16,27 +16,24 @@ type Grants = Map<string, number>;
  * caller, or a namespace full of service accounts, can push out only its own entries.
  */
 export class RecentAccess {
-  readonly #byFlow = new LRUCache<string, { readonly grants: Grants }>({
+  private readonly byFlow = new LRUCache<string, { readonly grants: Grants }>({
     maxSize: MAX_GRANTS,
     // The flow's own record weighs about as much as two grants.
     sizeCalculation: ({ grants }) => grants.size + 2,
   });
-  readonly #nowMs: () => number;
 
-  constructor(nowMs: () => number) {
-    this.#nowMs = nowMs;
-  }
+  constructor(private readonly nowMs: () => number) {}
 
   has(flow: string, username: string, request: RequestInfo): boolean {
-    const expiresMs = this.#byFlow.get(flow)?.grants.get(keyOf(username, request));
-    return expiresMs !== undefined && this.#nowMs() < expiresMs;
+    const expiresMs = this.byFlow.get(flow)?.grants.get(keyOf(username, request));
+    return expiresMs !== undefined && this.nowMs() < expiresMs;
   }
 
   grant(flow: string, username: string, request: RequestInfo, maxGrants: number): void {
     const key = keyOf(username, request);
     if (key.length > MAX_KEY_LENGTH) return;
-    const grants = this.#byFlow.get(flow)?.grants ?? new Map<string, number>();
-    const nowMs = this.#nowMs();
+    const grants = this.byFlow.get(flow)?.grants ?? new Map<string, number>();
+    const nowMs = this.nowMs();
     const isNew = !grants.delete(key);
     grants.set(key, nowMs + LIFETIME_MS);
     if (!isNew) return;
@@ -46,11 +43,11 @@ export class RecentAccess {
       grants.delete(oldest);
     }
     // The cache weighs a value again only if it is another object.
-    this.#byFlow.set(flow, { grants });
+    this.byFlow.set(flow, { grants });
   }
 
   revoke(flow: string, username: string, request: RequestInfo): void {
-    this.#byFlow.peek(flow)?.grants.delete(keyOf(username, request));
+    this.byFlow.peek(flow)?.grants.delete(keyOf(username, request));
   }
 }
 

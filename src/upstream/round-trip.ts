@@ -2,7 +2,7 @@ import { Readable, type Duplex } from 'node:stream';
 import type { ApiServer } from './servers/api-server.ts';
 import type { ServerSet } from './servers/server-set.ts';
 import { isMalformed, isRepeatable, isTimeout } from '../proxy/failure.ts';
-import type { ReplyHandler } from './reply-handler.ts';
+import type { ResponseHandler } from './reply-handler.ts';
 import type { Upstream, UpstreamRequest } from './pools/connection-pool.ts';
 import { isExpiry } from './watch-expiry.ts';
 
@@ -17,13 +17,13 @@ const TURNED_AWAY = new Error('the API server turned the request away');
 
 /**
  * Takes one request to one of several servers, and counts it there. It goes on to the next server
- * if it never left, or if it is a read whose reply has not begun. Its handler hears of neither.
+ * if it never left, or if it is a read whose response has not begun. Its handler hears of neither.
  *
  * A server that has restarted remembers no earlier events, and having the fewest watches it draws
- * them all. So a watch that is told at once that it is too old also goes on, though its reply has
+ * them all. So a watch that is told at once that it is too old also goes on, though its response has
  * begun: the handler then gets a second head, and the client is spared a list.
  */
-export class Failover implements ReplyHandler {
+export class Failover implements ResponseHandler {
   private readonly isWatch: boolean;
   private server: ApiServer;
   private tried: readonly ApiServer[] = [];
@@ -37,7 +37,7 @@ export class Failover implements ReplyHandler {
   constructor(
     private readonly destinations: Destinations,
     private readonly request: UpstreamRequest,
-    private readonly handler: ReplyHandler,
+    private readonly handler: ResponseHandler,
     private readonly seats: number,
   ) {
     this.isWatch = request.lifetime === 'watch';
@@ -69,7 +69,7 @@ export class Failover implements ReplyHandler {
   onHeaders(status: number, rawHeaders: RawHeaders, resume: () => void): boolean {
     if (status < 200) return true;
     const { server, request } = this;
-    server.replies++;
+    server.responses++;
     // The status of a stream may be a pod's, and says nothing of the server.
     if (request.lifetime !== 'stream') server.noteOutcome(isFailure(status));
     const isInVain = this.expiry
@@ -97,7 +97,7 @@ export class Failover implements ReplyHandler {
 
   onUpgrade(status: number, rawHeaders: RawHeaders | null, socket: Duplex): void {
     const { server } = this;
-    server.replies++;
+    server.responses++;
     this.phase = 'over';
     this.freeSeats();
     if (this.isWatch) socket.once('close', () => server.watches--);

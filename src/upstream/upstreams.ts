@@ -3,14 +3,14 @@ import type { Credential, ServerTls } from '../kubeconfig/cluster.ts';
 import type { ServerSet } from './servers/server-set.ts';
 import { Failover } from './round-trip.ts';
 import type { Limits } from '../http/limits.ts';
-import type { ReplyHandler } from './reply-handler.ts';
+import type { ResponseHandler } from './reply-handler.ts';
 import { Upstream, type UpstreamRequest } from './pools/connection-pool.ts';
 
 export interface Route {
   /** Whether there are several servers to choose from. */
   readonly isBalanced: boolean;
   /** `seats` is what the request adds to its server's load. */
-  send(request: UpstreamRequest, handler: ReplyHandler, seats?: number): void;
+  send(request: UpstreamRequest, handler: ResponseHandler, seats?: number): void;
 }
 
 /** A client certificate would beat a caller's token, so the two never share a connection. */
@@ -41,7 +41,7 @@ class Connections implements Route {
     return this.servers.lone === undefined;
   }
 
-  send(request: UpstreamRequest, handler: ReplyHandler, seats = 1): void {
+  send(request: UpstreamRequest, handler: ResponseHandler, seats = 1): void {
     const { lone } = this.servers;
     if (lone) this.to(lone).send(request, handler);
     else new Failover(this, request, handler, seats).start();

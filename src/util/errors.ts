@@ -1,2 +1,2 @@
-/** A fault that whoever runs the program can mend. Its message is one line that says how. */
-export class OperatorError extends Error {}
+/** A fault that whoever runs the program can fix. Its message is one line that says how. */
+export class UserError extends Error {}

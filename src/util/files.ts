@@ -1,5 +1,5 @@
 import { readFileSync, statSync, type Stats } from 'node:fs';
-import { OperatorError } from './errors.ts';
+import { UserError } from './errors.ts';
 import { decodeText } from './decode-text.ts';
 import type { Log } from '../telemetry/log.ts';
 
@@ -21,7 +21,7 @@ export function readText(path: string, what: string): string {
     return decodeText(readFileSync(path));
   } catch (error) {
     const cause = CAUSE_BY_CODE[(error as NodeJS.ErrnoException).code ?? ''] ?? messageOf(error);
-    throw new OperatorError(`cannot read ${what} ${path}: ${cause}`);
+    throw new UserError(`cannot read ${what} ${path}: ${cause}`);
   }
 }
 

@@ -19,7 +19,7 @@ function isPart({ limitedBy }: Payer): boolean {
  * n greedy ones get 1/(n+1) each, and a newcomer always finds room. Sub-tenants, and flows where
  * limits apply to each, divide their tenant's part by the same rule.
  */
-export class ByteBudget {
+export class MemoryBudget {
   private freeBytes: number;
   private readonly heldByAccount = new Map<string, number>();
 

@@ -1,5 +1,5 @@
 import { createPrivateKey, X509Certificate, type KeyObject } from 'node:crypto';
-import { OperatorError } from './errors.ts';
+import { UserError } from './errors.ts';
 
 /** A certificate, followed by any intermediates, and its private key, in PEM. */
 export interface KeyPair {
@@ -16,7 +16,7 @@ export function parseCertificates(
   source: string,
 ): [X509Certificate, ...X509Certificate[]] {
   const blocks = pem.match(CERTIFICATE) ?? [];
-  const damaged = new OperatorError(
+  const damaged = new UserError(
     `${source} holds a certificate that is cut short or damaged; write it again, whole`,
   );
   const lastLine = pem.slice(pem.lastIndexOf('\n') + 1);
@@ -30,9 +30,7 @@ export function parseCertificates(
   }
   const [first, ...rest] = certificates;
   if (!first) {
-    throw new OperatorError(
-      `${source} holds no certificate; it must be PEM, with a line "${BEGIN}"`,
-    );
+    throw new UserError(`${source} holds no certificate; it must be PEM, with a line "${BEGIN}"`);
   }
   return [first, ...rest];
 }
@@ -42,7 +40,7 @@ export function parseKeyPair(pair: KeyPair, certSource: string, keySource: strin
   const chain = parseCertificates(pair.cert, certSource);
   const key = parsePrivateKey(pair.key, keySource);
   if (!chain[0].checkPrivateKey(key)) {
-    throw new OperatorError(
+    throw new UserError(
       `${keySource} is not the key of the first certificate in ${certSource}; give a matching pair`,
     );
   }
@@ -54,7 +52,7 @@ function parsePrivateKey(pem: string, source: string): KeyObject {
     // An empty passphrase keeps OpenSSL from asking for one on the terminal.
     return createPrivateKey({ key: pem, passphrase: '' });
   } catch {
-    throw new OperatorError(
+    throw new UserError(
       pem.includes('ENCRYPTED')
         ? `${source} is encrypted; remove its passphrase with "openssl pkey"`
         : `${source} holds no whole private key; it must be PEM`,

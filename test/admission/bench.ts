@@ -2,7 +2,7 @@ import { seededRandom } from '../../bench/simulator/seeded-random.ts';
 import { VirtualClock } from '../../bench/simulator/virtual-clock.ts';
 import { Admission } from '../../src/admission/admission.ts';
 import { parseRequest } from '../../src/kube/request/parse-request.ts';
-import { fixed, payer, standing, tenant } from './model.ts';
+import { fixed, payer, snapshot, tenant } from './model.ts';
 
 export const GET = '/api/v1/namespaces/a/pods/p';
 export const LIST = '/api/v1/namespaces/a/pods';
@@ -10,7 +10,7 @@ export const WATCH = `${LIST}?watch=1&resourceVersion=5`;
 export const REPLAY = `${LIST}?watch=1`;
 export const LOG = `${GET}/log`;
 
-/** Admission with no server behind it: the test plays the replies. */
+/** Admission with no server behind it: the test plays the responses. */
 export function bench(seats, probe) {
   const clock = new VirtualClock();
   probe ??= (done) => clock.after(1, () => done('served'));
@@ -28,8 +28,8 @@ export function bench(seats, probe) {
       userAgent,
     } = {},
   ) => {
-    const asked = { verdicts: [], refusal: undefined };
-    asked.ticket = admission.admit(
+    const asked = { verdicts: [], rejection: undefined };
+    asked.permit = admission.admit(
       {
         payer: payer(payingTenant, flow, { mayUseHeadroom, limitedBy }),
         request: parseRequest(method, target),
@@ -38,20 +38,20 @@ export function bench(seats, probe) {
       },
       {
         seated: () => asked.verdicts.push('seated'),
-        refused(refusal) {
-          asked.verdicts.push(refusal.reason);
-          asked.refusal = refusal;
+        refused(rejection) {
+          asked.verdicts.push(rejection.reason);
+          asked.rejection = rejection;
         },
       },
     );
     return asked;
   };
-  const answer = ({ ticket }, bytes, status = 200, isCompressed = false) => {
-    ticket.replyStarted(status, isCompressed);
-    ticket.carried(bytes);
-    ticket.settle('completed');
+  const answer = ({ permit }, bytes, status = 200, isCompressed = false) => {
+    permit.responseStarted(status, isCompressed);
+    permit.carried(bytes);
+    permit.release('completed');
   };
-  const seatsOf = (name) => standing({ admission }, name).seats;
+  const seatsOf = (name) => snapshot({ admission }, name).seats;
   const askMany = (count, ...question) => Array.from({ length: count }, () => ask(...question));
   return { clock, admission, ask, askMany, answer, seatsOf };
 }

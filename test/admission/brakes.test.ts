@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import fc from 'fast-check';
-import { brakeOrderSchema } from '../../src/admission/brakes/brake.ts';
+import { brakeRequestSchema } from '../../src/admission/brakes/brake.ts';
 import { Brakes, MAX_BRAKES } from '../../src/admission/brakes/brakes.ts';
 import { parseRequest } from '../../src/kube/request/parse-request.ts';
 import { createLog } from '../../src/telemetry/log.ts';
@@ -16,8 +16,8 @@ function rig() {
   const replica = () => new Brakes(log, () => clock.nowMs);
   return { clock, replica, brakes: replica() };
 }
-const set = (brakes, terms) =>
-  brakes.set(brakeOrderSchema.parse({ qps: 0, durationSeconds: 60, ...terms }), 'sre');
+const set = (brakes, config) =>
+  brakes.set(brakeRequestSchema.parse({ qps: 0, durationSeconds: 60, ...config }), 'sre');
 const ask = (
   brakes,
   {
@@ -30,7 +30,7 @@ const ask = (
     userAgent = '',
   } = {},
 ) =>
-  brakes.refusalFor(
+  brakes.rejectionFor(
     { payer: { tenant, limitedBy, user }, caller, userAgent },
     parseRequest(method, path),
   );
@@ -67,11 +67,11 @@ it('holds the requests that match every part', () => {
     [{ user: '*' }, { path: LEASES }, { method: 'PUT', path: `${LEASES}/l` }],
     [{ user: '*' }, { method: 'PUT', path: '/apis/x.io/v1/leases/l' }, { path: `${LEASES}/l` }],
   ];
-  for (const [terms, held, spared] of cases) {
+  for (const [config, held, spared] of cases) {
     const { brakes } = rig();
-    set(brakes, terms);
-    assert.equal(ask(brakes, held)?.code, 429, JSON.stringify([terms, held]));
-    assert.equal(ask(brakes, spared), undefined, JSON.stringify([terms, spared]));
+    set(brakes, config);
+    assert.equal(ask(brakes, held)?.code, 429, JSON.stringify([config, held]));
+    assert.equal(ask(brakes, spared), undefined, JSON.stringify([config, spared]));
   }
 });
 
@@ -80,7 +80,8 @@ it('slows to its rate, spends nothing on a refused request, and ends on time', (
   const { id } = set(brakes, { user: 'ann', qps: 2 });
   set(brakes, { user: 'ann', verbs: ['create'] });
   const passed = (tries, request?) =>
-    Array.from({ length: tries }, () => ask(brakes, request)).filter((refusal) => !refusal).length;
+    Array.from({ length: tries }, () => ask(brakes, request)).filter((rejection) => !rejection)
+      .length;
   assert.equal(passed(5, { method: 'POST' }), 0);
   assert.equal(passed(5), 2);
   assert.match(ask(brakes).message, new RegExp(`tenant "team".*${id} slows such requests to 2 a`));

@@ -60,12 +60,12 @@ for (const seed of [1, 2, 3]) {
         open.push(asked);
       } else if (open.length > 0) {
         const at = Math.floor(random() * open.length);
-        const { ticket, verdicts } = open[at];
+        const { permit, verdicts } = open[at];
         if (verdicts[0] === 'seated' && random() < 0.4) {
-          ticket.replyStarted(pick([200, 403, 500]), false);
-          ticket.carried(pick([100, 500_000]));
+          permit.responseStarted(pick([200, 403, 500]), false);
+          permit.carried(pick([100, 500_000]));
         } else {
-          ticket.settle(
+          permit.release(
             verdicts[0] === 'seated' ? pick(['completed', 'failed', 'aborted']) : 'aborted',
           );
           open.splice(at, 1);
@@ -75,10 +75,10 @@ for (const seed of [1, 2, 3]) {
 
     // Whatever still waits must start once the others are done, without the help of time.
     for (let running; (running = open.findIndex(({ verdicts }) => verdicts.length > 0)) >= 0;)
-      open.splice(running, 1)[0].ticket.settle('completed');
+      open.splice(running, 1)[0].permit.release('completed');
     assert.equal(open.length, 0);
     assert.ok(all.every(({ verdicts }) => verdicts.length <= 1));
-    for (const { tenant, queued, seats, parkedSeats, watches, streams } of admission.standings())
+    for (const { tenant, queued, seats, parkedSeats, watches, streams } of admission.snapshots())
       assert.deepEqual([queued, seats, parkedSeats, watches, streams], [0, 0, 0, 0, 0], tenant);
 
     for (const mode of ['observe', 'enforce']) {
@@ -91,12 +91,12 @@ for (const seed of [1, 2, 3]) {
         const asked = [ask(payer, FRESH_GET), ask(payer, FRESH_GET)];
         assert.deepEqual(verdictsOf(asked), ['seated', mode === 'observe' ? 'seated' : 'waiting']);
         for (const each of asked) {
-          assert.equal(each.ticket.wouldRefuse, undefined);
+          assert.equal(each.permit.wouldRefuse, undefined);
           answer(each, 100);
         }
       }
     }
     configure(admission, fixed(SEATS), []);
-    assert.deepEqual(admission.standings(), []);
+    assert.deepEqual(admission.snapshots(), []);
   });
 }

@@ -9,7 +9,7 @@ import {
   payer,
   request,
   simulation,
-  standing,
+  snapshot,
   steady,
   tenant,
 } from './model.ts';
@@ -48,7 +48,7 @@ describe('a quiet tenant', () => {
     let waitedMs;
     sim.admission.admit(
       { payer: payer(tenant('quiet')), request: request('get').info, bodyBytes: 0 },
-      { seated: (ticket) => (waitedMs = ticket.waitedMs), refused: assert.fail },
+      { seated: (permit) => (waitedMs = permit.waitedMs), refused: assert.fail },
     );
     assert.equal(waitedMs, 0);
   });
@@ -71,7 +71,7 @@ describe('a quiet tenant', () => {
     sim.measure(5000, 30_000);
     atLeast(neighbour.cpuMs, 0.85 * 2 * 30_000);
     atLeast(slow.latenciesMs.length, 10);
-    atMost(standing(sim, 'slow').parkedSeats, 64);
+    atMost(snapshot(sim, 'slow').parkedSeats, 64);
   });
 });
 
@@ -295,7 +295,7 @@ describe('parking', () => {
     const colleague = sim.add(steady(hooked, quick, 1));
     sim.add(steady(tenant('quiet')));
     sim.measure(6000, 30_000);
-    atMost(standing(sim, 'hooked').parkedSeats, 32);
+    atMost(snapshot(sim, 'hooked').parkedSeats, 32);
     // First in, first out, it would wait 30 s for the 170 before it.
     atMost(colleague.percentileMs(1), 5000);
   });

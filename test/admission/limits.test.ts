@@ -7,9 +7,9 @@ describe('watches and streams', () => {
   it('hold one seat until their headers', () => {
     for (const target of [WATCH, LOG]) {
       const { ask, seatsOf } = bench(4);
-      const { ticket } = ask(tenant('a'), target);
+      const { permit } = ask(tenant('a'), target);
       assert.equal(seatsOf('a'), 1);
-      ticket.replyStarted(200, false);
+      permit.responseStarted(200, false);
       assert.equal(seatsOf('a'), 0);
     }
   });
@@ -21,16 +21,16 @@ describe('watches and streams', () => {
     it(`are heavy while they replay, up to a cap: ${target}`, () => {
       const { ask, seatsOf, clock } = bench(100);
       const [ending, endless] = ['ending', 'endless'].map(
-        (name) => ask(tenant(name), target).ticket,
+        (name) => ask(tenant(name), target).permit,
       );
-      const carry = (tickets, spanMs) => {
+      const carry = (permits, spanMs) => {
         for (let ms = 0; ms < spanMs; ms += 10) {
-          for (const ticket of tickets) ticket.carried(10_000);
+          for (const permit of permits) permit.carried(10_000);
           clock.advance(10);
         }
         return [seatsOf('ending'), seatsOf('endless')];
       };
-      for (const ticket of [ending, endless]) ticket.replyStarted(200, false);
+      for (const permit of [ending, endless]) permit.responseStarted(200, false);
       assert.deepEqual(carry([ending, endless], 1000), [8, 8]);
       assert.deepEqual(carry([endless], 200), [0, 8]);
       assert.deepEqual(carry([endless], 4000), [0, 0]);
@@ -46,8 +46,8 @@ describe('watches and streams', () => {
       const a = withLimits('a', { [key]: 2 });
       const [first, , third] = [1, 2, 3].map((user) => ask(a, target, { flow: `user-${user}` }));
       assert.deepEqual(third.verdicts, [reason]);
-      assert.match(third.refusal.message, new RegExp(`tenant "a".*limits\\.${key}: 2`));
-      first.ticket.settle('aborted');
+      assert.match(third.rejection.message, new RegExp(`tenant "a".*limits\\.${key}: 2`));
+      first.permit.release('aborted');
       assert.deepEqual(ask(a, target).verdicts, ['seated']);
     });
   }
@@ -76,7 +76,7 @@ describe('shedding', () => {
     const runaway = Array.from({ length: 32 }, () => ask(a, GET, { flow: 'runaway' }));
     assert.deepEqual(runaway.at(-1).verdicts, ['queue-full']);
     assert.deepEqual(ask(a, GET, { flow: 'colleague' }).verdicts, []);
-    assert.equal(runaway.filter(({ refusal }) => refusal).length, 2);
+    assert.equal(runaway.filter(({ rejection }) => rejection).length, 2);
   });
 
   it('spares the other flows of `default`', () => {
@@ -99,21 +99,21 @@ describe('shedding', () => {
     const smalls = Array.from({ length: 1000 }, () => ask(small, GET));
     for (let count = 0; count < 10; count++) ask(newcomer, GET);
     assert.deepEqual(
-      admission.standings().map(({ queued }) => queued),
+      admission.snapshots().map(({ queued }) => queued),
       [9000, 990, 10],
     );
-    const { refusal } = smalls.find((asked) => asked.refusal);
-    assert.equal(refusal.reason, 'proxy-full');
-    assert.doesNotMatch(refusal.message, /big|newcomer/);
+    const { rejection } = smalls.find((asked) => asked.rejection);
+    assert.equal(rejection.reason, 'proxy-full');
+    assert.doesNotMatch(rejection.message, /big|newcomer/);
   });
 
   it('comes after maxWait, or a quarter of the request’s timeout, with a jittered Retry-After', () => {
     const { ask, clock } = bench(1);
     const a = tenant('a', 10, { queuing: { queues: 8, handSize: 2, maxWaitMs: 5000 } });
     // Its bytes keep coming, so it keeps its seat.
-    const { ticket } = ask(a, GET);
+    const { permit } = ask(a, GET);
     const trickle = () => {
-      ticket.carried(1);
+      permit.carried(1);
       clock.after(100, trickle);
     };
     trickle();
@@ -126,14 +126,14 @@ describe('shedding', () => {
     assert.deepEqual(verdictsAfter(990), [undefined, undefined]);
     assert.deepEqual(verdictsAfter(150), ['time-out', undefined]);
     assert.deepEqual(verdictsAfter(4000), ['time-out', 'time-out']);
-    const seconds = new Set(patient.map(({ refusal }) => refusal.retryAfterSeconds));
+    const seconds = new Set(patient.map(({ rejection }) => rejection.retryAfterSeconds));
     assert.deepEqual([...seconds].sort(), [1, 2, 3]);
   });
 
   it('never sends a request whose client has left', () => {
     const { ask, answer } = bench(1);
     const [running, gone, next] = [1, 2, 3].map(() => ask(tenant('a'), GET));
-    gone.ticket.settle('aborted');
+    gone.permit.release('aborted');
     answer(running, 100);
     assert.deepEqual([gone.verdicts, next.verdicts], [[], ['seated']]);
   });

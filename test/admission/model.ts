@@ -68,18 +68,20 @@ export const flood = (payingTenant, what, inFlight = 200, options = {}) =>
 export const steady = (payingTenant, what = 'get', perSecond = 50, options = {}) =>
   crowd({ loop: 'open', perSecond }, payingTenant, what, { user: 'quiet', ...options });
 
-export const standing = (sim, name) => sim.admission.standings().find((s) => s.tenant === name);
+export const snapshot = (sim, name) => sim.admission.snapshots().find((s) => s.tenant === name);
 
 /** Weighted max-min by water-filling, with none of the scheduler's code. Demands are parts of 1. */
-export function maxMinShares(claims) {
-  const shares = claims.map(() => undefined);
+export function maxMinShares(requests) {
+  const shares = requests.map(() => undefined);
   for (;;) {
-    const open = claims.map((_, at) => at).filter((at) => shares[at] === undefined);
+    const open = requests.map((_, at) => at).filter((at) => shares[at] === undefined);
     const left = 1 - shares.reduce((sum, share) => sum + (share ?? 0), 0);
-    const level = left / open.reduce((sum, at) => sum + claims[at].weight, 0);
-    const sated = open.filter((at) => (claims[at].demand ?? 1) <= level * claims[at].weight);
-    if (sated.length === 0) return shares.map((share, at) => share ?? level * claims[at].weight);
-    for (const at of sated) shares[at] = claims[at].demand ?? 1;
+    const level = left / open.reduce((sum, at) => sum + requests[at].weight, 0);
+    const sated = open.filter(
+      (at) => (requests[at].attributes ?? 1) <= level * requests[at].weight,
+    );
+    if (sated.length === 0) return shares.map((share, at) => share ?? level * requests[at].weight);
+    for (const at of sated) shares[at] = requests[at].attributes ?? 1;
   }
 }
 
@@ -96,7 +98,7 @@ export const atLeast = (value, bound) => assert.ok(value >= bound, `${value} is 
 
 /** The work that each tenant causes over `spanMs`, or another of its totals. */
 export function workOver(sim, names, spanMs, total = 'workSeconds') {
-  const read = () => names.map((name) => standing(sim, name)?.[total] ?? 0);
+  const read = () => names.map((name) => snapshot(sim, name)?.[total] ?? 0);
   const before = read();
   sim.measure(0, spanMs);
   return read().map((after, at) => after - before[at]);

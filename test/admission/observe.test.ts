@@ -1,13 +1,13 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
 import { bench, GET, LIST, verdictsOf, WATCH, withLimits } from './bench.ts';
-import { configure, fixed, rateLimit, standing, tenant } from './model.ts';
+import { configure, fixed, rateLimit, snapshot, tenant } from './model.ts';
 
 const observed = (limits, rest = {}) => withLimits('a', limits, { mode: 'observe', ...rest });
 
 function wouldRefuse(asked) {
   assert.deepEqual(new Set(verdictsOf(asked)), new Set(['seated']));
-  return asked.map(({ ticket }) => ticket.wouldRefuse ?? 'no');
+  return asked.map(({ permit }) => permit.wouldRefuse ?? 'no');
 }
 
 describe('observe mode', () => {
@@ -17,8 +17,8 @@ describe('observe mode', () => {
     assert.deepEqual(wouldRefuse(asked), Array(5).fill('no'));
     assert.deepEqual(verdictsOf([1, 2].map(() => ask(tenant('b'), GET))), ['seated', 'waiting']);
     clock.advance(500);
-    const { seats, seatSeconds } = standing({ admission }, 'a');
-    assert.deepEqual([seats, seatSeconds, asked[0].ticket.heldSeatMs], [40, 20, 4000]);
+    const { seats, seatSeconds } = snapshot({ admission }, 'a');
+    assert.deepEqual([seats, seatSeconds, asked[0].permit.heldSeatMs], [40, 20, 4000]);
   });
 
   it('tells which requests a rate limit or a watch limit would have refused', () => {
@@ -36,8 +36,8 @@ describe('observe mode', () => {
       const enforced = verdictsOf(bench(seats).askMany(10, withLimits('a', limits), GET));
       const { ask, askMany, answer } = bench(seats);
       const asked = askMany(10, observed(limits), GET);
-      const refusals = (verdicts) => verdicts.filter((verdict) => verdict === 'queue-full');
-      assert.deepEqual(refusals(wouldRefuse(asked)), refusals(enforced));
+      const rejections = (verdicts) => verdicts.filter((verdict) => verdict === 'queue-full');
+      assert.deepEqual(rejections(wouldRefuse(asked)), rejections(enforced));
       answer(asked[0], 100);
       assert.deepEqual(wouldRefuse([ask(observed(limits), GET)]), ['no']);
     });
@@ -60,7 +60,7 @@ describe('observe mode', () => {
     assert.deepEqual(verdictsOf(earlier), ['seated', 'seated', 'seated']);
     configure(admission, fixed(1), [a]);
     const later = askMany(2, a, GET);
-    for (const { ticket } of earlier) ticket.settle('completed');
+    for (const { permit } of earlier) permit.release('completed');
     assert.deepEqual(verdictsOf(later).sort(), ['seated', 'waiting']);
   });
 });

@@ -36,11 +36,11 @@ describe('a rate limit', () => {
     const a = limited('a', { qps: 0.1, verbs: ['get'], apiGroups: [''] });
     ask(a, GET);
     clock.advance(2500);
-    const refusals = askMany(50, a, GET).map(({ refusal }) => refusal);
-    const seconds = new Set(refusals.map(({ retryAfterSeconds }) => retryAfterSeconds));
+    const rejections = askMany(50, a, GET).map(({ rejection }) => rejection);
+    const seconds = new Set(rejections.map(({ retryAfterSeconds }) => retryAfterSeconds));
     assert.deepEqual(seconds, new Set([8, 9, 10]));
     assert.match(
-      refusals[0].message,
+      rejections[0].message,
       /tenant "a".*rateLimits: verbs \[get\], apiGroups \[""\], qps 0.1, burst 1, per tenant\)/,
     );
     clock.advance(8000);
@@ -127,7 +127,7 @@ describe('a rate limit', () => {
       const ownerPassesUnder = (per) => {
         const { ask, askMany, answer } = limitedOverall({ per, burst: 2 });
         for (const asked of askMany(2, tenant('stranger'), GET)) {
-          if (ending === 'an abort') asked.ticket.settle('aborted');
+          if (ending === 'an abort') asked.permit.release('aborted');
           else answer(asked, 100, ending);
         }
         assert.equal(passes([ask(tenant('stranger'), GET)]), 'n');

@@ -11,7 +11,7 @@ import {
   request,
   workOver,
   simulation,
-  standing,
+  snapshot,
   steady,
   subTenant,
   tenant,
@@ -49,7 +49,7 @@ describe('limits.seats', () => {
     const lists = sim.add(flood(capped, 'list', 5, { users: 1 }));
     for (let step = 0; step < 1000; step++) {
       sim.clock.advance(5);
-      const { seats } = standing(sim, 'capped');
+      const { seats } = snapshot(sim, 'capped');
       assert.ok(seats <= 4 || (seats === 8 && sim.server.inFlight === 1), `${seats} seats`);
     }
     atLeast(lists.latenciesMs.length, 5);
@@ -126,7 +126,7 @@ describe('limits.seats', () => {
     ask(a, GET);
     const wide = ask(a, `${LIST}?timeout=4s`);
     clock.advance(1200);
-    assert.match(wide.refusal.message, /waited 1s for a seat under limits\.seats: 2/);
+    assert.match(wide.rejection.message, /waited 1s for a seat under limits\.seats: 2/);
     assert.deepEqual(ask(a, GET).verdicts, ['seated']);
   });
 });

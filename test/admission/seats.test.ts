@@ -10,7 +10,7 @@ import {
   flood,
   request,
   simulation,
-  standing,
+  snapshot,
   subTenant,
   tenant,
 } from './model.ts';
@@ -100,12 +100,12 @@ describe('seats', () => {
           const options = { flow: `user-${amount % 3}`, mayUseHeadroom: true, limitedBy };
           if (action <= 2) all.push(ask(paying, targets[amount % 5], options));
           else if (action === 3 && isRunning)
-            asked.ticket.replyStarted(amount % 4 ? 200 : 500, false);
-          else if (action === 4 && isRunning) asked.ticket.carried(amount);
-          else if (action === 5 && isRunning) asked.ticket.readerBlocked(amount % 2 === 0);
+            asked.permit.responseStarted(amount % 4 ? 200 : 500, false);
+          else if (action === 4 && isRunning) asked.permit.carried(amount);
+          else if (action === 5 && isRunning) asked.permit.readerBlocked(amount % 2 === 0);
           else if (action === 6 && asked) {
             asked.hasLeft = true;
-            asked.ticket.settle(['aborted', 'failed', 'completed'][amount % 3]);
+            asked.permit.release(['aborted', 'failed', 'completed'][amount % 3]);
           } else if (action === 7) clock.advance(amount % 1500);
           else if (action === 8)
             configure(admission, fixed(1 + (which % 9)), tenantsWith(1 + amount));
@@ -114,14 +114,14 @@ describe('seats', () => {
         for (let open = all; open.length > 0;) {
           const waiting = open.filter(({ verdicts, hasLeft }) => verdicts.length === 0 && !hasLeft);
           assert.ok(waiting.length < open.length, 'requests wait with nothing running');
-          for (const asked of open) if (!waiting.includes(asked)) asked.ticket.settle('aborted');
+          for (const asked of open) if (!waiting.includes(asked)) asked.permit.release('aborted');
           open = waiting;
         }
         assert.ok(all.every(({ verdicts }) => verdicts.length <= 1));
-        for (const { queued, seats, parkedSeats, watches, streams } of admission.standings())
+        for (const { queued, seats, parkedSeats, watches, streams } of admission.snapshots())
           assert.deepEqual([queued, seats, parkedSeats, watches, streams], [0, 0, 0, 0, 0]);
         configure(admission, fixed(3), []);
-        assert.deepEqual(admission.standings(), []);
+        assert.deepEqual(admission.snapshots(), []);
         const verdicts = [1, 2, 3, 4].map(() => ask(tenant('fresh'), GET).verdicts[0]);
         assert.deepEqual(verdicts, ['seated', 'seated', 'seated', undefined]);
       }),
@@ -140,7 +140,7 @@ describe('seats', () => {
     for (const tally of tallies) tally.isStopped = true;
     sim.clock.advance(60_000);
     for (const kind of kinds) {
-      const { queued, seats, parkedSeats, watches, seatSeconds } = standing(sim, kind);
+      const { queued, seats, parkedSeats, watches, seatSeconds } = snapshot(sim, kind);
       assert.deepEqual([queued, seats, parkedSeats, watches], [0, 0, 0, 0]);
       atLeast(seatSeconds, 1);
     }

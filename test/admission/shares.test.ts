@@ -13,7 +13,7 @@ import {
   request,
   workOver,
   simulation,
-  standing,
+  snapshot,
   steady,
   tenant,
 } from './model.ts';
@@ -56,7 +56,7 @@ describe('shares', () => {
     const b = sim.add(flood(tenant('b', 1), 'get'));
     sim.measure(2000, 5000);
     // Its two requests start at once, above the limit: 2 of 22 in flight.
-    const owed = maxMinShares([{ weight: 100, demand: 2 / 22 }, { weight: 3 }, { weight: 1 }]);
+    const owed = maxMinShares([{ weight: 100, attributes: 2 / 22 }, { weight: 3 }, { weight: 1 }]);
     assertShares([few.cpuMs, a.cpuMs, b.cpuMs], owed);
   });
 
@@ -87,7 +87,7 @@ describe('shares', () => {
     sim.clock.advance(300);
     for (let at = 0; at < 99; at++)
       sim.add(flood(tenant(`late-${at}`), request('get', { cpuMs: 8 }), 2));
-    // It is owed 2.5 replies a second.
+    // It is owed 2.5 responses a second.
     sim.measure(4000, 10_000);
     atLeast(early.latenciesMs.length, 20);
   });
@@ -101,7 +101,7 @@ describe('shares', () => {
     sim.server.cpu.setCount(0);
     sim.clock.advance(500);
     sim.server.cpu.setCount(2);
-    // It is owed 5 replies a second, after it has paid for the 30 that it had inside.
+    // It is owed 5 responses a second, after it has paid for the 30 that it had inside.
     sim.measure(15_000, 10_000);
     atLeast(greedy.latenciesMs.length, 45);
   });
@@ -145,7 +145,7 @@ describe('shares', () => {
 
   it('hold when a cheap class turns huge', () => {
     const sim = simulation(fixed(16));
-    let list = request('list', { cpuMs: 1, replyBytes: 1000 });
+    let list = request('list', { cpuMs: 1, responseBytes: 1000 });
     sim.add(flood(tenant('growing'), () => list));
     sim.add(flood(tenant('other'), 'list'));
     sim.clock.advance(3000);
@@ -161,7 +161,7 @@ describe('shares', () => {
     const watching = tenant('watching');
     const watch = sim.admission.admit(
       { payer: payer(watching), request: request('open-watch').info, bodyBytes: 0 },
-      { seated: (ticket) => ticket.replyStarted(200, false), refused: assert.fail },
+      { seated: (permit) => permit.responseStarted(200, false), refused: assert.fail },
     );
     const ownGets = sim.add(flood(watching, 'get'));
     const otherGets = sim.add(flood(tenant('other'), 'get'));
@@ -187,9 +187,9 @@ describe('shares', () => {
 
     b.isStopped = true;
     configure(sim.admission, fixed(16), [tenant('a', 3)]);
-    atLeast(standing(sim, 'b').queued, 150);
+    atLeast(snapshot(sim, 'b').queued, 150);
     sim.measure(0, 2000);
-    assert.deepEqual([b.latenciesMs.length, b.refused, standing(sim, 'b')], [200, 0, undefined]);
+    assert.deepEqual([b.latenciesMs.length, b.refused, snapshot(sim, 'b')], [200, 0, undefined]);
   });
 
   it('hold among 10,000 tenants', () => {

@@ -45,7 +45,7 @@ describe('a simulated scenario', () => {
     assert.equal(Math.round(a.perSecond + b.perSecond), 5);
   });
 
-  it('only counts refusals in observe mode', () => {
+  it('only counts rejections in observe mode', () => {
     const [a, b] = simulate(`mode: observe\n${rateLimits}`);
     assert.equal(a.refused + b.refused, 0);
     atLeast(a.wouldRefuse + b.wouldRefuse, 500);

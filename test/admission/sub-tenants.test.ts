@@ -11,7 +11,7 @@ import {
   request,
   workOver,
   simulation,
-  standing,
+  snapshot,
   steady,
   subTenant,
   tenant,
@@ -95,7 +95,7 @@ describe('sub-tenants', () => {
       ask(subTenant(team, `s${at}`), GET, { mayUseHeadroom: true }),
     );
     assert.equal(verdictsOf(asked).filter((verdict) => verdict === 'seated').length, 8);
-    assert.equal(standing({ admission }, 'team').seats, 0);
+    assert.equal(snapshot({ admission }, 'team').seats, 0);
   });
 
   it('count against their own limits and their parent’s', () => {
@@ -105,8 +105,8 @@ describe('sub-tenants', () => {
     const asked = [...askMany(3, x, WATCH), ...askMany(2, y, WATCH), ask(team, WATCH)];
     const [seated, refused] = ['seated', 'watch-limit'];
     assert.deepEqual(verdictsOf(asked), [seated, seated, refused, seated, refused, refused]);
-    assert.match(asked[2].refusal.message, /"team\/x".*limits\.watches: 2\)/);
-    assert.match(asked[4].refusal.message, /"team\/y".*limits\.watches: 3, set for its parent/);
+    assert.match(asked[2].rejection.message, /"team\/x".*limits\.watches: 2\)/);
+    assert.match(asked[4].rejection.message, /"team\/y".*limits\.watches: 3, set for its parent/);
   });
 
   it('overflow their parent’s queue at the cost of the fullest', () => {
@@ -114,9 +114,9 @@ describe('sub-tenants', () => {
     const team = withLimits('team', { queued: 10 });
     const noisy = askMany(11, subTenant(team, 'noisy'), GET);
     assert.deepEqual(ask(subTenant(team, 'quiet'), GET).verdicts, []);
-    const refusals = noisy.flatMap(({ refusal }) => refusal ?? []);
-    assert.equal(refusals.length, 1);
-    assert.match(refusals[0].message, /"team\/noisy".*limits\.queued: 10, set for its parent/);
+    const rejections = noisy.flatMap(({ rejection }) => rejection ?? []);
+    assert.equal(rejections.length, 1);
+    assert.match(rejections[0].message, /"team\/noisy".*limits\.queued: 10, set for its parent/);
   });
 
   it('count as one when the proxy is full', () => {
@@ -124,7 +124,7 @@ describe('sub-tenants', () => {
     const [team, other] = ['team', 'other'].map((name) => withLimits(name, { queued: 10_000 }));
     askMany(3001, other, GET);
     for (let at = 0; at < 8; at++) askMany(1000, subTenant(team, `s${at}`), GET);
-    assert.equal(standing({ admission }, 'other').queued, 3000);
+    assert.equal(snapshot({ admission }, 'other').queued, 3000);
   });
 
   it('may first appear while their parent’s own requests wait', () => {
@@ -194,7 +194,7 @@ describe('a shared tenant at work for another', () => {
       ask(a, GET),
     ];
     assert.deepEqual(verdictsOf(asked), ['seated', 'watch-limit', 'seated', 'waiting', 'seated']);
-    assert.match(asked[1].refusal.message, /tenant "gitops"/);
+    assert.match(asked[1].rejection.message, /tenant "gitops"/);
     answer(asked[2], 100);
     assert.deepEqual(asked[3].verdicts, ['seated']);
   });

@@ -17,12 +17,12 @@ import {
 describe('tenants that come and go', () => {
   it('are forgotten once nothing of theirs is open, sub-tenants before their parent', () => {
     const { ask, admission } = bench(10);
-    const names = () => admission.standings().map((each) => each.tenant);
+    const names = () => admission.snapshots().map((each) => each.tenant);
     const watch = ask(subTenant(tenant('team'), 'ci'), WATCH);
-    ask(tenant('idle'), GET).ticket.settle('completed');
+    ask(tenant('idle'), GET).permit.release('completed');
     configure(admission, fixed(10), []);
     assert.deepEqual(names(), ['team', 'team/ci']);
-    watch.ticket.settle('aborted');
+    watch.permit.release('aborted');
     assert.deepEqual(names(), []);
   });
 
@@ -30,7 +30,7 @@ describe('tenants that come and go', () => {
     const { ask, admission } = bench(10);
     configure(admission, fixed(10), []);
     for (let count = 0; count < 5000; count++)
-      ask(tenant(`passing-${count}`), GET).ticket.settle('completed');
+      ask(tenant(`passing-${count}`), GET).permit.release('completed');
     const asked = [];
     admission.configure(
       { seats: fixed(10), rateLimits: [] },
@@ -45,15 +45,15 @@ describe('standings and loads', () => {
     const { ask, askMany, admission, clock } = bench(3);
     const team = tenant('team');
     const ci = subTenant(team, 'ci');
-    ask(ci, WATCH).ticket.replyStarted(200, false);
+    ask(ci, WATCH).permit.responseStarted(200, false);
     ask(team, GET);
     askMany(3, ci, GET);
     ask(ci, LIST);
     clock.advance(100);
     const none = { parkedSeats: 0, streams: 0 };
-    const standings = admission.standings();
+    const snapshots = admission.snapshots();
     assert.deepEqual(
-      standings.map(({ workSeconds, ...rest }) => ({ ...rest, hasWorked: workSeconds > 0 })),
+      snapshots.map(({ workSeconds, ...rest }) => ({ ...rest, hasWorked: workSeconds > 0 })),
       [
         { tenant: 'team', queued: 0, seats: 1, seatSeconds: 0.1, watches: 0, ...none },
         { tenant: 'team/ci', queued: 2, seats: 2, seatSeconds: 0.2, watches: 1, ...none },
@@ -76,10 +76,10 @@ describe('a replica’s terms', () => {
     const [a, b] = ['a', 'b'].map((name) =>
       sim.add(flood(tenant(name), request('get', { cpuMs: 3 }))),
     );
-    sim.admission.setGroupTerms(new Map([['a', { ...ALONE, sharePart: 1 / 3 }]]));
+    sim.admission.setGroupAllocation(new Map([['a', { ...ALONE, sharePart: 1 / 3 }]]));
     sim.measure(2000, 4000);
     assertShares([a.cpuMs, b.cpuMs], [0.25, 0.75]);
-    sim.admission.setGroupTerms(new Map());
+    sim.admission.setGroupAllocation(new Map());
     sim.measure(1000, 4000);
     assertShares([a.cpuMs, b.cpuMs], [0.5, 0.5]);
   });
@@ -87,10 +87,12 @@ describe('a replica’s terms', () => {
   it('take what is held elsewhere off its limits, but leave it one seat', () => {
     const { askMany, admission } = bench(100);
     const a = withLimits('a', { seats: 4, watches: 3 });
-    admission.setGroupTerms(new Map([['a', { ...ALONE, seatsElsewhere: 9, watchesElsewhere: 2 }]]));
+    admission.setGroupAllocation(
+      new Map([['a', { ...ALONE, seatsElsewhere: 9, watchesElsewhere: 2 }]]),
+    );
     const asked = [...askMany(2, a, WATCH), ...askMany(1, a, GET)];
     assert.deepEqual(verdictsOf(asked), ['seated', 'watch-limit', 'waiting']);
-    admission.setGroupTerms(new Map());
+    admission.setGroupAllocation(new Map());
     assert.deepEqual(asked[2].verdicts, ['seated']);
   });
 });

@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { setImmediate as settle } from 'node:timers/promises';
-import { Identifier, REPEATED_REFUSAL_DELAY_MS } from '../../src/auth/authenticator.ts';
+import { Authenticator, REPEATED_REJECTION_DELAY_MS } from '../../src/auth/authenticator.ts';
 import { ImpersonationCheck } from '../../src/auth/impersonation/authorizer.ts';
-import { Peer } from '../../src/auth/client-state.ts';
-import { ReviewLane } from '../../src/auth/review/review-queue.ts';
+import { ClientState } from '../../src/auth/client-state.ts';
+import { ReviewQueue } from '../../src/auth/review/review-queue.ts';
 import { Reviewer } from '../../src/auth/review/reviewer.ts';
 import {
   REFRESH_AFTER_MS,
@@ -16,21 +16,27 @@ import { recordingLog } from '../support/scratch.ts';
 const reviewed = (status) => ({ status: 201, text: JSON.stringify({ status }) });
 const holder = (username) => reviewed({ authenticated: true, user: { username } });
 const REJECTED = reviewed({ user: {}, error: 'invalid bearer token' });
-const newPeer = () => new Peer({ remoteAddress: '127.0.0.1', getPeerCertificate: () => ({}) });
+const newPeer = () =>
+  new ClientState({ remoteAddress: '127.0.0.1', getPeerCertificate: () => ({}) });
 
-/** An identifier on a clock that the test moves, before a server that gives `world.reply`. */
-function scripted(t, reply) {
-  const world = { nowMs: 1, reply, reviewCount: 0, ...recordingLog() };
+/** An identifier on a clock that the test moves, before a server that gives `world.response`. */
+function scripted(t, response) {
+  const world = { nowMs: 1, response, reviewCount: 0, ...recordingLog() };
   t.mock.method(performance, 'now', () => world.nowMs);
-  const api = { request: async () => (world.reviewCount++, world.reply) };
+  const api = { request: async () => (world.reviewCount++, world.response) };
   const clientAuthorities = { current: [] };
-  const identifier = new Identifier({ api, credential: {}, clientAuthorities, log: world.log });
+  const authenticator = new Authenticator({
+    api,
+    credential: {},
+    clientAuthorities,
+    log: world.log,
+  });
   const usualPeer = newPeer();
   /** What is known before `identify` returns, and in the end. */
-  async function ask(peer = usualPeer, heldBytes = 0) {
+  async function ask(client = usualPeer, heldBytes = 0) {
     let result;
     const rawHeaders = ['Authorization', 'Bearer s3cret'];
-    identifier.identify({ peer, rawHeaders, heldBytes }, (given) => (result = given));
+    authenticator.authenticate({ client, rawHeaders, heldBytes }, (given) => (result = given));
     const isAtOnce = result !== undefined;
     await settle();
     return [result?.code ?? result?.caller?.username, isAtOnce ? 'at once' : 'later'];
@@ -49,18 +55,18 @@ it('answers from the cache at once, on any connection', async (t) => {
 it('refreshes in the background, and keeps the last identity when that fails', async (t) => {
   const world = scripted(t, holder('alice'));
   await world.ask();
-  world.reply = { status: 500, text: '' };
+  world.response = { status: 500, text: '' };
   world.nowMs += REFRESH_AFTER_MS;
   assert.deepEqual(await world.ask(), ['alice', 'at once']);
   assert.deepEqual(await world.ask(), ['alice', 'at once']);
   assert.equal(world.reviewCount, 2);
 
-  world.reply = holder('renamed');
+  world.response = holder('renamed');
   world.nowMs += REFRESH_RETRY_MS;
   assert.deepEqual(await world.ask(), ['alice', 'at once']);
   assert.deepEqual(await world.ask(), ['renamed', 'at once']);
 
-  world.reply = REJECTED;
+  world.response = REJECTED;
   world.nowMs += REFRESH_AFTER_MS;
   await world.ask();
   assert.deepEqual(await world.ask(), [401, 'at once']);
@@ -69,7 +75,7 @@ it('refreshes in the background, and keeps the last identity when that fails', a
 it('forgets a rejection within two seconds', async (t) => {
   const world = scripted(t, REJECTED);
   assert.deepEqual(await world.ask(), [401, 'later']);
-  world.reply = holder('alice');
+  world.response = holder('alice');
   assert.deepEqual(await world.ask(newPeer()), [401, 'at once']);
   world.nowMs += 2000;
   assert.deepEqual(await world.ask(), ['alice', 'later']);
@@ -83,7 +89,7 @@ it('slows a connection that is refused again and again', async (t) => {
   assert.deepEqual(await world.ask(), [undefined, 'later']);
 
   const held = world.ask();
-  t.mock.timers.tick(REPEATED_REFUSAL_DELAY_MS);
+  t.mock.timers.tick(REPEATED_REJECTION_DELAY_MS);
   assert.deepEqual(await held, [401, 'later']);
 });
 
@@ -95,15 +101,15 @@ it('lets a caller through as unknown when its first review fails, and logs no to
   await world.ask();
   assert.equal(world.lines.length, 1);
   assert.doesNotMatch(world.lines[0], /s3cret/);
-  world.reply = holder('alice');
+  world.response = holder('alice');
   world.nowMs += REMEMBER_REFUSED_MS;
   assert.deepEqual(await world.ask(), ['alice', 'later']);
 });
 
 it('bounds the memory of the requests that wait for a review, and has room for a newcomer', async (t) => {
   const world = scripted(t, holder('alice'));
-  const flood = Array.from({ length: 40 }, newPeer).flatMap((peer) =>
-    Array.from({ length: 40 }, () => world.ask(peer, 2 ** 20)),
+  const flood = Array.from({ length: 40 }, newPeer).flatMap((client) =>
+    Array.from({ length: 40 }, () => world.ask(client, 2 ** 20)),
   );
   assert.deepEqual(await world.ask(newPeer(), 20_000), ['alice', 'later']);
   const waited = (await Promise.all(flood)).filter(([answer]) => answer !== 429);
@@ -112,9 +118,9 @@ it('bounds the memory of the requests that wait for a review, and has room for a
 
 it('refuses to impersonate when it cannot check, or past 512 values', async () => {
   const api = { request: () => Promise.reject(new Error('connect ECONNREFUSED')) };
-  const check = new ImpersonationCheck(new Reviewer(api, recordingLog().log), new ReviewLane());
+  const check = new ImpersonationCheck(new Reviewer(api, recordingLog().log), new ReviewQueue());
   const bob = { username: 'bob', uid: '', groups: [], extra: {} };
-  assert.equal((await check.refusalOf(bob, bob, newPeer())).code, 503);
+  assert.equal((await check.rejectionOf(bob, bob, newPeer())).code, 503);
   const crowd = { ...bob, groups: Array(512).fill('g') };
-  assert.equal((await check.refusalOf(bob, crowd, newPeer())).code, 431);
+  assert.equal((await check.rejectionOf(bob, crowd, newPeer())).code, 431);
 });

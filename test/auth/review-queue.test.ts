@@ -6,20 +6,20 @@ import {
   MAX_REVIEW_WAIT_MS,
   MAX_RUNNING_REVIEWS,
   MAX_WAITING_REVIEWS,
-  ReviewLane,
+  ReviewQueue,
 } from '../../src/auth/review/review-queue.ts';
 
 const sourceAt = (address, isSuspect = false) => ({ address, isSuspect });
 
-/** A lane whose slots are all taken; `finishOne` frees one and gives the review that got it. */
-function busyLane(t) {
+/** A queue whose slots are all taken; `finishOne` frees one and gives the review that got it. */
+function busyQueue(t) {
   t.mock.timers.enable({ apis: ['setTimeout'] });
-  const lane = new ReviewLane();
+  const queue = new ReviewQueue();
   const [started, shed, answers] = [[], [], []];
   function submit(source, label, count = 1) {
     const review = () => new Promise((answer) => (started.push(label), answers.push(answer)));
     for (let index = 0; index < count; index++) {
-      void lane.run(source, review).then((answer) => answer ?? shed.push(label));
+      void queue.run(source, review).then((answer) => answer ?? shed.push(label));
     }
   }
   async function finishOne(kind = 'granted') {
@@ -39,7 +39,7 @@ function busyLane(t) {
 }
 
 it('gives turns to addresses, then to their connections', async (t) => {
-  const { submit, nextTurns } = busyLane(t);
+  const { submit, nextTurns } = busyQueue(t);
   submit(sourceAt('a'), 'a1', 5);
   submit(sourceAt('a'), 'a2', 5);
   submit(sourceAt('b'), 'b', 3);
@@ -47,14 +47,14 @@ it('gives turns to addresses, then to their connections', async (t) => {
 });
 
 it('serves a connection with a rejected token after its neighbours', async (t) => {
-  const { submit, nextTurns } = busyLane(t);
+  const { submit, nextTurns } = busyQueue(t);
   submit(sourceAt('a', true), 'flood', 5);
   submit(sourceAt('a'), 'fresh', 3);
   assert.equal(await nextTurns(4), 'fresh fresh fresh flood');
 });
 
 it('holds the slot of a denied review, and marks its source', async (t) => {
-  const { first, submit, finishOne, started } = busyLane(t);
+  const { first, submit, finishOne, started } = busyQueue(t);
   submit(sourceAt('a'), 'next');
   assert.equal(await finishOne('denied'), undefined);
   assert.ok(first.isSuspect);
@@ -64,7 +64,7 @@ it('holds the slot of a denied review, and marks its source', async (t) => {
 });
 
 it('sheds the flood on overflow, not those who come after it', async (t) => {
-  const { submit, shed } = busyLane(t);
+  const { submit, shed } = busyQueue(t);
   submit(sourceAt('a'), 'flood', MAX_WAITING_REVIEWS);
   submit(sourceAt('a'), 'neighbour', 200);
   submit(sourceAt('b'), 'stranger', 200);
@@ -73,7 +73,7 @@ it('sheds the flood on overflow, not those who come after it', async (t) => {
 });
 
 it('sheds what has waited too long, and loses no slot', async (t) => {
-  const { submit, finishOne, started, shed } = busyLane(t);
+  const { submit, finishOne, started, shed } = busyQueue(t);
   submit(sourceAt('a'), 'late', 3);
   t.mock.timers.tick(MAX_REVIEW_WAIT_MS);
   for (let slot = 0; slot < MAX_RUNNING_REVIEWS; slot++) assert.equal(await finishOne(), undefined);

@@ -6,7 +6,7 @@ import { schedule } from '../../bench/run/schedule.ts';
 import { readScenario } from '../../bench/scenario/read-scenario.ts';
 import { TARGET_NAMES } from '../../bench/targets/target-names.ts';
 
-/** A load that had this many replies in each second. */
+/** A load that had this many responses in each second. */
 function loadWith(perSecond, rest = {}) {
   const recorder = new Recorder(1000 * perSecond.length, 'closed');
   perSecond.forEach((count, second) => {

@@ -3,7 +3,7 @@ import { after, test } from 'node:test';
 import { Workspace } from '../../bench/sandbox/workspace.ts';
 import { readScenario, shippedScenarioNames } from '../../bench/scenario/read-scenario.ts';
 import { policyOf } from '../../bench/scenario/scenario.ts';
-import { OperatorError } from '../../src/util/errors.ts';
+import { UserError } from '../../src/util/errors.ts';
 import { readPolicy } from '../../src/policy/read-policy.ts';
 
 const workspace = new Workspace();
@@ -91,7 +91,7 @@ for (const [text, message] of FAULTS) {
   test(`refuses with ${message}`, () => {
     assert.throws(
       () => read(text),
-      (error) => error instanceof OperatorError && assert.match(error.message, message) !== false,
+      (error) => error instanceof UserError && assert.match(error.message, message) !== false,
     );
   });
 }

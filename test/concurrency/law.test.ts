@@ -9,7 +9,7 @@ const GOAL = {
   maxSeats: 10_000,
   initialSeats: 8,
   mayDrain: true,
-  hasCalmerServer: false,
+  hasFasterServer: false,
 };
 const NO_DRAIN = { ...GOAL, mayDrain: false };
 
@@ -100,7 +100,7 @@ describe('the floor', () => {
   });
 
   it('of one server draws no traffic from a calmer one', () => {
-    assert.equal(after({}, { ...GOAL, hasCalmerServer: true }).limit, GOAL.minSeats);
+    assert.equal(after({}, { ...GOAL, hasFasterServer: true }).limit, GOAL.minSeats);
   });
 
   it('is left as it was by a drain that does not end', () => {

@@ -1,7 +1,12 @@
 import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
 import { describe, it } from 'node:test';
-import { ALERTS_PATH, alertRules, missingFromScrape, panelQueries } from '../support/deploy/monitoring.ts';
+import {
+  ALERTS_PATH,
+  alertRules,
+  missingFromScrape,
+  panelQueries,
+} from '../support/deploy/monitoring.ts';
 import { locatePromtool } from '../support/deploy/promtool.ts';
 import { scratchFolder } from '../support/scratch.ts';
 

@@ -203,11 +203,11 @@ describe('the image, installed by the chart', () => {
       );
       const token = await serviceAccountToken(sandbox, 'a', 'ci');
       const tls = { ca: data['ca.crt'], servername: env.KUBERNETES_SERVICE_HOST, token };
-      const reply = await waitUntil('the sub-tenant to pay', async () => {
+      const response = await waitUntil('the sub-tenant to pay', async () => {
         const latest = await whoAmI(proxyUrl, tls);
         return latest.tenant === 'a/ci' && latest;
       });
-      assert.equal(reply.user.username, 'system:serviceaccount:a:ci');
+      assert.equal(response.user.username, 'system:serviceaccount:a:ci');
       await waitUntil('the access log', () => proxy.printed.stdout.includes('"a/ci"'));
     },
   );
@@ -265,8 +265,8 @@ describe('the image, installed by the chart', () => {
       '/apis/coordination.k8s.io/v1/namespaces/fairness/leases',
     ]) {
       await waitUntil(`${path} to be classified`, async () => {
-        const reply = await client.send(path);
-        return reply.header('x-kubernetes-pf-prioritylevel-uid') === level.metadata.uid;
+        const response = await client.send(path);
+        return response.header('x-kubernetes-pf-prioritylevel-uid') === level.metadata.uid;
       });
     }
     client.close();

@@ -180,16 +180,16 @@ test("requests are classified as in the server's audit log", async () => {
   const audited = [];
   for (const [method, target] of cases) {
     const auditId = randomUUID();
-    const reply = await send('nobody', method, target, auditId);
-    await text(reply);
+    const response = await send('nobody', method, target, auditId);
+    await text(response);
     // A bare `watch` or `proxy` fails before it is audited.
-    if (reply.statusCode === 500) assert.equal(parseRequest(method, target).lifetime, 'short');
+    if (response.statusCode === 500) assert.equal(parseRequest(method, target).lifetime, 'short');
     else audited.push({ method, target, auditId });
   }
   assert.ok(audited.length > cases.length * 0.9);
 
   const lastId = audited.at(-1).auditId;
-  const isLast = ({ auditID, stage }) => auditID === lastId && stage === 'ResponseComplete';
+  const isLast = ({ auditID, topology }) => auditID === lastId && topology === 'ResponseComplete';
   await waitUntil('the audit log', () => auditEvents().some(isLast));
   const events = auditEvents();
   for (const { method, target, auditId } of audited) {
@@ -214,7 +214,7 @@ test("requests are classified as in the server's audit log", async () => {
     };
     assert.deepEqual({ ...ours, target }, { ...ours, ...theirs, target });
     // The server logs this stage for long-running requests only.
-    const isLongRunning = stages.some(({ stage }) => stage === 'ResponseStarted');
+    const isLongRunning = stages.some(({ topology }) => topology === 'ResponseStarted');
     assert.equal(ours.lifetime !== 'short', isLongRunning, `${method} ${target}`);
   }
 });
@@ -233,13 +233,13 @@ test('whenever the server sends a whole list, the request looked like one', asyn
   let wholeLists = 0;
   for (const target of targets) {
     const { verb, name, lifetime, listOptions } = parseRequest('GET', target);
-    const reply = await send('admin', 'GET', target);
+    const response = await send('admin', 'GET', target);
     let body = '';
-    for await (const chunk of reply) {
+    for await (const chunk of response) {
       body += chunk;
       if (body.startsWith('{"type":')) break;
     }
-    if (reply.statusCode !== 200) continue;
+    if (response.statusCode !== 200) continue;
     assert.equal(lifetime, body.startsWith('{"type":') ? 'watch' : 'short', target);
     if (lifetime === 'watch' || JSON.parse(body).items.length < 3) continue;
     wholeLists++;

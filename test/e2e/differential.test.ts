@@ -22,21 +22,21 @@ const COMPARED_HEADERS = [
 const UUID = /[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/g;
 const RBAC = '/apis/rbac.authorization.k8s.io/v1';
 
-const isOwnRefusal = (reply, code) =>
-  reply.status === code && reply.user === undefined && !reply.hasAuditId;
+const isOwnRejection = (response, code) =>
+  response.status === code && response.user === undefined && !response.hasAuditId;
 
 /** Every way in which the proxy may differ from the server. Any other fails the test. */
 const MEANT_DIFFERENCES = [
   {
     reason: 'a bad credential is refused by the proxy, which says what to do about it',
-    explains: ({ direct, proxied }) => direct.status === 401 && isOwnRefusal(proxied, 401),
+    explains: ({ direct, proxied }) => direct.status === 401 && isOwnRejection(proxied, 401),
   },
   {
     reason: 'a malformed escape gets a Status, where Go sends plain text or resets the stream',
     explains: ({ request, direct, proxied }) =>
       /^[^?]*%zz/.test(request.target) &&
       [400, 'reset'].includes(direct.status) &&
-      [400, 401, 403, 500].some((code) => isOwnRefusal(proxied, code)),
+      [400, 401, 403, 500].some((code) => isOwnRejection(proxied, code)),
   },
   {
     reason: "the proxy judges a certificate holder's --as itself, and always answers in JSON",
@@ -45,7 +45,7 @@ const MEANT_DIFFERENCES = [
       Object.keys(request.headers).some((name) => name.startsWith('impersonate-')) &&
       [403, 500].includes(direct.status) &&
       !direct.wasImpersonated &&
-      isOwnRefusal(proxied, direct.status),
+      isOwnRejection(proxied, direct.status),
   },
   {
     reason:
@@ -53,7 +53,7 @@ const MEANT_DIFFERENCES = [
     explains: ({ direct, proxied }) =>
       /RequestInfo|invalid timeout|^$/.test(direct.body) &&
       [400, 500].includes(direct.status) &&
-      [401, 403, 500].some((code) => isOwnRefusal(proxied, code)),
+      [401, 403, 500].some((code) => isOwnRejection(proxied, code)),
   },
   {
     reason: 'a chunked body arrives with its length, by which older servers word a bad media type',
@@ -141,21 +141,21 @@ after(() => sandbox?.stop());
 
 async function ask(client, { method, target, headers, body, isChunked }) {
   const auditId = randomUUID();
-  const reply = await client
+  const response = await client
     .send(target, {
       method,
       headers: { ...headers, 'audit-id': auditId },
       body: isChunked ? Readable.from([body.subarray(0, 5), body.subarray(5)]) : body,
     })
     .catch((error) => ({ error }));
-  if (reply.error) return { auditId, status: 'reset', body: reply.error.message };
-  const isCompressed = reply.header('content-encoding') === 'gzip' && reply.bytes.length > 0;
-  const bytes = isCompressed ? gunzipSync(reply.bytes) : reply.bytes;
+  if (response.error) return { auditId, status: 'reset', body: response.error.message };
+  const isCompressed = response.header('content-encoding') === 'gzip' && response.bytes.length > 0;
+  const bytes = isCompressed ? gunzipSync(response.bytes) : response.bytes;
   return {
     auditId,
-    hasAuditId: reply.header('audit-id') === auditId,
-    status: reply.status,
-    headers: Object.fromEntries(COMPARED_HEADERS.map((name) => [name, reply.lines(name)])),
+    hasAuditId: response.header('audit-id') === auditId,
+    status: response.status,
+    headers: Object.fromEntries(COMPARED_HEADERS.map((name) => [name, response.lines(name)])),
     // A dry run makes up a new UID each time.
     body: bytes.toString('latin1').replace(UUID, 'UID'),
   };
@@ -166,8 +166,8 @@ async function askBoth(credential, protocol, seed) {
   const [toServer, toProxy] = [sandbox, proxy].map(({ url }) => createClient(url, protocol, tls));
   // The server hangs up on anonymous and rejected HTTP/2 callers, which races their next request.
   async function askServer(request, retries = 5) {
-    const reply = await ask(toServer, request);
-    return reply.status === 'reset' && retries > 0 ? askServer(request, retries - 1) : reply;
+    const response = await ask(toServer, request);
+    return response.status === 'reset' && retries > 0 ? askServer(request, retries - 1) : response;
   }
   const pairs = [];
   for (const request of oddRequests(protocol, seed, REQUESTS_PER_CLIENT)) {
@@ -184,7 +184,7 @@ async function askBoth(credential, protocol, seed) {
   return pairs;
 }
 
-/** Adds to each reply whom the server acted for, and what it understood. */
+/** Adds to each response whom the server acted for, and what it understood. */
 async function addAuditEvents(replies) {
   const marker = await sandbox.request('GET', '/version?last');
   assert.equal(marker.status, 200);
@@ -194,15 +194,15 @@ async function addAuditEvents(replies) {
   });
   const events = log.split('\n').slice(0, -1);
   const byId = new Map(events.map((line) => JSON.parse(line)).map((each) => [each.auditID, each]));
-  for (const reply of replies) {
-    const event = byId.get(reply.auditId);
+  for (const response of replies) {
+    const event = byId.get(response.auditId);
     if (!event) continue;
     const { username, uid, groups = [], extra = {} } = event.impersonatedUser ?? event.user;
     // Servers before 1.32 do not add a certificate's fingerprint, and the proxy always does.
     delete extra['authentication.kubernetes.io/credential-id'];
-    reply.user = { username, uid, groups: groups.toSorted(), extra };
-    reply.understood = [event.verb, event.requestURI];
-    reply.wasImpersonated = event.impersonatedUser !== undefined;
+    response.user = { username, uid, groups: groups.toSorted(), extra };
+    response.understood = [event.verb, event.requestURI];
+    response.wasImpersonated = event.impersonatedUser !== undefined;
   }
 }
 

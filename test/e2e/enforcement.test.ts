@@ -103,11 +103,11 @@ it('limits the rate in a namespace over all tenants, but not for a stranger’s 
     ['ci', 'prod', 'argo', 'ci', 'prod'].map((user) => create(user, 'secrets')),
   );
   assert.deepEqual(statuses(replies), { 201: 3, 429: 2 });
-  const refusal = replies.find(({ status }) => status === 429);
-  const { reason, message, details } = refusal.json();
+  const rejection = replies.find(({ status }) => status === 429);
+  const { reason, message, details } = rejection.json();
   assert.equal(reason, 'TooManyRequests');
   assert.match(message, /resources \[secrets\], qps 0.001, burst 3, per namespace/);
-  assert.equal(refusal.header('retry-after'), String(details.retryAfterSeconds));
+  assert.equal(rejection.header('retry-after'), String(details.retryAfterSeconds));
   assert.ok(details.retryAfterSeconds > 800 && details.retryAfterSeconds <= 1002, message);
   assert.equal(await proxy.metric('rejected_requests_total', { reason: 'rate-limit' }), 2);
   assert.equal((await clients.ci.send(`${NAMESPACE}/secrets`)).status, 200);
@@ -133,7 +133,7 @@ it('forwards all of an observed tenant at once, and counts what it would have re
   for (let count = 0; count < 3; count++)
     replies.push(await clients.newcomer.send(`${NAMESPACE}/services`));
   assert.deepEqual(statuses(replies), { 200: 3, 201: 8 });
-  assert.deepEqual(tally(replies.map((reply) => reply.header('server-timing'))), {
+  assert.deepEqual(tally(replies.map((response) => response.header('server-timing'))), {
     'queue;dur=0': 11,
   });
   await untilMetric('would_reject_requests_total', { tenant: 'newcomer', reason: 'queue-full' }, 5);

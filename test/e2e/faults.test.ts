@@ -47,11 +47,11 @@ async function startLoad(t, target = proxy) {
 
   async function sendAsClientGo(client, path, ask?) {
     for (;;) {
-      const reply = await client.send(path, ask).catch(() => undefined);
-      if (!reply) return sleep(100, 'broken');
-      tenants.add(reply.header('x-evenkeel-tenant'));
-      if (!mayRetry(reply) || isOver) return mayRetry(reply) ? 'retry' : reply.status;
-      retried.push(reply.status);
+      const response = await client.send(path, ask).catch(() => undefined);
+      if (!response) return sleep(100, 'broken');
+      tenants.add(response.header('x-evenkeel-tenant'));
+      if (!mayRetry(response) || isOver) return mayRetry(response) ? 'retry' : response.status;
+      retried.push(response.status);
       await sleep(200);
     }
   }
@@ -200,9 +200,9 @@ it('a killed server loses only the writes that it held, and service resumes with
   await waitUntil('the late replica', () => isReady(late));
   for (const caller of callers) {
     await waitUntil('the late replica to know its caller', async () => {
-      const reply = await caller.send(QUIET_OBJECT).catch(() => undefined);
-      assert.notEqual(reply?.status, 401);
-      return reply?.status === 200 && reply.header('x-evenkeel-tenant') === 'quiet';
+      const response = await caller.send(QUIET_OBJECT).catch(() => undefined);
+      assert.notEqual(response?.status, 401);
+      return response?.status === 200 && response.header('x-evenkeel-tenant') === 'quiet';
     });
   }
 });

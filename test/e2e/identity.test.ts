@@ -119,7 +119,7 @@ describe('identity', () => {
     ]) {
       const earlier = reviewCount();
       const replies = await burst(proxy.url, sandbox.ca, Array(50).fill(token));
-      assert.deepEqual(new Set(replies.map((reply) => reply.status)), new Set([status]));
+      assert.deepEqual(new Set(replies.map((response) => response.status)), new Set([status]));
       await waitUntil('the review in the audit log', () => reviewCount() > earlier);
       assert.equal(reviewCount(), earlier + 1);
     }
@@ -157,7 +157,7 @@ describe('identity', () => {
           resolve([statusCode, headers['x-evenkeel-tenant']]);
           setImmediate(() => socket.terminate());
         };
-        socket.on('upgrade', end).on('unexpected-response', (_, reply) => end(reply));
+        socket.on('upgrade', end).on('unexpected-response', (_, response) => end(response));
         socket.on('error', (error) => resolve([error.message]));
       });
     const [good, other] = [tokenProtocol(sandbox.tokenOf('alice')), 'base64.binary.k8s.io'];
@@ -215,8 +215,8 @@ describe('identity', () => {
     await sameAsDirect(await certificateOf('outcast', ['system:unauthenticated']), [], 403);
     const unsendable = [' ', ' admin', 'admin ', 'a\r\nImpersonate-Group: system:masters', 'a\0b'];
     for (const name of ['', 'system:anonymous', ...unsendable]) {
-      const reply = await whoAmI(proxy.url, await certificateOf(name, ['devs']));
-      assert.equal(reply.status, 401, JSON.stringify(name));
+      const response = await whoAmI(proxy.url, await certificateOf(name, ['devs']));
+      assert.equal(response.status, 401, JSON.stringify(name));
     }
     for (const group of unsendable) {
       assert.equal((await whoAmI(proxy.url, await certificateOf('x', [group]))).status, 401);

@@ -90,10 +90,10 @@ describe('a LIST in disguise', () => {
       for (const light of lookAlikes) await noisy.send(NOISY_MAPS + light);
       await untilIdle(proxy);
       sandbox.freezeServer();
-      const reply = noisy.send(NOISY_MAPS + tail, { headers });
+      const response = noisy.send(NOISY_MAPS + tail, { headers });
       const seats = await waitUntil('a seat', () => ofNoisy('current_executing_seats'));
       sandbox.thawServer();
-      const { status, bytes, header } = await reply;
+      const { status, bytes, header } = await response;
       const what = `${tail} ${JSON.stringify(headers)}`;
       assert.equal(status, 200, what);
       assert.ok(bytes.length > 1_200_000 || header('content-encoding') === 'gzip', what);
@@ -168,7 +168,7 @@ it('a thousand fresh service accounts take the turns of one tenant', async () =>
   const dispatched = await ofNoisy('dispatched_requests_total');
   await fillSeats(noisy);
   const order = [];
-  const note = (reply) => order.push(reply.header('x-evenkeel-tenant'));
+  const note = (response) => order.push(response.header('x-evenkeel-tenant'));
   const flood = ACCOUNTS.map((account) => askAs(account).then(note));
   await waitUntil('the flood to queue', async () => {
     const started = (await ofNoisy('dispatched_requests_total')) - dispatched - 1;
@@ -219,17 +219,17 @@ describe('a flood of refused requests', () => {
     const noisy = [await clientOf('noisy'), await clientOf('noisy')];
     const quiet = await clientOf('quiet');
     await fillSeats(noisy[0]);
-    const refusals = [];
+    const rejections = [];
     for (let i = 0; i < QUEUE_LIMIT + 300; i++) {
       noisy[i % 2].send(NOISY_MAPS).then(
-        (reply) => refusals.push(reply),
+        (response) => rejections.push(response),
         () => {},
       );
     }
-    await waitUntil('the refusals', () => refusals.length === 300);
+    await waitUntil('the refusals', () => rejections.length === 300);
     assert.equal(await ofNoisy('current_inqueue_requests'), QUEUE_LIMIT);
     assert.equal(await ofNoisy('rejected_requests_total', { reason: 'queue-full' }), 300);
-    for (const { status, text, header } of refusals) {
+    for (const { status, text, header } of rejections) {
       assert.match(`${status} ${header('retry-after')} ${text}`, /^429 \d .*noisy.*limits.queued/);
       assert.doesNotMatch(text, /quiet/);
     }

@@ -114,7 +114,8 @@ for (const [unit, values] of LONG_HEADS) {
     const replies = await Promise.all(
       times(10, () => noisy.send(NOISY_MAPS, { headers: { g: values } })),
     );
-    for (const reply of replies) assert.match(reply.text, /128 KiB or 4096 lines.*"code":431/);
+    for (const response of replies)
+      assert.match(response.text, /128 KiB or 4096 lines.*"code":431/);
   });
 
   withstands(`HTTP/2 headers of ten times the ${unit} end the stream or connection`, async () => {

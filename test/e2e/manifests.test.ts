@@ -38,10 +38,10 @@ async function kubectl(...args: string[]) {
 }
 
 async function label(namespace: string, labels: object) {
-  const reply = await sandbox.request('PATCH', `${NAMESPACES}/${namespace}`, {
+  const response = await sandbox.request('PATCH', `${NAMESPACES}/${namespace}`, {
     metadata: { labels },
   });
-  assert.equal(reply.status, 200, reply.text);
+  assert.equal(response.status, 200, response.text);
 }
 
 before(async () => {
@@ -247,8 +247,9 @@ describe('the policy that guards labels', { skip: !canGuardLabels }, () => {
 
   it('refuses each way to set, change or remove one, and says what it takes', async () => {
     for (const write of GUARDED_WRITES) {
-      const refusal = /the label (tenant|evenkeel.io\/route) .* ClusterRole evenkeel-label-editor/;
-      assert.match(await attempt('tenant', ...write), refusal, JSON.stringify(write));
+      const rejection =
+        /the label (tenant|evenkeel.io\/route) .* ClusterRole evenkeel-label-editor/;
+      assert.match(await attempt('tenant', ...write), rejection, JSON.stringify(write));
     }
   });
 

@@ -109,9 +109,9 @@ it('shows any caller its own tenant, and nothing of another', async () => {
   const { stdout } = await proxy.kubectl('noisy', ['get', '--raw', `${V1}/self`]);
   assert.deepEqual([JSON.parse(stdout).tenant, JSON.parse(stdout).mode], ['noisy', 'observe']);
   for (const client of [viewer, quiet]) {
-    const reply = await client.send(`${V1}/self?namespace=noisy&tenant=noisy`);
-    assert.equal(reply.json().tenant, reply.header('x-evenkeel-tenant'));
-    assert.doesNotMatch(reply.text, /noisy/);
+    const response = await client.send(`${V1}/self?namespace=noisy&tenant=noisy`);
+    assert.equal(response.json().tenant, response.header('x-evenkeel-tenant'));
+    assert.doesNotMatch(response.text, /noisy/);
   }
 });
 

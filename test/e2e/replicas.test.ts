@@ -94,8 +94,8 @@ it("counts a tenant's watches at one replica against its limit at the other", as
   const [here, there] = [first.client('noisy'), second.client('noisy')];
   t.after(() => [here, there].forEach((client) => client.close()));
   const watch = `${NOISY_MAPS}?watch=1&resourceVersion=0`;
-  for (const reply of await Promise.all(times(2, () => here.open(watch))))
-    assert.equal(reply.status, 200);
+  for (const response of await Promise.all(times(2, () => here.open(watch))))
+    assert.equal(response.status, 200);
   await waitUntil('a refusal', async () => {
     return (await there.send(`${watch}&timeoutSeconds=1`)).status === 429;
   });
@@ -149,7 +149,7 @@ it('keeps the group while the API server is away, and goes on when it is back', 
 });
 
 it('says how a group is named', async () => {
-  const refusalOf = (name) =>
+  const rejectionOf = (name) =>
     assert.rejects(run('serve', `--replica-group=${name}`), /Write NAMESPACE\/NAME/);
-  await Promise.all(['group', 'default/Group'].map(refusalOf));
+  await Promise.all(['group', 'default/Group'].map(rejectionOf));
 });

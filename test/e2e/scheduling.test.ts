@@ -102,7 +102,7 @@ it('shows the work of a replay in metrics and top while its watch is open and si
   assert.equal(await ofQuiet('work_seconds_total'), workSeconds);
 });
 
-it('keeps the bytes of large replies apart, for quick and slow readers at once', async () => {
+it('keeps the bytes of large responses apart, for quick and slow readers at once', async () => {
   const path = '/api/v1/namespaces/noisy/secrets';
   const data = (name) => ({ value: btoa(name.repeat(150_000)) });
   const names = ['abc', 'defg', 'hijkl'];
@@ -112,10 +112,10 @@ it('keeps the bytes of large replies apart, for quick and slow readers at once',
   await Promise.all(
     times(30, async (i) => {
       const name = names[i % 3];
-      const reply = await (i % 2 ? noisy : http1).open(`${path}/${name}`);
+      const response = await (i % 2 ? noisy : http1).open(`${path}/${name}`);
       if (i % 5 === 0) await new Promise((resolve) => setTimeout(resolve, 300));
       assert.ok(
-        JSON.parse(await reply.bytes()).data.value === data(name).value,
+        JSON.parse(await response.bytes()).data.value === data(name).value,
         `reply ${i} differs`,
       );
     }),

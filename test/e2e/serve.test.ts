@@ -107,13 +107,13 @@ for (const protocol of PROTOCOLS) {
     });
     after(() => [alice, direct].forEach((client) => client.close()));
 
-    it('names the tenant and the wait in a reply, and counts it', async () => {
+    it('names the tenant and the wait in a response, and counts it', async () => {
       const labels = { tenant: 'team-a' };
       const before = await proxy.metric('dispatched_requests_total', labels);
-      const reply = await alice.send('/api/v1/namespaces/default');
-      assert.equal(reply.json().metadata.name, 'default');
-      assert.equal(reply.header('x-evenkeel-tenant'), 'team-a');
-      assert.match(reply.header('server-timing'), /^queue;dur=\d+(\.\d)?$/);
+      const response = await alice.send('/api/v1/namespaces/default');
+      assert.equal(response.json().metadata.name, 'default');
+      assert.equal(response.header('x-evenkeel-tenant'), 'team-a');
+      assert.match(response.header('server-timing'), /^queue;dur=\d+(\.\d)?$/);
       assert.equal(await proxy.metric('dispatched_requests_total', labels), before + 1);
       assert.equal(await proxy.metric('request_execution_seconds_count', labels), before + 1);
     });
@@ -124,10 +124,10 @@ for (const protocol of PROTOCOLS) {
       const ask = {
         headers: { accept: 'application/vnd.kubernetes.protobuf', 'accept-encoding': 'gzip' },
       };
-      const reply = await alice.send(`${CONFIGMAPS}/${name}`, ask);
-      assert.equal(reply.header('content-encoding'), 'gzip');
-      assert.equal(gunzipSync(reply.bytes).subarray(0, 3).toString(), 'k8s');
-      assert.deepEqual(reply.bytes, (await direct.send(`${CONFIGMAPS}/${name}`, ask)).bytes);
+      const response = await alice.send(`${CONFIGMAPS}/${name}`, ask);
+      assert.equal(response.header('content-encoding'), 'gzip');
+      assert.equal(gunzipSync(response.bytes).subarray(0, 3).toString(), 'k8s');
+      assert.deepEqual(response.bytes, (await direct.send(`${CONFIGMAPS}/${name}`, ask)).bytes);
     });
 
     it('draws the body limit where the server does', async () => {
@@ -137,12 +137,12 @@ for (const protocol of PROTOCOLS) {
       ]) {
         const body = JSON.stringify(configMap('padded')).padEnd(bytes);
         for (const client of [direct, alice]) {
-          const reply = await client.send(`${CONFIGMAPS}?dryRun=All`, {
+          const response = await client.send(`${CONFIGMAPS}?dryRun=All`, {
             method: 'POST',
             headers: JSON_BODY,
             body,
           });
-          assert.equal(reply.status, status);
+          assert.equal(response.status, status);
         }
       }
     });
@@ -159,20 +159,20 @@ for (const protocol of PROTOCOLS) {
     });
 
     it('ends a watch cleanly when the server does', async () => {
-      const reply = await alice.send(`${watchOf('absent')}&timeoutSeconds=1`);
-      assert.equal(reply.status, 200);
+      const response = await alice.send(`${watchOf('absent')}&timeoutSeconds=1`);
+      assert.equal(response.status, 200);
     });
 
     it('shows the source address in the audit log', async (t) => {
       const client = proxy.client({ token: sandbox.tokenOf('alice') }, protocol);
       t.after(() => client.close());
-      const reply = await client.send('/version', {
+      const response = await client.send('/version', {
         headers: { 'x-forwarded-for': ['192.0.2.1', '192.0.2.2'] },
       });
       const line = await waitUntil('the audit event', () =>
         readFileSync(sandbox.auditLogPath, 'utf8')
           .split('\n')
-          .find((text) => text.includes(reply.header('audit-id'))),
+          .find((text) => text.includes(response.header('audit-id'))),
       );
       assert.deepEqual(JSON.parse(line).sourceIPs, ['192.0.2.1', '192.0.2.2', '127.0.0.1']);
     });
@@ -212,9 +212,9 @@ describe('watches', () => {
     await sandbox.request('POST', CONFIGMAPS, configMap('tunnelled'));
     assert.equal(JSON.parse((await message)[0]).object.metadata.name, 'tunnelled');
 
-    const [, refusal] = await once(open(), 'unexpected-response');
-    assert.equal(refusal.statusCode, 429);
-    assert.match(JSON.parse(Buffer.concat(await refusal.toArray()).toString()).message, /team-b/);
+    const [, rejection] = await once(open(), 'unexpected-response');
+    assert.equal(rejection.statusCode, 429);
+    assert.match(JSON.parse(Buffer.concat(await rejection.toArray()).toString()).message, /team-b/);
     assert.equal(await proxy.metric('rejected_requests_total', { tenant: 'team-b' }), 1);
 
     socket.close();
@@ -260,9 +260,9 @@ describe('the process', () => {
 
     const client = stranded.client('alice');
     t.after(() => client.close());
-    const reply = await client.send(CONFIGMAPS, { method: 'POST', body: '{}' });
-    assert.equal(reply.status, 503);
-    assert.match(reply.header('retry-after'), /^[1-3]$/);
+    const response = await client.send(CONFIGMAPS, { method: 'POST', body: '{}' });
+    assert.equal(response.status, 503);
+    assert.match(response.header('retry-after'), /^[1-3]$/);
     assert.equal(await stranded.stop('SIGTERM'), 0);
   });
 
@@ -275,7 +275,7 @@ describe('the process', () => {
     await powerless.stop();
   });
 
-  it('ends watches cleanly and loses no reply on SIGTERM under load', async (t) => {
+  it('ends watches cleanly and loses no response on SIGTERM under load', async (t) => {
     const clients = PROTOCOLS.map((protocol) => proxy.client('alice', protocol));
     t.after(() => clients.forEach((client) => client.close()));
     const watches = await Promise.all(

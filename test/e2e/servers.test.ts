@@ -59,23 +59,23 @@ function startLoad(t, clients, run) {
     };
   };
   async function read(client) {
-    const reply = await client.open('/api/v1/namespaces/noisy').catch(failureOf);
-    await reply.bytes?.().catch(() => undefined);
-    reads.push(reply.status);
+    const response = await client.open('/api/v1/namespaces/noisy').catch(failureOf);
+    await response.bytes?.().catch(() => undefined);
+    reads.push(response.status);
   }
   async function write(client) {
     const entry = { id: String(writes.length), answer: undefined };
     writes.push(entry);
     const labels = { run, id: entry.id };
-    const reply = await client
+    const response = await client
       .open(NOISY_MAPS, {
         method: 'POST',
         headers: { 'content-type': 'application/json' },
         body: JSON.stringify({ metadata: { generateName: `${run}-${entry.id}-`, labels } }),
       })
       .catch(failureOf);
-    await reply.bytes?.().catch(() => undefined);
-    entry.answer = reply.status;
+    await response.bytes?.().catch(() => undefined);
+    entry.answer = response.status;
   }
   const loops = times(16, async (i) => {
     while (!isOver) await (i < 8 ? write : read)(clients[i % 2]);
@@ -163,7 +163,9 @@ async function startImpostor(t) {
     hosts,
   });
   const impostor = { url: '', requests: 0 };
-  const server = createServer(pair, (_request, reply) => reply.end(String(impostor.requests++)));
+  const server = createServer(pair, (_request, response) =>
+    response.end(String(impostor.requests++)),
+  );
   t.after(() => server.close());
   impostor.url = `https://${await listen(server, { host: '127.0.0.1', port: 0 }, '')}`;
   return impostor;
@@ -181,8 +183,8 @@ it('a drain serves through its delay, loses no request, and ends watches whole a
     times(12, async (i) => {
       const accept = ACCEPTS[Math.floor(i / 2) % 2];
       const path = i < 4 ? `${NOISY_MAPS}?watch=1` : '/api/v1/namespaces/noisy/secrets?watch=1';
-      const reply = await watchers[i % 2].open(path, { headers: { accept } });
-      const end = reply.bytes().then((bytes) => ({ bytes, endedMs: performance.now() }));
+      const response = await watchers[i % 2].open(path, { headers: { accept } });
+      const end = response.bytes().then((bytes) => ({ bytes, endedMs: performance.now() }));
       return { accept, end };
     }),
   );

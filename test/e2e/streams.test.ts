@@ -107,7 +107,9 @@ function auditStreams() {
     const kinds = lines
       .slice(0, -1)
       .map((line) => JSON.parse(line))
-      .filter(({ stage, objectRef }) => stage === 'ResponseStarted' && objectRef?.name === POD)
+      .filter(
+        ({ topology, objectRef }) => topology === 'ResponseStarted' && objectRef?.name === POD,
+      )
       .map(({ user, impersonatedUser = user, verb, objectRef, responseStatus }) =>
         [impersonatedUser.username, verb, objectRef.subresource, responseStatus.code].join(' '),
       );
@@ -197,7 +199,7 @@ describe('limits', PATIENCE, () => {
   const rejections = async () =>
     (await proxy.metric('rejected_requests_total', { tenant: 'capped' })) ?? 0;
 
-  /** Watches one ConfigMap, and gives the reply's status, the events so far and a way to leave. */
+  /** Watches one ConfigMap, and gives the response's status, the events so far and a way to leave. */
   async function watch(t, user, transport, name) {
     const path = `${CONFIGMAPS}?watch=1&fieldSelector=metadata.name%3D${name}`;
     const events = [];
@@ -219,11 +221,11 @@ describe('limits', PATIENCE, () => {
     socket.on('message', note).on('error', () => {});
     const leave = () => socket.terminate();
     t.after(leave);
-    const reply = await Promise.race([
+    const response = await Promise.race([
       once(socket, 'upgrade'),
       once(socket, 'unexpected-response'),
     ]);
-    return { status: reply.at(-1).statusCode, events, leave };
+    return { status: response.at(-1).statusCode, events, leave };
   }
 
   it("count a tenant's watches over every transport together", async (t) => {
@@ -307,10 +309,10 @@ describe('a refused upgrade', PATIENCE, () => {
         `Connection: Upgrade\r\n${upgrade}\r\n\r\n` +
         `${head(`GET ${CONFIGMAPS}/behind-the-handshake`, 'admin')}\r\n`,
     );
-    const reply = await text(socket);
-    assert.equal(reply.match(/HTTP\/1\.1 \d{3}/g).length, 1, reply);
+    const response = await text(socket);
+    assert.equal(response.match(/HTTP\/1\.1 \d{3}/g).length, 1, response);
     assert.ok(!readFileSync(sandbox.auditLogPath, 'utf8').includes('behind-the-handshake'));
-    return reply;
+    return response;
   }
 
   const SPDY = 'Upgrade: SPDY/3.1\r\nX-Stream-Protocol-Version: v4.channel.k8s.io';
@@ -320,13 +322,13 @@ describe('a refused upgrade', PATIENCE, () => {
 
   it("is the server's Status in plain HTTP, and nothing follows it", async () => {
     for (const upgrade of [SPDY, WEB_SOCKET]) {
-      const reply = await handshakeThenRequest('nobody', upgrade);
-      assert.match(reply, /^HTTP\/1\.1 403 .*X-Evenkeel-Tenant: default.*"reason":"Forbidden"/s);
+      const response = await handshakeThenRequest('nobody', upgrade);
+      assert.match(response, /^HTTP\/1\.1 403 .*X-Evenkeel-Tenant: default.*"reason":"Forbidden"/s);
     }
   });
 
   it('leaves no way to the kubelet when it is the kubelet that refuses', async () => {
-    const reply = await handshakeThenRequest('alice', SPDY.replace('v4', 'v0'));
-    assert.match(reply, /^HTTP\/1\.1 400 .*X-Evenkeel-Tenant: team-a/s);
+    const response = await handshakeThenRequest('alice', SPDY.replace('v4', 'v0'));
+    assert.match(response, /^HTTP\/1\.1 400 .*X-Evenkeel-Tenant: team-a/s);
   });
 });

@@ -172,9 +172,9 @@ describe('who pays', () => {
     const statuses = { 200: 0, 429: 0 };
     const inTurn = async (lane) => {
       for (let n = 0; n < 125; n++) {
-        const reply = await watch(await newServiceAccount('unowned', `fresh-${lane}-${n}`));
-        reply.body.resume();
-        statuses[reply.status]++;
+        const response = await watch(await newServiceAccount('unowned', `fresh-${lane}-${n}`));
+        response.body.resume();
+        statuses[response.status]++;
       }
     };
     await Promise.all(Array.from({ length: 8 }, (_, lane) => inTurn(lane)));

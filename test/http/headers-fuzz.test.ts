@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import fc from 'fast-check';
-import { forwardedHeaders, headerRecord, readReplyHead } from '../../src/http/headers.ts';
+import { forwardedHeaders, headerRecord, readResponseHead } from '../../src/http/headers.ts';
 
 const RUNS = { seed: 1, numRuns: 300 };
 const IDENTITY = ['authorization', 'impersonate-user', 'sec-websocket-protocol'];
@@ -41,10 +41,10 @@ it("forwards any request's identity and ordinary lines in order, and no line of 
   );
 });
 
-it("passes any reply's ordinary lines in order, and none that speaks for the proxy", () => {
+it("passes any response's ordinary lines in order, and none that speaks for the proxy", () => {
   fc.assert(
     fc.property(head, (lines) => {
-      const record = headerRecord(readReplyHead(lines.map((part) => Buffer.from(part))).lines);
+      const record = headerRecord(readResponseHead(lines.map((part) => Buffer.from(part))).lines);
       for (const each of ORDINARY) {
         assert.deepEqual([record[each] ?? []].flat(), unlessNamedByConnection(lines, each));
       }

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
-import { forwardedHeaders, readReplyHead } from '../../src/http/headers.ts';
+import { forwardedHeaders, readResponseHead } from '../../src/http/headers.ts';
 
 it('drops what Connection names, but never identity or the source address', () => {
   const raw = [
@@ -27,7 +27,7 @@ it('joins the cookie lines of HTTP/2', () => {
   assert.deepEqual(lines.slice(0, 2), ['cookie', 'a=1; b=2']);
 });
 
-it('reads the head of a reply without its hop-by-hop lines', () => {
+it('reads the head of a response without its hop-by-hop lines', () => {
   const raw = [
     'Connection',
     'X-Hop',
@@ -38,6 +38,6 @@ it('reads the head of a reply without its hop-by-hop lines', () => {
     'Content-Encoding',
     'gzip',
   ];
-  const { lines, isCompressed } = readReplyHead(raw.map((part) => Buffer.from(part)));
+  const { lines, isCompressed } = readResponseHead(raw.map((part) => Buffer.from(part)));
   assert.deepEqual([lines, isCompressed], [['Content-Encoding', 'gzip'], true]);
 });

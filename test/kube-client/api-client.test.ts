@@ -16,9 +16,9 @@ const get = (path, timeoutMs = 30_000) => ({ method: 'GET', path, timeoutMs });
 
 /** Answers with what it was asked, but never finishes the answer to `/slow`. */
 const echoServer = () =>
-  createServer(pair, ({ url, headers }, reply) => {
-    reply.write(`${url} ${headers.authorization}`);
-    if (!url.endsWith('/slow')) reply.end();
+  createServer(pair, ({ url, headers }, response) => {
+    response.write(`${url} ${headers.authorization}`);
+    if (!url.endsWith('/slow')) response.end();
   });
 
 async function clientOf(t, server, serverName) {

@@ -3,7 +3,7 @@ import { EventEmitter, once } from 'node:events';
 import { PassThrough, addAbortSignal } from 'node:stream';
 import { test } from 'node:test';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ListWatch } from '../../src/kube-client/reflector.ts';
+import { Reflector } from '../../src/kube-client/reflector.ts';
 
 const object = (name, resourceVersion = '1') => ({ metadata: { name, resourceVersion } });
 const page = (resourceVersion, names, next = undefined) => ({
@@ -39,7 +39,7 @@ function follow(t, list, more = {}) {
     changed: ({ metadata }) => seen.push(`changed ${metadata.name}`),
     deleted: ({ metadata }) => seen.push(`deleted ${metadata.name}`),
   };
-  const watch = new ListWatch(api, collection, {
+  const watch = new Reflector(api, collection, {
     info() {},
     warn: (_, message) => warnings.push(message),
   });

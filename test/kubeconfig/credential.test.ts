@@ -9,7 +9,7 @@ import { parsePluginOutput } from '../../src/kubeconfig/exec-plugin.ts';
 import { inClusterContext, loadCluster } from '../../src/kubeconfig/cluster.ts';
 import { parseKubeconfig } from '../../src/kubeconfig/kubeconfig.ts';
 import { parseKeyPair } from '../../src/util/pem.ts';
-import { OperatorError } from '../../src/util/errors.ts';
+import { UserError } from '../../src/util/errors.ts';
 import { createAuthority } from '../../src/server/tls/issue-certificate.ts';
 import { recordingLog, scratchFolder, setEnvironment } from '../support/scratch.ts';
 
@@ -29,7 +29,7 @@ async function load(t, path, log = recordingLog().log) {
 }
 
 function isClearAndDiscreet(error) {
-  assert.ok(error instanceof OperatorError, error.stack);
+  assert.ok(error instanceof UserError, error.stack);
   assert.doesNotMatch(error.message, /s3cret|\n/);
   return true;
 }
@@ -181,6 +181,6 @@ it('takes no beginning of a chain for a chain, unless it ends with a certificate
   for (let length = 0; length < chain.length - 1; length++) {
     const cert = chain.slice(0, length);
     if (cert.trimEnd() === pair.cert.trimEnd()) continue;
-    assert.throws(() => parseKeyPair({ ...pair, cert }, 'crt', 'key'), OperatorError, cert);
+    assert.throws(() => parseKeyPair({ ...pair, cert }, 'crt', 'key'), UserError, cert);
   }
 });

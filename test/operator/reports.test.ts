@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
-import { brakeOrderSchema } from '../../src/admission/brakes/brake.ts';
+import { brakeRequestSchema } from '../../src/admission/brakes/brake.ts';
 import { Brakes } from '../../src/admission/brakes/brakes.ts';
 import { renderTop } from '../../src/cli/output/top-table.ts';
 import { Reports } from '../../src/operator/reports.ts';
@@ -21,7 +21,7 @@ function rig(policyText, slowdown = 1) {
   const tenancy = new Tenancy();
   tenancy.setPolicy(readPolicy(policyText).policy);
   const controller = { workClock: { slowdown }, targetSlowdown: 4 };
-  const admission = { seatLimit: 1, controller, standings: () => [] };
+  const admission = { seatLimit: 1, controller, snapshots: () => [] };
   const brakes = new Brakes(createLog('silent'));
   const reports = new Reports({ tenancy, admission, brakes, activity: new Activity(admission) });
   return { tenancy, brakes, reports };
@@ -148,7 +148,7 @@ it("shows a caller no brake on a neighbour's namespace", () => {
     'agent-next-door': { userAgent: 'kubectl', namespaces: ['b'] },
     'all-next-door': { user: '*', namespaces: ['b'] },
   })) {
-    brakes.set(brakeOrderSchema.parse({ id, qps: 0, durationSeconds: 600, ...terms }), 'sre');
+    brakes.set(brakeRequestSchema.parse({ id, qps: 0, durationSeconds: 600, ...terms }), 'sre');
   }
   const payer = { ...tenancy.unidentifiedPayer, user: 'ann' };
   assert.deepEqual(

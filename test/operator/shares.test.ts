@@ -3,7 +3,7 @@ import { it } from 'node:test';
 import { weighTenants } from '../../src/operator/shares.ts';
 import { BUILT_IN_POLICY } from '../../src/policy/policy.ts';
 import { noActivity } from '../../src/telemetry/activity/tenant-activity.ts';
-import { flood, simulation, standing, steady, tenant } from '../admission/model.ts';
+import { flood, simulation, snapshot, steady, tenant } from '../admission/model.ts';
 
 const WINDOW_SECONDS = 10;
 
@@ -13,22 +13,22 @@ function markedInFlood(kind, floodMode, victimMode) {
     tenant('cause', 10, { mode: floodMode }),
     tenant('victim', 10, { mode: victimMode }),
   ];
-  const roster = { tenantNamed: (name) => tenants.find((each) => each.name === name) };
+  const registry = { tenantNamed: (name) => tenants.find((each) => each.name === name) };
   const sim = simulation(BUILT_IN_POLICY.seats);
   sim.add(flood(tenants[0], kind));
   sim.add(steady(tenants[1]));
   sim.clock.advance(5000);
   return Array.from({ length: 3 }, () => {
-    const before = tenants.map(({ name }) => standing(sim, name));
+    const before = tenants.map(({ name }) => snapshot(sim, name));
     sim.clock.advance(WINDOW_SECONDS * 1000);
     const activities = before.map(({ tenant: name, seatSeconds, workSeconds }) => ({
       ...noActivity(name),
-      usedSeats: (standing(sim, name).seatSeconds - seatSeconds) / WINDOW_SECONDS,
-      workSeats: (standing(sim, name).workSeconds - workSeconds) / WINDOW_SECONDS,
+      usedSeats: (snapshot(sim, name).seatSeconds - seatSeconds) / WINDOW_SECONDS,
+      workSeats: (snapshot(sim, name).workSeconds - workSeconds) / WINDOW_SECONDS,
     }));
     const { seatLimit, workClock, targetSlowdown } = sim.admission.controller;
     const isServerSlow = workClock.slowdown > targetSlowdown;
-    const rows = weighTenants(activities, roster, { seatLimit, isServerSlow });
+    const rows = weighTenants(activities, registry, { seatLimit, isServerSlow });
     return rows.filter((row) => row.overShare).map((row) => row.tenant);
   });
 }

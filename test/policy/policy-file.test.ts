@@ -20,8 +20,8 @@ async function follow(t, path) {
     changed: ({ seats }) => heard.push(seats.max),
     rejected: () => heard.push('rejected'),
   };
-  const follower = await followPolicyFile(path, listener, { info() {}, error() {} });
-  t.after(() => follower.stop());
+  const informer = await followPolicyFile(path, listener, { info() {}, error() {} });
+  t.after(() => informer.stop());
   return { heard, hear: (what) => waitUntil(String(what), () => heard.at(-1) === what) };
 }
 

@@ -36,7 +36,7 @@ export const faultsOf = (input) =>
   readPolicy(input).faults?.map(({ line, message }) => `${line}: ${message}`) ?? [];
 export const DELEGATION = {
   parent: 'b',
-  ceilings: BUILT_IN_POLICY.unlisted.limits,
+  parentLimits: BUILT_IN_POLICY.unlisted.limits,
   takenNames: ['own'],
 };
 export const delegatedFaultsOf = (input) =>

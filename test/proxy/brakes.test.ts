@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
-import { brakeOrderSchema } from '../../src/admission/brakes/brake.ts';
+import { brakeRequestSchema } from '../../src/admission/brakes/brake.ts';
 import { times } from '../support/cluster/neighbours.ts';
 import { POD, startScriptedProxy, until } from '../support/scripted-proxy.ts';
 
@@ -8,8 +8,8 @@ it('a block also stops what already waits, and answers a tight loop in full', as
   const rig = await startScriptedProxy(t, () => {}, { seats: 1 });
   const client = rig.client('h2');
   const replies = times(150, () => client.send(POD));
-  await until('all to arrive', () => rig.tickets.length === 150 && rig.seen.length > 0);
-  rig.brakes.set(brakeOrderSchema.parse({ user: 'a', qps: 0, durationSeconds: 600 }), 'sre');
+  await until('all to arrive', () => rig.permits.length === 150 && rig.seen.length > 0);
+  rig.brakes.set(brakeRequestSchema.parse({ user: 'a', qps: 0, durationSeconds: 600 }), 'sre');
   const sent = rig.tallies.of('a').dispatched;
   await until('those sent to reach the server', () => rig.seen.length === sent);
   for (const { response } of rig.seen) response.end();

@@ -47,12 +47,12 @@ for (const protocol of PROTOCOLS) {
             .writeHead(200, { warning: values, 'x-evenkeel-tenant': 'forged' })
             .end(Buffer.from('.'));
         });
-        const reply = await rig
+        const received = await rig
           .client(protocol)
           .send(path, { headers: { 'impersonate-group': values } });
         assert.deepEqual(rig.seen[0].headers['impersonate-group'], values);
-        assert.deepEqual(reply.lines('warning'), values);
-        assert.deepEqual(reply.lines('x-evenkeel-tenant'), ['a']);
+        assert.deepEqual(received.lines('warning'), values);
+        assert.deepEqual(received.lines('x-evenkeel-tenant'), ['a']);
       });
     }
 
@@ -77,11 +77,11 @@ for (const protocol of PROTOCOLS) {
       const rig = await startScriptedProxy(t, echo);
       const bytes = randomBytes(3 * MIB);
       for (const body of [bytes, Readable.from([bytes.subarray(0, 7), bytes.subarray(7)])]) {
-        const reply = await rig.client(protocol).send(POD, { method: 'PUT', body });
-        assert.ok(reply.bytes.equals(bytes));
+        const received = await rig.client(protocol).send(POD, { method: 'PUT', body });
+        assert.ok(received.bytes.equals(bytes));
       }
-      for (const { demand, carriedBytes } of rig.tickets) {
-        assert.deepEqual([demand.bodyBytes, carriedBytes], [bytes.length, bytes.length]);
+      for (const { attributes, carriedBytes } of rig.permits) {
+        assert.deepEqual([attributes.bodyBytes, carriedBytes], [bytes.length, bytes.length]);
       }
     });
 
@@ -89,9 +89,9 @@ for (const protocol of PROTOCOLS) {
       const rig = await startScriptedProxy(t, echo, { limits: { bodyBytes: 10 } });
       const body = new PassThrough();
       body.write('first');
-      const reply = await rig.client(protocol).open(`${POD}/proxy/x`, { method: 'POST', body });
+      const received = await rig.client(protocol).open(`${POD}/proxy/x`, { method: 'POST', body });
       body.end(Buffer.alloc(MIB));
-      assert.equal((await reply.bytes()).length, MIB + 5);
+      assert.equal((await received.bytes()).length, MIB + 5);
     });
 
     it('says 100 Continue to a client that waits for it', async (t) => {
@@ -125,8 +125,8 @@ for (const protocol of PROTOCOLS) {
       );
       const body = new PassThrough();
       body.write('never ended');
-      const reply = await rig.client(protocol).send(`${POD}/proxy`, { method: 'POST', body });
-      assert.deepEqual([reply.status, reply.text], [403, 'no']);
+      const received = await rig.client(protocol).send(`${POD}/proxy`, { method: 'POST', body });
+      assert.deepEqual([received.status, received.text], [403, 'no']);
     });
 
     for (const path of [WATCH, `${POD}/log?follow=true`]) {
@@ -145,17 +145,17 @@ for (const protocol of PROTOCOLS) {
         assert.equal(String(await once(body, 'data')), 'event');
         leave();
         await until('the upstream request to end', () => rig.seen[0].isClosed);
-        assert.equal(rig.tickets[0].outcome, 'aborted');
+        assert.equal(rig.permits[0].outcome, 'aborted');
       });
     }
 
     for (const path of [PODS, WATCH, `${POD}/log`]) {
       it(`shows the client an error when ${path} is cut upstream`, async (t) => {
         const rig = await startScriptedProxy(t, (_request, response) => response.write('part'));
-        const reply = await rig.client(protocol).open(path);
+        const received = await rig.client(protocol).open(path);
         for (const socket of rig.sockets) socket.destroy();
-        await assert.rejects(reply.bytes());
-        assert.deepEqual([rig.seen.length, rig.tickets[0].outcome], [1, 'failed']);
+        await assert.rejects(received.bytes());
+        assert.deepEqual([rig.seen.length, rig.permits[0].outcome], [1, 'failed']);
       });
     }
 
@@ -165,9 +165,9 @@ for (const protocol of PROTOCOLS) {
           count === 2 ? response.end('second') : hangUp(request),
         );
         assert.equal((await rig.client(protocol).send(path)).text, 'second');
-        const reply = await rig.client(protocol).send(path);
-        assert.deepEqual([reply.status, rig.seen.length], [503, 4]);
-        assert.match(reply.header('retry-after'), /^\d$/);
+        const received = await rig.client(protocol).send(path);
+        assert.deepEqual([received.status, rig.seen.length], [503, 4]);
+        assert.match(received.header('retry-after'), /^\d$/);
       });
     }
 
@@ -178,9 +178,9 @@ for (const protocol of PROTOCOLS) {
         ['DELETE', POD],
         ['GET', `${POD}/exec`],
       ]) {
-        const reply = await rig.client(protocol).send(path, { method });
-        assert.deepEqual([reply.status, reply.header('retry-after')], [502, undefined]);
-        assert.match(reply.json().message, /may have taken effect/);
+        const received = await rig.client(protocol).send(path, { method });
+        assert.deepEqual([received.status, received.header('retry-after')], [502, undefined]);
+        assert.match(received.json().message, /may have taken effect/);
       }
       assert.equal(rig.seen.length, 3);
       assert.equal(rig.tallies.of('a').failed, 3);
@@ -193,9 +193,9 @@ for (const protocol of PROTOCOLS) {
         ['POST', PODS],
         ['GET', WATCH],
       ]) {
-        const reply = await rig.client(protocol).send(path, { method });
-        assert.equal(reply.json().reason, 'ServiceUnavailable');
-        assert.match(reply.header('retry-after'), /^\d$/);
+        const received = await rig.client(protocol).send(path, { method });
+        assert.equal(received.json().reason, 'ServiceUnavailable');
+        assert.match(received.header('retry-after'), /^\d$/);
       }
     });
 
@@ -208,7 +208,7 @@ for (const protocol of PROTOCOLS) {
         client.send(POD, { method: 'PUT' }),
       ]);
       assert.deepEqual(
-        replies.map((reply) => [reply.status, reply.lines('retry-after').length]),
+        replies.map((received) => [received.status, received.lines('retry-after').length]),
         [
           [504, 1],
           [504, 1],
@@ -217,16 +217,16 @@ for (const protocol of PROTOCOLS) {
       );
     });
 
-    it('holds the ticket and the connection of an abandoned request until it is answered', async (t) => {
+    it('holds the permit and the connection of an abandoned request until it is answered', async (t) => {
       const rig = await startScriptedProxy(t, silent, { limits: { abandonedMs: 60_000 } });
       const { leave } = rig.client(protocol).start(PODS);
       await until('the request to arrive', () => rig.seen[0]);
       leave();
       await until('the proxy to notice', () => rig.connections.openExchanges === 0);
-      assert.equal(rig.tickets[0].outcome, undefined);
+      assert.equal(rig.permits[0].outcome, undefined);
       rig.seen[0].response.end(Buffer.alloc(MIB));
-      assert.equal(await until('the ticket', () => rig.tickets[0].outcome), 'aborted');
-      assert.equal(rig.tickets[0].carriedBytes, MIB);
+      assert.equal(await until('the permit', () => rig.permits[0].outcome), 'aborted');
+      assert.equal(rig.permits[0].carriedBytes, MIB);
       assert.ok([...rig.sockets].every((socket) => !socket.destroyed));
     });
 
@@ -244,20 +244,20 @@ for (const protocol of PROTOCOLS) {
       const first = client.send(PODS);
       await until('the first to arrive', () => rig.seen[0]);
       const { leave } = client.start(PODS);
-      await until('the second to queue', () => rig.tickets[1]);
+      await until('the second to queue', () => rig.permits[1]);
       leave();
-      await until('the second to settle', () => rig.tickets[1].outcome);
+      await until('the second to settle', () => rig.permits[1].outcome);
       rig.seen[0].response.end();
       await first;
       assert.equal(rig.tallies.of('a').dispatched, 1);
     });
 
-    it('settles a reply that the server has finished, while its client has yet to read', async (t) => {
+    it('settles a response that the server has finished, while its client has yet to read', async (t) => {
       const bytes = randomBytes(16 * MIB);
       const rig = await startScriptedProxy(t, (_request, response) => response.end(bytes));
-      const reply = await rig.client(protocol).open(PODS);
-      assert.equal(await until('the ticket', () => rig.tickets[0].outcome), 'completed');
-      assert.ok((await reply.bytes()).equals(bytes));
+      const received = await rig.client(protocol).open(PODS);
+      assert.equal(await until('the permit', () => rig.permits[0].outcome), 'completed');
+      assert.ok((await received.bytes()).equals(bytes));
     });
 
     for (const path of [PODS, WATCH]) {
@@ -266,25 +266,25 @@ for (const protocol of PROTOCOLS) {
         const rig = await startScriptedProxy(
           t,
           (_request, response, count) => (count === 1 ? pour(response) : response.end(bytes)),
-          { limits: { replyBudgetBytes: MIB } },
+          { limits: { responseBudgetBytes: MIB } },
         );
         const slow = await rig.client(protocol).open(path);
-        await until('the reply to block', () => rig.tickets[0].isBlocked);
+        await until('the response to block', () => rig.permits[0].isBlocked);
         for (const user of ['a', 'b']) {
           assert.ok((await rig.client(protocol, user).send(path)).bytes.equals(bytes));
         }
         // The kernel's buffers take some megabytes.
-        assert.ok(rig.tickets[0].carriedBytes < 16 * MIB);
+        assert.ok(rig.permits[0].carriedBytes < 16 * MIB);
         slow.body.resume();
-        await until('the reply to go on', () => rig.tickets[0].carriedBytes > 16 * MIB);
+        await until('the response to go on', () => rig.permits[0].carriedBytes > 16 * MIB);
       });
 
       it(`cuts ${path} when its reader has stalled`, async (t) => {
-        const limits = { replyBudgetBytes: MIB, readerStallMs: 600 };
+        const limits = { responseBudgetBytes: MIB, readerStallMs: 600 };
         const rig = await startScriptedProxy(t, (_request, response) => pour(response), { limits });
-        const reply = await rig.client(protocol).open(path);
+        const received = await rig.client(protocol).open(path);
         await until('the upstream request to end', () => rig.seen[0].isClosed);
-        await assert.rejects(reply.bytes());
+        await assert.rejects(received.bytes());
       });
     }
   });
@@ -321,7 +321,7 @@ describe('watches upstream', () => {
 });
 
 it('cuts stalled readers early when their tenant has too many', async (t) => {
-  const limits = { replyBudgetBytes: MIB, readerStallMs: 15_000 };
+  const limits = { responseBudgetBytes: MIB, readerStallMs: 15_000 };
   const rig = await startScriptedProxy(t, (_request, response) => pour(response), { limits });
   const client = rig.client('h2');
   await Promise.all(Array.from({ length: 270 }, () => client.open(`${WATCH}&resourceVersion=1`)));

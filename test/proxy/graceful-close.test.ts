@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import fc from 'fast-check';
 import { eventBoundaryFor } from '../../src/proxy/watch/event-boundary.ts';
-import { WindDown } from '../../src/proxy/watch/graceful-close.ts';
+import { GracefulClose } from '../../src/proxy/watch/graceful-close.ts';
 import { POD, startScriptedProxy, WATCH } from '../support/scripted-proxy.ts';
 
 const PROTOBUF = ['Content-Type', 'application/vnd.kubernetes.protobuf;stream=watch'];
@@ -10,7 +10,7 @@ const PROTOBUF = ['Content-Type', 'application/vnd.kubernetes.protobuf;stream=wa
 function onVirtualClock(t, headers = ['Content-Type', 'application/json']) {
   let nowMs = 0;
   t.mock.method(performance, 'now', () => nowMs);
-  const ending = new WindDown(eventBoundaryFor(headers, false), true);
+  const ending = new GracefulClose(eventBoundaryFor(headers, false), true);
   return {
     hear: (text) => ending.finalBytesOf(Buffer.from(text)),
     mayEndAt: (atMs) => ((nowMs = atMs), ending.mayEndNow()),
@@ -74,7 +74,7 @@ it('a drain ends a watch and a log on a whole line, though no chunk ever ends on
   });
   const paths = [WATCH, `${POD}/log?follow=true`];
   const replies = await Promise.all(paths.map((path) => rig.client('h2').open(path)));
-  const bodies = Promise.all(replies.map((reply) => reply.bytes()));
+  const bodies = Promise.all(replies.map((received) => received.bytes()));
   assert.equal(await rig.drain(), 0);
   for (const body of await bodies) assert.match(String(body), /^(\{"a":1\}\n)+$/);
 });

@@ -15,9 +15,11 @@ it('a write that races the closing of an idle connection runs once, or its clien
   const outcomes = new Set();
   for (let i = 0; i < 60 || (rig.sockets.size <= 5 && i < 1000); i++) {
     const target = `${PODS}?write=${i}`;
-    const reply = await client.send(target, { method: 'POST', body: '{}' });
+    const received = await client.send(target, { method: 'POST', body: '{}' });
     const runs = rig.seen.filter(({ url }) => url === target).length;
-    outcomes.add(`${reply.status}${reply.header('retry-after') ? ' retry' : ''}, ran ${runs}`);
+    outcomes.add(
+      `${received.status}${received.header('retry-after') ? ' retry' : ''}, ran ${runs}`,
+    );
   }
   assert.ok(rig.sockets.size > 5, 'the server closed too few connections');
   for (const outcome of outcomes) {
@@ -35,7 +37,7 @@ it('requests that are reset as they are sent open no more connections than they 
     const { bytes, reset } = raw.request(PODS);
     raw.write([bytes, reset]);
   }
-  await until('all to settle', () => rig.tickets.filter(({ outcome }) => outcome).length === 20);
+  await until('all to settle', () => rig.permits.filter(({ outcome }) => outcome).length === 20);
   assert.ok(rig.tallies.of('a').dispatched <= 4, `${rig.tallies.of('a').dispatched} started`);
   assert.ok(connections <= 4, `${connections} connections`);
 });
@@ -45,16 +47,18 @@ it('a watch that gets its seat as its connection closes is not sent', async (t) 
   const rig = await startScriptedProxy(t, script, { seats: 1 });
   const raw = await connectRawHttp2(rig.url, rig.ca, 'a');
   raw.write(Array.from({ length: 20 }, () => raw.request(WATCH).bytes));
-  await until('the first reply', () => raw.heard.streams.size > 0);
+  await until('the first response', () => raw.heard.streams.size > 0);
   raw.close();
-  await until('all to settle', () => rig.tickets.every(({ outcome }) => outcome));
+  await until('all to settle', () => rig.permits.every(({ outcome }) => outcome));
   assert.ok(rig.seen.length < 20);
 });
 
 it('a watch with lines that HTTP/2 cannot repeat goes on over HTTP/1.1', async (t) => {
   const rig = await startScriptedProxy(t, (_request, response) => response.end());
-  const reply = await rig.client('http/1.1').send(WATCH, { headers: { 'user-agent': ['a', 'b'] } });
-  assert.deepEqual([reply.status, rig.seen[0].headers['user-agent']], [200, ['a', 'b']]);
+  const received = await rig
+    .client('http/1.1')
+    .send(WATCH, { headers: { 'user-agent': ['a', 'b'] } });
+  assert.deepEqual([received.status, rig.seen[0].headers['user-agent']], [200, ['a', 'b']]);
 });
 
 for (const [what, next, status] of [
@@ -74,8 +78,8 @@ it('a read whose body has streamed out is not sent again without it', async (t) 
     request.resume().on('end', () => request.socket.destroy()),
   );
   const path = '/api/v1/watch/namespaces/n/pods/p/proxy';
-  const reply = await rig
+  const received = await rig
     .client('http/1.1')
     .send(path, { headers: { 'content-length': '2' }, body: '{}' });
-  assert.deepEqual([reply.status, rig.seen.length], [502, 1]);
+  assert.deepEqual([received.status, rig.seen.length], [502, 1]);
 });

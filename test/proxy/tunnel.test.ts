@@ -47,7 +47,7 @@ for (const [method, protocol] of [
       ]) {
         assert.ok(near.received.includes(line), line);
       }
-      assert.equal(rig.tickets[0].carriedBytes, 10);
+      assert.equal(rig.permits[0].carriedBytes, 10);
     });
 
     it('delivers all that the server wrote before it closed, to a client that lags', async (t) => {
@@ -56,7 +56,7 @@ for (const [method, protocol] of [
       );
       const near = rig.raw(exec());
       near.socket.pause();
-      await until('bytes to flow', () => rig.tickets[0]?.carriedBytes);
+      await until('bytes to flow', () => rig.permits[0]?.carriedBytes);
       await once(near.socket.resume(), 'close');
       assert.ok(bodyOf(near) === payload);
     });
@@ -102,12 +102,12 @@ for (const [method, protocol] of [
 it('treats an ordinary request with Upgrade as ordinary, body and connection included', async (t) => {
   const { rig, far } = await startWithUpgrades(t, () => {});
   const near = rig.raw(`${handshake('POST', PODS, 'h2c', 'Content-Length: 4\r\n')}body`);
-  await until('the first reply', () => near.received.endsWith('body\r\n0\r\n\r\n'));
+  await until('the first response', () => near.received.endsWith('body\r\n0\r\n\r\n'));
   near.socket.write(handshake('GET', PODS, 'websocket'));
-  await until('the second reply', () => near.received.match(/HTTP\/1.1 200/g).length === 2);
+  await until('the second response', () => near.received.match(/HTTP\/1.1 200/g).length === 2);
   assert.equal(far.request, undefined);
   assert.deepEqual(
-    rig.tickets.map(({ demand }) => demand.request.lifetime),
+    rig.permits.map(({ attributes }) => attributes.request.lifetime),
     ['short', 'short'],
   );
 });

@@ -43,12 +43,12 @@ const seatsOf = (limit, loadsByReplica) =>
   splits(limit, loadsByReplica).map(({ part }) => Math.round(10 * part * limit) / 10);
 
 it('gives each replica what its own tenants are owed, however many go unnamed', () => {
-  const claim = fc.record({
+  const node = fc.record({
     weight: fc.integer({ min: 1, max: 100 }),
     seats: fc.integer({ min: 1, max: 40 }),
     replica: fc.integer({ min: 0, max: 2 }),
   });
-  const claims = fc.array(claim, { minLength: 1, maxLength: 400, size: 'max' });
+  const claims = fc.array(node, { minLength: 1, maxLength: 400, size: 'max' });
   const property = fc.property(claims, fc.integer({ min: 4, max: 1000 }), (all, limit) => {
     const owed = maxMinShares(all.map(({ weight, seats }) => ({ weight, demand: seats / limit })));
     const loads = [[], [], []];
@@ -68,7 +68,7 @@ it('gives a tenant nothing more for using several replicas', () => {
   const [a, b] = [tenant('a'), tenant('b')];
   const loads = [[load(a, 200)], [load(a, 200)], [load(a, 200), load(b, 200)]];
   assert.deepEqual(seatsOf(60, loads), [10, 10, 40]);
-  assert.equal(splits(60, loads)[2].terms.get('a').sharePart.toFixed(3), '0.333');
+  assert.equal(splits(60, loads)[2].allocation.get('a').sharePart.toFixed(3), '0.333');
 });
 
 it("serves a tenant's quiet user in full while the tenant floods another replica", () => {
@@ -98,7 +98,7 @@ it("counts a tenant's seats, watches and streams at other replicas against its l
     [load(a, 2)],
     [load(tenant('b'), 99)],
   ];
-  const [first, second] = splits(40, loads).map(({ terms }) => terms.get('a'));
+  const [first, second] = splits(40, loads).map(({ allocation }) => allocation.get('a'));
   assert.deepEqual([first.seatsElsewhere, second.seatsElsewhere], [2, 4]);
   assert.deepEqual([second.watchesElsewhere, second.streamsElsewhere], [30, 1]);
   assert.deepEqual(seatsOf(40, loads), [4, 2, 34]);

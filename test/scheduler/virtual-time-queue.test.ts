@@ -1,13 +1,16 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
 import fc from 'fast-check';
-import { Competitor, FairOrder } from '../../src/scheduler/queuing/virtual-time-queue.ts';
+import {
+  VirtualTimeEntry,
+  VirtualTimeQueue,
+} from '../../src/scheduler/queuing/virtual-time-queue.ts';
 
-const competitor = (weight) => Object.assign(new Competitor(), { weight });
+const entry = (weight) => Object.assign(new VirtualTimeEntry(), { weight });
 
 function serve(order, seatMs) {
   const { first } = order;
-  order.takeTurn(first);
+  order.advance(first);
   order.charge(first, seatMs);
   return first;
 }
@@ -17,8 +20,8 @@ describe('FairOrder', () => {
     const step = fc.tuple(fc.nat(3), fc.nat(19), fc.integer({ min: -50, max: 100 }));
     fc.assert(
       fc.property(fc.array(step, { maxLength: 300, size: 'max' }), (steps) => {
-        const order = new FairOrder();
-        const all = Array.from({ length: 20 }, (_, at) => competitor(1 + at));
+        const order = new VirtualTimeQueue();
+        const all = Array.from({ length: 20 }, (_, at) => entry(1 + at));
         const waiting = new Set();
         for (const [action, which, amount] of steps) {
           const one = all[which];
@@ -41,8 +44,8 @@ describe('FairOrder', () => {
   });
 
   it('still tells small charges apart after a year of 400 busy seats', () => {
-    const order = new FairOrder();
-    const [old, a, b] = [1, 3_000_000, 1_000_000].map(competitor);
+    const order = new VirtualTimeQueue();
+    const [old, a, b] = [1, 3_000_000, 1_000_000].map(entry);
     order.join(old, 0);
     for (let hour = 0; hour < 365 * 24; hour++) serve(order, 400 * 3_600_000);
     order.leave(old);

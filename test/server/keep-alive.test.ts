@@ -12,7 +12,7 @@ const head = (method, path, ...lines) =>
   );
 const statusesOf = ({ received }) => received.match(/(?<=HTTP\/1.1 )\d+/g)?.map(Number) ?? [];
 
-it('chunked writes are read as they follow large replies on one connection', async (t) => {
+it('chunked writes are read as they follow large responses on one connection', async (t) => {
   const rig = await startScriptedProxy(t, echo);
   const client = rig.client('http/1.1');
   const bytes = randomBytes(200_000);
@@ -22,13 +22,13 @@ it('chunked writes are read as they follow large replies on one connection', asy
   }
 });
 
-it('a write that arrives while a large reply is on its way waits for its turn', async (t) => {
+it('a write that arrives while a large response is on its way waits for its turn', async (t) => {
   const rig = await startScriptedProxy(t, (request, response, count) =>
     count === 1 ? response.end(Buffer.alloc(16 * 2 ** 20)) : echo(request, response),
   );
   const near = rig.raw(head('GET', PODS));
   near.socket.pause();
-  await until('the reply to be held', () => rig.tickets[0]?.outcome);
+  await until('the response to be held', () => rig.permits[0]?.outcome);
   near.socket.write(head('POST', PODS, 'Transfer-Encoding: chunked'));
   near.socket.write('3\r\nend\r\n0\r\n\r\n');
   near.socket.resume();
@@ -39,11 +39,11 @@ it('a write that arrives while a large reply is on its way waits for its turn', 
 it('a request behind an ignored Upgrade is served', async (t) => {
   const rig = await startScriptedProxy(t, echo);
   const near = rig.raw(head('GET', POD, 'Connection: Upgrade', 'Upgrade: h2c') + head('GET', POD));
-  await until('both replies', () => statusesOf(near).length === 2);
+  await until('both responses', () => statusesOf(near).length === 2);
   assert.deepEqual(statusesOf(near), [200, 200]);
 });
 
-it('a large head that follows hard on the end of a reply does not count as pipelined', async (t) => {
+it('a large head that follows hard on the end of a response does not count as pipelined', async (t) => {
   const rig = await startScriptedProxy(t, echo);
   const padding = `X-Padding: ${'x'.repeat(LIMITS.pipelinedBytes)}`;
   const near = rig.raw(head('GET', '/%zz') + head('GET', POD, padding));
@@ -51,7 +51,7 @@ it('a large head that follows hard on the end of a reply does not count as pipel
   assert.deepEqual(statusesOf(near), [400, 200]);
 });
 
-it('a last reply that comes before the end of the body does not reset the connection', async (t) => {
+it('a last response that comes before the end of the body does not reset the connection', async (t) => {
   const rig = await startScriptedProxy(t, echo);
   const body = 'x'.repeat(LIMITS.bodyBytes + 1);
   const near = rig.raw(
@@ -66,7 +66,7 @@ it('a body that nobody read is skipped, and never taken for a request', async (t
   const body = head('GET', '/smuggled');
   const refused = head('PUT', '/%zz', `Content-Length: ${body.length}`);
   const near = rig.raw(`${refused}${body}\r\n${head('GET', POD)}`);
-  await until('both replies', () => statusesOf(near).length === 2);
+  await until('both responses', () => statusesOf(near).length === 2);
   assert.deepEqual([statusesOf(near), rig.seen.map(({ url }) => url)], [[400, 200], [POD]]);
 });
 
@@ -96,5 +96,5 @@ it('malformed chunks end the connection, and nothing is sent', async (t) => {
   const rig = await startScriptedProxy(t, echo);
   const near = rig.raw(`${head('POST', PODS, 'Transfer-Encoding: chunked')}1\r\nab\r\n0\r\n\r\n`);
   await until('the connection to close', () => near.socket.destroyed);
-  assert.deepEqual([near.received, rig.tickets], ['', []]);
+  assert.deepEqual([near.received, rig.permits], ['', []]);
 });

@@ -25,9 +25,9 @@ for (const protocol of PROTOCOLS) {
   describe(`over ${protocol}`, () => {
     it('a body declared too large gets 413 before it is sent', async (t) => {
       const rig = await startScriptedProxy(t, echo);
-      const reply = await startUpload(rig.client(protocol), LIMITS.bodyBytes + 1).head;
-      assert.equal(JSON.parse(String(await reply.bytes())).reason, 'RequestEntityTooLarge');
-      assert.equal(reply.header('x-evenkeel-tenant'), 'a');
+      const received = await startUpload(rig.client(protocol), LIMITS.bodyBytes + 1).head;
+      assert.equal(JSON.parse(String(await received.bytes())).reason, 'RequestEntityTooLarge');
+      assert.equal(received.header('x-evenkeel-tenant'), 'a');
       assert.deepEqual([...rig.tallies.of('a').rejectedByReason], [['body-too-large', 1]]);
     });
 
@@ -41,7 +41,7 @@ for (const protocol of PROTOCOLS) {
     it('a slow body takes no seat, and gets 408 in the end', async (t) => {
       const rig = await startScriptedProxy(t, echo, { limits: { sendMs: 1000 } });
       assert.equal((await startUpload(rig.client(protocol), 10).head).status, 408);
-      assert.deepEqual(rig.tickets, []);
+      assert.deepEqual(rig.permits, []);
     });
 
     it('half a body is never sent', async (t) => {
@@ -52,7 +52,7 @@ for (const protocol of PROTOCOLS) {
       await until('the request', () => rig.connections.openExchanges === 1);
       leave();
       await until('the proxy to notice', () => rig.connections.openExchanges === 0);
-      assert.deepEqual(rig.tickets, []);
+      assert.deepEqual(rig.permits, []);
     });
 
     it("slow uploads make only their own tenant's wait, and then get 429", async (t) => {
@@ -84,16 +84,16 @@ for (const protocol of PROTOCOLS) {
         assert.deepEqual(rig.seen.at(-1).headers.g, values);
       }
       for (const values of [Array(3).fill('x'.repeat(43 * KIB)), Array(4100).fill('group')]) {
-        const reply = await send(values);
-        assert.equal(reply.status, 431);
-        assert.match(reply.json().message, /128 KiB or 4096 lines/);
+        const received = await send(values);
+        assert.equal(received.status, 431);
+        assert.match(received.json().message, /128 KiB or 4096 lines/);
       }
     });
 
     it('a target that cannot be read gets 400 and names its tenant', async (t) => {
       const rig = await startScriptedProxy(t, echo);
-      const reply = await rig.client(protocol).send('/api/%zz');
-      assert.deepEqual([reply.json().code, reply.header('x-evenkeel-tenant')], [400, 'a']);
+      const received = await rig.client(protocol).send('/api/%zz');
+      assert.deepEqual([received.json().code, received.header('x-evenkeel-tenant')], [400, 'a']);
     });
 
     it('an idle connection is closed', async (t) => {
@@ -108,7 +108,7 @@ for (const protocol of PROTOCOLS) {
       const client = rig.client(protocol);
       const watch = (await client.open(WATCH)).bytes();
       const lists = Promise.all([client.send(PODS), client.send(PODS)]);
-      await until('both lists', () => rig.tickets.length === 3);
+      await until('both lists', () => rig.permits.length === 3);
 
       const drained = rig.drain();
       rig.seen[0].response.write('1}\n');
@@ -123,9 +123,9 @@ for (const protocol of PROTOCOLS) {
 
     it('a shutdown cuts what is still open at its deadline', async (t) => {
       const rig = await startScriptedProxy(t, quiet);
-      const reply = await rig.client(protocol).open(`${POD}/proxy`);
+      const received = await rig.client(protocol).open(`${POD}/proxy`);
       assert.equal(await rig.drain(100), 1);
-      await assert.rejects(reply.bytes());
+      await assert.rejects(received.bytes());
     });
   });
 }
@@ -155,7 +155,7 @@ describe('HTTP/1.1', () => {
         limits: code === 408 ? { sendMs: 300 } : {},
       });
       const near = rig.raw(text);
-      await until('the refusal', () => near.received.endsWith('}'));
+      await until('the rejection', () => near.received.endsWith('}'));
       assert.equal(JSON.parse(near.received.split('\r\n\r\n')[1]).code, code);
       assert.deepEqual(rig.seen, []);
     });
@@ -164,7 +164,7 @@ describe('HTTP/1.1', () => {
   it('serves pipelined requests in turn, and drops a connection with too many', async (t) => {
     const rig = await startScriptedProxy(t, ({ url }, response) => response.end(`<${url}>`));
     const near = rig.raw(get('/1') + get('/2') + get('/3'));
-    await until('three replies', () => /<\/1>.*<\/2>.*<\/3>/s.test(near.received));
+    await until('three responses', () => /<\/1>.*<\/2>.*<\/3>/s.test(near.received));
     near.socket.write(get('/more').repeat(10 * LIMITS.pipelinedRequests));
     await until('the connection to close', () => near.socket.destroyed);
     assert.ok(rig.seen.length <= 4);
@@ -235,7 +235,7 @@ describe('connections', () => {
     const silent = Array.from({ length: 30 }, () => openTcp(rig));
     await until('the excess to close', () => silent.filter((tcp) => !tcp.destroyed).length === 2);
     assert.equal((await rig.client('h2', 'b').open(WATCH)).status, 200);
-    assert.deepEqual([rig.connections.size, rig.tickets[0].outcome], [3, undefined]);
+    assert.deepEqual([rig.connections.size, rig.permits[0].outcome], [3, undefined]);
   });
 
   it('in use are kept, unless their address holds more than a newcomer', async (t) => {

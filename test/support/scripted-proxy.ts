@@ -83,13 +83,13 @@ export async function startScriptedProxy(t, script, options: Options = {}) {
   tenancy.setPolicy(policy);
   const tallies = new Tallies(tenancy);
   const admission = new Admission({ seats: policy.seats });
-  const tickets = recordTickets(admission);
+  const permits = recordPermits(admission);
   const servers =
     options.servers ??
     new ServerSet({ onCertificateChange() {} }, { origin, pathPrefix: '', tls: { ca } });
   const upstreams = openUpstreams(servers, limits);
-  const identifier = {
-    identify({ rawHeaders }, done) {
+  const authenticator = {
+    authenticate({ rawHeaders }, done) {
       const username = headerRecord(rawHeaders).authorization?.slice('Bearer '.length);
       const groups = [username ? 'system:authenticated' : 'system:unauthenticated'];
       done({ caller: { username: username ?? 'system:anonymous', uid: '', groups, extra: {} } });
@@ -98,7 +98,7 @@ export async function startScriptedProxy(t, script, options: Options = {}) {
   const log = createLog('silent');
   const controls = new Controls({}, { tenancy, admission, log });
   const proxy = new Proxy({
-    identifier,
+    authenticator,
     tenancy,
     admission,
     upstreams,
@@ -118,7 +118,7 @@ export async function startScriptedProxy(t, script, options: Options = {}) {
   t.after(async () => {
     for (const close of closers) close();
     try {
-      await until('every ticket to settle', () => tickets.every(({ outcome }) => outcome));
+      await until('every permit to settle', () => permits.every(({ outcome }) => outcome));
       await until('every exchange to close', () => listener.connections.openExchanges === 0);
     } finally {
       await drain(listener, proxy, 0);
@@ -136,7 +136,7 @@ export async function startScriptedProxy(t, script, options: Options = {}) {
     seen,
     /** Every connection that the proxy has opened to the server. */
     sockets,
-    tickets,
+    permits,
     tallies,
     brakes: controls.brakes,
     connections: listener.connections,
@@ -161,40 +161,40 @@ export async function startScriptedProxy(t, script, options: Options = {}) {
   };
 }
 
-/** Notes what the relay tells each ticket. */
-function recordTickets(admission: Admission) {
+/** Notes what the relay tells each permit. */
+function recordPermits(admission: Admission) {
   const records = [];
   const admit = admission.admit.bind(admission);
-  admission.admit = (demand, applicant) => {
-    const record = { demand, carriedBytes: 0, isBlocked: false, outcome: undefined };
+  admission.admit = (attributes, listener) => {
+    const record = { attributes, carriedBytes: 0, isBlocked: false, outcome: undefined };
     records.push(record);
-    const recorded = (ticket) => ({
+    const recorded = (permit) => ({
       get waitedMs() {
-        return ticket.waitedMs;
+        return permit.waitedMs;
       },
       get width() {
-        return ticket.width;
+        return permit.width;
       },
       get costSeatMs() {
-        return ticket.costSeatMs;
+        return permit.costSeatMs;
       },
       get heldSeatMs() {
-        return ticket.heldSeatMs;
+        return permit.heldSeatMs;
       },
-      replyStarted: (...reply) => ticket.replyStarted(...reply),
+      responseStarted: (...reply) => permit.responseStarted(...reply),
       carried(bytes) {
         record.carriedBytes += bytes;
-        ticket.carried(bytes);
+        permit.carried(bytes);
       },
-      readerBlocked: (isBlocked) => ticket.readerBlocked((record.isBlocked = isBlocked)),
-      settle: (outcome) => ticket.settle((record.outcome ??= outcome)),
+      readerBlocked: (isBlocked) => permit.readerBlocked((record.isBlocked = isBlocked)),
+      release: (outcome) => permit.release((record.outcome ??= outcome)),
     });
     return recorded(
-      admit(demand, {
-        seated: (ticket) => applicant.seated(recorded(ticket)),
-        refused(refusal) {
+      admit(attributes, {
+        seated: (permit) => listener.seated(recorded(permit)),
+        refused(rejection) {
           record.outcome = 'refused';
-          applicant.refused(refusal);
+          listener.refused(rejection);
         },
       }),
     );

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { parseRequest } from '../../src/kube/request/parse-request.ts';
 import { Activity } from '../../src/telemetry/activity/activity.ts';
-import { LEADERBOARD_SIZE } from '../../src/telemetry/activity/top-k.ts';
+import { TOP_K_SIZE } from '../../src/telemetry/activity/top-k.ts';
 import { tenantActivitySchema } from '../../src/telemetry/activity/tenant-activity.ts';
 
 const request = parseRequest('GET', '/apis/apps/v1/deployments');
@@ -16,7 +16,7 @@ const cost = (workSeatMs, heldSeatMs = workSeatMs) => ({ workSeatMs, heldSeatMs 
 it('gives means over the window, and forgets a tenant that has gone quiet', () => {
   let nowMs = 0;
   const open = [{ tenant: 'b', queued: 0, watches: 3, streams: 0 }];
-  const activity = new Activity({ standings: () => open }, () => nowMs);
+  const activity = new Activity({ snapshots: () => open }, () => nowMs);
   for (; nowMs < 62_000; nowMs += 100) {
     activity.noteServed(
       from('ann'),
@@ -38,18 +38,18 @@ it('gives means over the window, and forgets a tenant that has gone quiet', () =
     watches: 0,
     streams: 0,
   });
-  assert.equal(activity.spendersOf(['a']).requestKinds[0].name, 'list deployments.apps');
+  assert.equal(activity.consumersOf(['a']).requestKinds[0].name, 'list deployments.apps');
   nowMs += 15_000;
   assert.deepEqual([...activity.byTenant().keys()], ['b']);
 });
 
 it('finds the costliest user among any number of names, in bounded memory', () => {
-  const activity = new Activity({ standings: () => [] }, () => 0);
+  const activity = new Activity({ snapshots: () => [] }, () => 0);
   for (let i = 0; i < 5000; i++) {
     activity.noteServed(from(`user-${i}`, `${i}${'x'.repeat(1000)}`), 0, cost(1));
     if (i >= 2500 && i % 5 === 0) activity.noteServed(from('late-hog'), 0, cost(2));
   }
-  const { users, userAgents } = activity.spendersOf(['a']);
+  const { users, userAgents } = activity.consumersOf(['a']);
   assert.deepEqual(users[0], {
     name: 'late-hog',
     usedSeats: 1,
@@ -57,13 +57,13 @@ it('finds the costliest user among any number of names, in bounded memory', () =
     requestsPerSecond: 500,
     refusedPerSecond: 0,
   });
-  assert.equal(users.length, LEADERBOARD_SIZE);
+  assert.equal(users.length, TOP_K_SIZE);
   assert.ok(userAgents.every(({ name }) => name.length <= 200));
 });
 
-it('tells the group of the busiest tenants, by cost, refusals and queue alike', () => {
+it('tells the group of the busiest tenants, by cost, rejections and queue alike', () => {
   const open = [{ tenant: 'queues', queued: 600, watches: 0, streams: 0 }];
-  const activity = new Activity({ standings: () => open }, () => 0);
+  const activity = new Activity({ snapshots: () => open }, () => 0);
   const of = (name) => ({ ...from('ann'), payer: { tenant: { name }, user: 'ann' } });
   for (let i = 1; i <= 500; i++) activity.noteServed(of(`t${i}`), 0, cost(i));
   for (let i = 0; i < 2000; i++) activity.noteRefused(of('refused'), 'brake');
@@ -75,11 +75,11 @@ it('tells the group of the busiest tenants, by cost, refusals and queue alike', 
 });
 
 it('ranks callers by their work, not by the seats in which they wait', () => {
-  const activity = new Activity({ standings: () => [] }, () => 0);
+  const activity = new Activity({ snapshots: () => [] }, () => 0);
   activity.noteServed(from('waits'), 0, cost(100, 9000));
   activity.noteServed(from('works'), 0, cost(2000));
   assert.deepEqual(
-    activity.spendersOf(['a']).users.map((user) => [user.name, user.usedSeats, user.workSeats]),
+    activity.consumersOf(['a']).users.map((user) => [user.name, user.usedSeats, user.workSeats]),
     [
       ['works', 2, 2],
       ['waits', 9, 0.1],

@@ -64,9 +64,9 @@ for (const isWatch of [false, true]) {
     ]) {
       const [sound, failing] = [serverOf({ load: 8, watches: 5000 }), serverOf()];
       let replies = 0;
-      const reply = (server) =>
+      const response = (server) =>
         server.noteOutcome(server === failing && replies++ % everyNth === 0);
-      const [, count] = send([sound, failing], 1000, reply, isWatch);
+      const [, count] = send([sound, failing], 1000, response, isWatch);
       assert.ok(count <= mostSent, `${count} when 1 in ${everyNth} fails`);
 
       send([sound, failing], 1000, (server) => server.noteOutcome(false), isWatch);

@@ -1,4 +1,4 @@
-// Replies that the API server never sends, but a load balancer before it may.
+// Responses that the API server never sends, but a load balancer before it may.
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { it } from 'node:test';
@@ -8,7 +8,7 @@ const OK = 'HTTP/1.1 200 OK\r\n';
 const SHORT = 'Content-Length: 2\r\n\r\nok';
 
 /** Answers the first request with `text` as it is, and later ones properly. */
-const startWithReply = (t, text, thenCloses = false) =>
+const startWithResponse = (t, text, thenCloses = false) =>
   startScriptedProxy(
     t,
     ({ socket }, response, count) => {
@@ -27,7 +27,7 @@ for (const [what, text, thenCloses] of [
   ['has another reply behind it', `${OK}${SHORT}${OK}${SHORT}`],
 ]) {
   it(`a reply that ${what} is passed on, and is its connection's last`, async (t) => {
-    const rig = await startWithReply(t, text, thenCloses);
+    const rig = await startWithResponse(t, text, thenCloses);
     const client = rig.client('h2');
     assert.equal((await client.send(POD)).text, 'ok');
     assert.equal((await client.send(PODS, { method: 'POST' })).text, 'next');
@@ -42,7 +42,7 @@ for (const [what, text] of [
   ['has an endless head', `${OK}A: ${'x'.repeat(300_000)}`],
 ]) {
   it(`a reply that ${what} becomes a 502`, async (t) => {
-    const client = (await startWithReply(t, text)).client('http/1.1');
+    const client = (await startWithResponse(t, text)).client('http/1.1');
     assert.equal((await client.send(PODS, { method: 'POST' })).json().code, 502);
     assert.equal((await client.send(POD)).text, 'next');
   });
@@ -71,16 +71,16 @@ it('an idle connection on which the server speaks is closed', async (t) => {
   assert.equal((await client.send(POD)).text, 'asked');
 });
 
-it('a reply that falls silent midway is cut', async (t) => {
+it('a response that falls silent midway is cut', async (t) => {
   const limits = { serverSilenceMs: 1000 };
   const rig = await startScriptedProxy(t, (_request, response) => response.write('part'), {
     limits,
   });
   await assert.rejects(rig.client('h2').send(PODS));
-  assert.equal(rig.tickets[0].outcome, 'failed');
+  assert.equal(rig.permits[0].outcome, 'failed');
 });
 
-it('large and small replies that share connections keep their own bytes', async (t) => {
+it('large and small responses that share connections keep their own bytes', async (t) => {
   const bodies = [0, 1, 16_384, 65_536, 65_537, 262_145, 900_000].map((size) => randomBytes(size));
   const script = ({ url }, response) => {
     const body = bodies[Number(url.split('=')[1])];
@@ -90,8 +90,8 @@ it('large and small replies that share connections keep their own bytes', async 
   const rig = await startScriptedProxy(t, script, { seats: 3 });
   const client = rig.client('http/1.1');
   const asks = Array.from({ length: 42 }, async (_, i) => {
-    const reply = await client.send(`${POD}?body=${i % bodies.length}`);
-    assert.ok(reply.bytes.equals(bodies[i % bodies.length]), `reply ${i}`);
+    const received = await client.send(`${POD}?body=${i % bodies.length}`);
+    assert.ok(received.bytes.equals(bodies[i % bodies.length]), `reply ${i}`);
   });
   await Promise.all(asks);
 });

@@ -74,7 +74,7 @@ for (const [what, script] of [
   }
 }
 
-it('passes on the last refusal when every server turns a read away', async (t) => {
+it('passes on the last rejection when every server turns a read away', async (t) => {
   const { a, b, client } = await startPair(t);
   a.script = b.script = (_, response) =>
     response.writeHead(429, { connection: 'close', 'retry-after': 5 }).end('later');

@@ -3,7 +3,7 @@ import { it } from 'node:test';
 import { serverProbes } from '../../src/upstream/servers/probe.ts';
 
 // test/e2e/probe.test.ts has the outcomes that a real server gives on demand.
-it('takes a 429 or 5xx for overload, and any other 4xx for a refusal', async () => {
+it('takes a 429 or 5xx for overload, and any other 4xx for a rejection', async () => {
   const outcomeOf = (status) =>
     new Promise((resolve) =>
       serverProbes({ request: async () => ({ status, text: '' }), ping() {} }).probe(resolve),

@@ -6,7 +6,7 @@ import { LIMITS } from '../../src/http/limits.ts';
 import { openUpstreams } from '../../src/upstream/upstreams.ts';
 import { POD, startScriptedProxy, until, WATCH } from '../support/scripted-proxy.ts';
 
-/** Routes to a server that begins each reply and never ends it. */
+/** Routes to a server that begins each response and never ends it. */
 async function startRoutes(t) {
   const rig = await startScriptedProxy(t, (_request, response) => response.write('{}\n'));
   const origin = `https://127.0.0.1:${rig.server.address().port}`;
@@ -17,19 +17,19 @@ async function startRoutes(t) {
   t.after(() => upstreams.destroy());
 
   async function open(target, lifetime) {
-    const reply = { text: '', ending: undefined };
+    const received = { text: '', ending: undefined };
     upstreams.asProxy.send(
       { method: 'GET', target, headers: [], lifetime, mayShareConnection: lifetime === 'watch' },
       {
         onConnect() {},
         onHeaders: () => true,
-        onData: (chunk) => ((reply.text += chunk), true),
-        onComplete: () => (reply.ending = 'complete'),
-        onError: (error) => (reply.ending = error.message),
+        onData: (chunk) => ((received.text += chunk), true),
+        onComplete: () => (received.ending = 'complete'),
+        onError: (error) => (received.ending = error.message),
       },
     );
-    await until('the reply to begin', () => reply.text);
-    return reply;
+    await until('the response to begin', () => received.text);
+    return received;
   }
   return { rig, servers, open, rotate: () => listeners.forEach((listener) => listener()) };
 }

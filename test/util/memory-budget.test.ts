@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
-import { ByteBudget } from '../../src/util/memory-budget.ts';
+import { MemoryBudget } from '../../src/util/memory-budget.ts';
 
 const payer = (name, flow = '') => ({
   limitedBy: { name, limitsPerFlow: name === 'default' },
@@ -21,11 +21,11 @@ function fill(budget, payers) {
 }
 
 it('gives a lone tenant half, however many flows it has', () => {
-  assert.deepEqual(fill(new ByteBudget(1200), [payer('a', 'x'), payer('a', 'y')]), [300, 300]);
+  assert.deepEqual(fill(new MemoryBudget(1200), [payer('a', 'x'), payer('a', 'y')]), [300, 300]);
 });
 
 it('leaves room for a newcomer beside any number of greedy tenants', () => {
-  const budget = new ByteBudget(1200);
+  const budget = new MemoryBudget(1200);
   assert.deepEqual(
     fill(
       budget,
@@ -37,7 +37,7 @@ it('leaves room for a newcomer beside any number of greedy tenants', () => {
 });
 
 it('keeps the flows of default apart, and all of them under half', () => {
-  const budget = new ByteBudget(1200);
+  const budget = new MemoryBudget(1200);
   assert.deepEqual(fill(budget, [payer('default', 'x')]), [400]);
   assert.ok(budget.hasRoom(payer('default', 'y'), 400));
   fill(
@@ -48,7 +48,7 @@ it('keeps the flows of default apart, and all of them under half', () => {
 });
 
 it("keeps sub-tenants apart, and all of them under their parent's half", () => {
-  const budget = new ByteBudget(1200);
+  const budget = new MemoryBudget(1200);
   const sub = (i) => ({ limitedBy: { name: `a/${i}`, parent: payer('a').limitedBy } });
   assert.deepEqual(fill(budget, [sub(0)]), [400]);
   fill(
@@ -59,15 +59,15 @@ it("keeps sub-tenants apart, and all of them under their parent's half", () => {
 });
 
 it('counts a shared controller against its own tenant, not the one that it works for', () => {
-  const budget = new ByteBudget(1200);
+  const budget = new MemoryBudget(1200);
   fill(budget, [payer('host')]);
   assert.ok(budget.hasRoom({ ...payer('gitops'), tenant: payer('host').limitedBy }, 600));
 });
 
 it('is as new once all is given back', () => {
-  const budget = new ByteBudget(1200);
+  const budget = new MemoryBudget(1200);
   budget.take(payer('default', 'x'), 5000);
   assert.ok(!budget.hasRoom(payer('a'), 0));
   budget.giveBack(payer('default', 'x'), 5000);
-  assert.deepEqual(budget, new ByteBudget(1200));
+  assert.deepEqual(budget, new MemoryBudget(1200));
 });

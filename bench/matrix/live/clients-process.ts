@@ -1,6 +1,6 @@
 // One tenant's clients, in a process of their own, so that a flood never delays the quiet clock.
 import { Clients, type ClientsPlan } from './clients.ts';
-import { obey } from './helper-process.ts';
+import { takeOrders } from './helper-process.ts';
 
 let clients: Clients;
 
@@ -16,4 +16,4 @@ const orders = {
 };
 export type ClientsOrders = typeof orders;
 
-obey(orders);
+takeOrders(orders);

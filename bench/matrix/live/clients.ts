@@ -22,7 +22,7 @@ export interface ClientsPlan {
 }
 
 export interface Measurement {
-  /** How many workers the replies stand for. */
+  /** How many workers the responses stand for. */
   readonly workers: number;
   readonly p99Ms: number;
   readonly failed: number;
@@ -115,7 +115,7 @@ export class Clients {
 
   /** Gives the failure, if the last try is one. A watch that stays open is served by its first event. */
   private send(work: Work, staysOpen = this.plan.kind === 'watch'): Promise<Failure | undefined> {
-    const { method, target: path, cpuMs, replyBytes } = work;
+    const { method, target: path, cpuMs, responseBytes } = work;
     return new Promise((resolve) => {
       const end = (operation: Operation, failure?: Failure): void => {
         const { window } = this;
@@ -141,7 +141,7 @@ export class Clients {
           onFailed: end,
         },
         {
-          call: { method, path, body: method === 'PUT' ? '{}'.padEnd(replyBytes) : undefined },
+          call: { method, path, body: method === 'PUT' ? '{}'.padEnd(responseBytes) : undefined },
           headers: this.nextHeaders(work),
           sentMs: performance.now(),
           events: staysOpen ? 1 : undefined,
@@ -152,17 +152,17 @@ export class Clients {
     });
   }
 
-  private nextHeaders({ method, cpuMs, etcdMs, replyBytes }: Work): Record<string, string> {
+  private nextHeaders({ method, cpuMs, etcdMs, responseBytes }: Work): Record<string, string> {
     const { cell, kind, tenant } = this.plan;
     const identity = this.turn++ % (tenant === 'quiet' ? 1 : FLOOD.identities);
     const isCompressed = kind === 'list';
-    const wireBytes = Math.ceil(replyBytes * (isCompressed ? listScaleOf(cell) : 1));
+    const wireBytes = Math.ceil(responseBytes * (isCompressed ? listScaleOf(cell) : 1));
     const wireWork: WireWork = { cpuMs, etcdMs, wireBytes, isCompressed };
     return {
       authorization: `Bearer ${tokenOf(tenant, `client-${identity}`)}`,
       'accept-encoding': 'gzip',
       [WORK_HEADER]: JSON.stringify(wireWork),
-      ...(method === 'PUT' && { 'content-length': String(replyBytes) }),
+      ...(method === 'PUT' && { 'content-length': String(responseBytes) }),
     };
   }
 }

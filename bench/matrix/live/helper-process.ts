@@ -1,5 +1,5 @@
 import type { ChildProcess } from 'node:child_process';
-import { OperatorError } from '../../../src/util/errors.ts';
+import { UserError } from '../../../src/util/errors.ts';
 import { builtPath } from '../../sandbox/package-paths.ts';
 import type { Workspace } from '../../sandbox/workspace.ts';
 
@@ -26,7 +26,7 @@ export class HelperProcess<T extends Orders<T>> {
   ): Promise<Awaited<ReturnType<T[Name]>>> {
     const { child } = this;
     return new Promise((resolve, reject) => {
-      const fail = (): void => reject(new OperatorError(`The ${this.program} ended in "${name}".`));
+      const fail = (): void => reject(new UserError(`The ${this.program} ended in "${name}".`));
       child.once('exit', fail).once('message', ([result]: [Awaited<ReturnType<T[Name]>>]) => {
         child.off('exit', fail);
         resolve(result);
@@ -37,7 +37,7 @@ export class HelperProcess<T extends Orders<T>> {
 }
 
 /** The helper's side. An order that fails ends the process, which prints why. */
-export function obey<T extends Orders<T>>(orders: T): void {
+export function takeOrders<T extends Orders<T>>(orders: T): void {
   process.on('message', ([name, argument]: [keyof T, never]) => {
     void Promise.resolve(orders[name](argument)).then((result) => process.send?.([result]));
   });

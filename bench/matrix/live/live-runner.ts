@@ -7,7 +7,7 @@ import type { Cell } from '../cells.ts';
 import type { Figures, Precision, Runner, Trial } from '../trials.ts';
 import { BURST_SIZES, FLOOD, QUIET, type RequestKind } from '../workload.ts';
 import type { Measurement } from './clients.ts';
-import { onStage, type Stage } from './topology.ts';
+import { withTopology, type Topology } from './topology.ts';
 
 export const LIVE_PRECISION: Precision = { replies: 4000, minMs: 5000, maxMs: 10_000 };
 /** Between the proxy's warm-up and the load, as on the virtual clock. */
@@ -25,9 +25,9 @@ export class LiveRunner implements Runner {
   run(cell: Cell, trial: Trial, isProxied: boolean): Promise<Figures[]> {
     const { seed, signal } = this;
     const { floodPerSecond, hasQuietTenant, phases } = trial;
-    return onStage({ cell, seed, isProxied, signal }, async (stage) => {
-      const { noisy, quiet, relay, server } = stage;
-      await this.warmUp(stage, cell, cell.kind, FLOOD.clients);
+    return withTopology({ cell, seed, isProxied, signal }, async (topology) => {
+      const { noisy, quiet, relay, server } = topology;
+      await this.warmUp(topology, cell, cell.kind, FLOOD.clients);
       if (floodPerSecond > 0) await noisy.order('startFlood', floodPerSecond);
       if (hasQuietTenant) await quiet.order('startQuiet', undefined);
 
@@ -36,12 +36,12 @@ export class LiveRunner implements Runner {
         relay.delayMs = roundTripMs;
         await server.order('setOutsideLoad', hasOutsideLoad);
         await sleep(settleMs, undefined, { signal });
-        const cpuBeforeMs = cpuMsOf(stage);
+        const cpuBeforeMs = cpuMsOf(topology);
         const [ofFlood, ofQuiet] = await Promise.all([
           noisy.order('measure', measureMs),
           quiet.order('measure', measureMs),
         ]);
-        const cores = (cpuMsOf(stage) - cpuBeforeMs) / measureMs;
+        const cores = (cpuMsOf(topology) - cpuBeforeMs) / measureMs;
         this.note(cell, name, isProxied, [
           floodPerSecond > 0 &&
             `flood ${formatNumber(ofFlood.workers)} workers${failures(ofFlood)}`,
@@ -56,26 +56,31 @@ export class LiveRunner implements Runner {
 
   burst(cell: Cell, kind: RequestKind, isProxied: boolean): Promise<number> {
     const { seed, signal } = this;
-    return onStage({ cell, seed, isProxied, signal }, async (stage) => {
-      await this.warmUp(stage, cell, kind, BURST_SIZES[kind]);
-      const tookMs = await stage.noisy.order('burst', BURST_SIZES[kind]);
+    return withTopology({ cell, seed, isProxied, signal }, async (topology) => {
+      await this.warmUp(topology, cell, kind, BURST_SIZES[kind]);
+      const tookMs = await topology.noisy.order('burst', BURST_SIZES[kind]);
       this.note(cell, `${kind}-burst`, isProxied, [`${formatNumber(tookMs)} ms`]);
       return tookMs;
     });
   }
 
-  private async warmUp(stage: Stage, cell: Cell, kind: RequestKind, size: number): Promise<void> {
-    const plan = { cell, seed: this.seed, route: stage.route };
+  private async warmUp(
+    topology: Topology,
+    cell: Cell,
+    kind: RequestKind,
+    size: number,
+  ): Promise<void> {
+    const plan = { cell, seed: this.seed, route: topology.route };
     await Promise.all([
-      stage.noisy.order('warmUp', { ...plan, tenant: 'noisy', kind, waveSize: size }),
-      stage.quiet.order('warmUp', {
+      topology.noisy.order('warmUp', { ...plan, tenant: 'noisy', kind, waveSize: size }),
+      topology.quiet.order('warmUp', {
         ...plan,
         tenant: 'quiet',
         kind: 'get',
         waveSize: QUIET.perSecond,
       }),
     ]);
-    if (stage.proxy) await sleep(IDLE_MS, undefined, { signal: this.signal });
+    if (topology.proxy) await sleep(IDLE_MS, undefined, { signal: this.signal });
   }
 
   private note(cell: Cell, phase: string, isProxied: boolean, parts: (string | false)[]): void {
@@ -89,7 +94,7 @@ function failures({ failed, firstFailure }: Measurement): string {
 }
 
 /** Of all the parts, so that one can see when the machine, and not the model, is what is full. */
-function cpuMsOf({ noisy, quiet, proxy, server }: Stage): number {
+function cpuMsOf({ noisy, quiet, proxy, server }: Topology): number {
   const pids = [process.pid, noisy.child.pid, quiet.child.pid, server.child.pid, proxy?.pid];
   return sum(pids.map((pid) => usageOf(pid)?.cpuMs ?? 0));
 }

@@ -31,10 +31,10 @@ export function answer(
   if (typeof header === 'string') {
     const work = JSON.parse(header) as WireWork;
     if (pathname.includes(`/${WARM_UP_RESOURCE}`)) {
-      setTimeout(() => reply(response, work, false), WARM_UP_HOLD_MS);
+      setTimeout(() => received(response, work, false), WARM_UP_HOLD_MS);
     } else {
       const effort = { ...work, isWrite: request.method === 'PUT' };
-      server.serve(effort, () => reply(response, work, isWatch));
+      server.serve(effort, () => received(response, work, isWatch));
     }
   } else if (pathname === '/api/v1/namespaces/default') {
     const isCached = searchParams.get('resourceVersion') === '0';
@@ -62,7 +62,7 @@ function namespaceOf(name: string): object {
   return { metadata: { name, uid: name, resourceVersion: '1' } };
 }
 
-function reply(response: Http2ServerResponse, work: WireWork, staysOpen: boolean): void {
+function received(response: Http2ServerResponse, work: WireWork, staysOpen: boolean): void {
   if (!work.isCompressed) {
     // One line, which for a watch is one event.
     const line = `${'{}'.padEnd(work.wireBytes - 1)}\n`;

@@ -7,7 +7,7 @@ import { seededRandom } from '../../simulator/seeded-random.ts';
 import { VirtualClock } from '../../simulator/virtual-clock.ts';
 import type { Cell } from '../cells.ts';
 import { outsideLoadOf, serverOf } from '../workload.ts';
-import { obey } from './helper-process.ts';
+import { takeOrders } from './helper-process.ts';
 import { answer } from './model-api.ts';
 
 const SESSION_MEMORY_MB = 1000;
@@ -15,7 +15,7 @@ const SESSION_MEMORY_MB = 1000;
 const UPLOAD_WINDOW_BYTES = 100 * 256 * 1024;
 
 // The model keeps exact time on a virtual clock that follows the real one. A timer that comes late
-// then delays a reply, but never leaves a worker idle.
+// then delays a response, but never leaves a worker idle.
 const clock = new VirtualClock();
 const catchUp = (): void => clock.advance(Math.max(0, performance.now() - clock.nowMs()));
 setInterval(catchUp, 1);
@@ -56,4 +56,4 @@ const orders = {
 };
 export type ServerOrders = typeof orders;
 
-obey(orders);
+takeOrders(orders);

@@ -1,5 +1,5 @@
 import type { ChildProcess } from 'node:child_process';
-import { OperatorError } from '../../../src/util/errors.ts';
+import { UserError } from '../../../src/util/errors.ts';
 import type { Route } from '../../load/plan.ts';
 import { kubeconfigText } from '../../sandbox/kubeconfig.ts';
 import { startProxy } from '../../sandbox/proxy-process.ts';
@@ -13,7 +13,7 @@ import { HelperProcess } from './helper-process.ts';
 import type { ServerOrders } from './server-process.ts';
 
 /** The parts of one live run: clients, perhaps the proxy, the relay, and the server, in that order. */
-export interface Stage {
+export interface Topology {
   readonly noisy: HelperProcess<ClientsOrders>;
   readonly quiet: HelperProcess<ClientsOrders>;
   /** Where the clients connect. */
@@ -24,9 +24,9 @@ export interface Stage {
 }
 
 /** Runs `play` on a new stage, of which nothing is left afterwards. */
-export async function onStage<T>(
+export async function withTopology<T>(
   plan: { cell: Cell; seed: number; isProxied: boolean; signal: AbortSignal },
-  play: (stage: Stage) => Promise<T>,
+  play: (topology: Topology) => Promise<T>,
 ): Promise<T> {
   const { cell, seed, isProxied, signal } = plan;
   signal.throwIfAborted();
@@ -46,7 +46,7 @@ export async function onStage<T>(
     const flags = [`--policy=${workspace.write('policy.yaml', JSON.stringify(POLICY))}`];
     const proxy = isProxied ? await startProxy(host, { flags }) : undefined;
     const route = { origin: (proxy ?? endpoint).url, pathPrefix: '', tls: { ca: authority.cert } };
-    const stage = { noisy, quiet, route, proxy: proxy?.child, relay, server };
+    const topology = { noisy, quiet, route, proxy: proxy?.child, relay, server };
 
     signal.throwIfAborted();
     return await new Promise<T>((resolve, reject) => {
@@ -54,10 +54,10 @@ export async function onStage<T>(
       signal.addEventListener('abort', interrupt);
       // The clients would go on, and their failures pass for the law's doing.
       proxy?.child.once('exit', () =>
-        reject(new OperatorError(`evenkeel serve ended: ${proxy.logLines.slice(-8).join(' ')}`)),
+        reject(new UserError(`evenkeel serve ended: ${proxy.logLines.slice(-8).join(' ')}`)),
       );
-      server.child.once('exit', () => reject(new OperatorError('The model server ended.')));
-      play(stage)
+      server.child.once('exit', () => reject(new UserError('The model server ended.')));
+      play(topology)
         .then(resolve, reject)
         .finally(() => signal.removeEventListener('abort', interrupt));
     });

@@ -7,7 +7,7 @@ export const WORK_HEADER = 'x-model-work';
 /** A resource apart, so that the proxy learns nothing about the requests that are measured. */
 export const WARM_UP_RESOURCE = 'secrets';
 
-/** As the proxy counts a compressed reply. */
+/** As the proxy counts a compressed response. */
 const GZIP_RATIO = 10;
 /** What two cores can encrypt, delay and relay with time to spare. */
 const MAX_WIRE_BYTES_PER_SECOND = 40e6;
@@ -26,10 +26,10 @@ export function holderOf(token: string): { namespace: string; name: string } {
   return { namespace, name };
 }
 
-/** The bytes on the wire for each byte of a LIST's reply. */
+/** The bytes on the wire for each byte of a LIST's response. */
 export function listScaleOf(cell: Cell): number {
   const costMs = meanCostMs(cell);
   const perSecond = Math.min(FLOOD.maxPerSecond, (1000 * cell.workers) / costMs);
-  const bytesPerSecond = perSecond * workOf('list', '', costMs).replyBytes;
+  const bytesPerSecond = perSecond * workOf('list', '', costMs).responseBytes;
   return Math.min(1 / GZIP_RATIO, MAX_WIRE_BYTES_PER_SECOND / bytesPerSecond);
 }

@@ -1,8 +1,13 @@
 import { leaseOf } from '../../../src/replicas/lease/lease.ts';
-import { Replica, type Board } from '../../../src/replicas/replica.ts';
+import { Replica, type LeaseStore } from '../../../src/replicas/replica.ts';
 import { activityRowsFor, readReport, type Report } from '../../../src/replicas/lease/report.ts';
 import { noActivity } from '../../../src/telemetry/activity/tenant-activity.ts';
-import { Simulation, type Crowd, type Experience, type SimulationOptions } from '../simulation.ts';
+import {
+  Simulation,
+  type ClientGroup,
+  type Observations,
+  type SimulationOptions,
+} from '../simulation.ts';
 
 const LEASE_WRITE = { cpuMs: 2, etcdMs: 2, isWrite: true };
 const GROUP = { namespace: 'evenkeel', name: 'evenkeel' };
@@ -24,7 +29,7 @@ export interface Member {
   readonly name: string;
   readonly proxy: Simulation;
   readonly replica: Replica;
-  readonly experiences: Experience[];
+  readonly experiences: Observations[];
   isAlive: boolean;
   /** Whether its calls for Leases work. Its tenants' requests work regardless. */
   reachesLeases: boolean;
@@ -57,14 +62,14 @@ export class GroupSimulation {
     const { first, members } = this;
     const name = `evenkeel-${String(members.length).padStart(2, '0')}`;
     const proxy = members.length === 0 ? first : new Simulation({ ...this.options, beside: first });
-    const board: Board = {
+    const leases: LeaseStore = {
       post: (report, done) => this.write(member, report, done),
       remove: (dead) => this.remove(dead),
     };
     const replica = new Replica({
       name,
       admission: proxy.admission,
-      board,
+      leases,
       clock: first.clock,
       notes: (size) => notesOf(proxy, size),
     });
@@ -77,12 +82,12 @@ export class GroupSimulation {
       reachesLeases: true,
     };
     members.push(member);
-    for (const [other, report] of this.leases) replica.hear(other, report);
+    for (const [other, report] of this.leases) replica.onUpdate(other, report);
     replica.join();
     return member;
   }
 
-  add(member: Member, crowd: Crowd): Experience {
+  add(member: Member, crowd: ClientGroup): Observations {
     const experience = member.proxy.add(crowd);
     member.experiences.push(experience);
     return experience;
@@ -135,7 +140,7 @@ export class GroupSimulation {
       traffic.largestLeaseBytes = Math.max(traffic.largestLeaseBytes, bytes);
       this.leases.set(name, report);
       done(true);
-      for (const { replica } of listeners) replica.hear(name, report);
+      for (const { replica } of listeners) replica.onUpdate(name, report);
     });
   }
 
@@ -155,6 +160,6 @@ function notesOf({ admission }: Simulation, replicas: number): Pick<Report, 'act
     requestsPerSecond: 12.34,
     waitMsPerSecond: 1234,
   };
-  const standings = admission.standings().slice(0, activityRowsFor(replicas));
-  return { activity: standings.map(({ tenant }) => ({ ...noActivity(tenant), ...figures })) };
+  const snapshots = admission.snapshots().slice(0, activityRowsFor(replicas));
+  return { activity: snapshots.map(({ tenant }) => ({ ...noActivity(tenant), ...figures })) };
 }

@@ -3,12 +3,12 @@ import type { Tenant } from '../../../src/policy/tenant.ts';
 import { sumOf } from '../../../src/replicas/allocation/max-min.ts';
 import { GroupSimulation, type Member, type Traffic } from './group-simulation.ts';
 import { modelRequest } from '../model/model-requests.ts';
-import type { Experience } from '../simulation.ts';
+import type { Observations } from '../simulation.ts';
 
 /** These tenants try for more than their share, with many clients at each of several replicas. */
 const SPREAD = { tenants: 10, replicas: 3, clients: 10, shares: 1000 };
 const SMALL_GET = { objects: { count: 1, bytes: 3000 }, webhookDelayMs: 0 };
-const TERMS: Omit<Tenant, 'name' | 'shares'> = {
+const ALLOCATION: Omit<Tenant, 'name' | 'shares'> = {
   parent: undefined,
   exempt: false,
   mode: 'enforce',
@@ -27,7 +27,7 @@ export interface LargeGroupOptions {
 
 export interface LargeGroupResult {
   readonly repliesPerSecond: number;
-  /** The part of all replies that went to other replicas than those whose tenants were owed them. */
+  /** The part of all responses that went to other replicas than those whose tenants were owed them. */
   readonly misplacedPart: number;
   /** What the tenants that use several replicas got, over what they are owed. */
   readonly spreadRatio: number;
@@ -46,18 +46,18 @@ export function simulateLargeGroup(options: LargeGroupOptions): LargeGroupResult
   const idleTraffic = structuredClone(group.traffic);
 
   const request = modelRequest('get', 'default', SMALL_GET);
-  const flood = (member: Member, tenant: Tenant, inFlight: number): Experience => {
+  const flood = (member: Member, tenant: Tenant, inFlight: number): Observations => {
     const payer = { tenant, limitedBy: tenant, user: 'user', flow: 'user', mayUseHeadroom: true };
     return group.add(member, {
       pace: { loop: 'closed', inFlight },
       next: () => ({ request, payer }),
     });
   };
-  const crowds = group.members.map((member) => ({ member, shares: 0, seen: [] as Experience[] }));
-  const spread = { shares: 0, seen: [] as Experience[] };
+  const crowds = group.members.map((member) => ({ member, shares: 0, seen: [] as Observations[] }));
+  const spread = { shares: 0, seen: [] as Observations[] };
   for (let index = 0; index < tenants; index++) {
     const shares = index < SPREAD.tenants ? SPREAD.shares : index < tenants / 2 ? 10 : 30;
-    const tenant = { ...TERMS, name: `tenant-${index}`, shares };
+    const tenant = { ...ALLOCATION, name: `tenant-${index}`, shares };
     const crowd = crowds[Math.floor(replicas * (index / tenants) ** 0.75)];
     if (index < SPREAD.tenants) {
       spread.shares += shares;
@@ -70,16 +70,16 @@ export function simulateLargeGroup(options: LargeGroupOptions): LargeGroupResult
   }
   group.measure(warmUpMs, durationMs);
 
-  const repliesOf = ({ seen }: typeof spread): number =>
+  const responsesOf = ({ seen }: typeof spread): number =>
     sumOf(seen, ({ latenciesMs }) => latenciesMs.length);
-  const replies = sumOf([...crowds, spread], repliesOf);
+  const replies = sumOf([...crowds, spread], responsesOf);
   const repliesPerShare = replies / sumOf([...crowds, spread], ({ shares }) => shares);
   const excessOf = (crowd: typeof spread): number =>
-    Math.max(0, repliesOf(crowd) - crowd.shares * repliesPerShare);
+    Math.max(0, responsesOf(crowd) - crowd.shares * repliesPerShare);
   return {
     repliesPerSecond: (1000 * replies) / durationMs,
     misplacedPart: sumOf(crowds, excessOf) / replies,
-    spreadRatio: repliesOf(spread) / (spread.shares * repliesPerShare),
+    spreadRatio: responsesOf(spread) / (spread.shares * repliesPerShare),
     traffic: group.traffic,
     idleTraffic,
   };

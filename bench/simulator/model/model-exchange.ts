@@ -1,13 +1,13 @@
 import type { Admission } from '../../../src/admission/admission.ts';
 import type { Throttled } from '../../../src/admission/rejections.ts';
-import type { Applicant, Ticket } from '../../../src/admission/ticket.ts';
+import type { AdmissionListener, Permit } from '../../../src/admission/ticket.ts';
 import type { Payer } from '../../../src/policy/tenant.ts';
 import type { Clock } from '../../../src/util/clock.ts';
 import type { ModelRequest } from './model-requests.ts';
 import type { ModelServer } from './model-server.ts';
 
 const ABANDONED_GRACE_MS = 500;
-/** What the proxy and the sockets take of a reply before a slow reader holds it up. */
+/** What the proxy and the sockets take of a response before a slow reader holds it up. */
 const RUN_AHEAD_BYTES = 256 * 1024;
 
 export interface Route {
@@ -23,8 +23,8 @@ export interface Caller {
 }
 
 /** One request's way to the model server and back: what the relay does in the real proxy. */
-export class ModelExchange implements Applicant {
-  ticket: Ticket | undefined;
+export class ModelExchange implements AdmissionListener {
+  permit: Permit | undefined;
   private isSent = false;
   private hasCallerLeft = false;
 
@@ -40,17 +40,22 @@ export class ModelExchange implements Applicant {
     const { payer, request } = this;
     if (payer === undefined) this.seated(undefined);
     else {
-      const demand = { payer, request: request.info, bodyBytes: 0, userAgent: 'evenkeel-bench' };
-      this.ticket = this.route.admission.admit(demand, this);
+      const attributes = {
+        payer,
+        request: request.info,
+        bodyBytes: 0,
+        userAgent: 'evenkeel-bench',
+      };
+      this.permit = this.route.admission.admit(attributes, this);
     }
   }
 
-  seated(ticket: Ticket | undefined): void {
+  seated(permit: Permit | undefined): void {
     const { webhookMs, cpuMs, etcdMs, isWrite } = this.request;
-    this.ticket = ticket;
+    this.permit = permit;
     this.isSent = true;
     const hook = webhookMs > 0 ? (resume: () => void) => this.callWebhook(resume) : undefined;
-    this.route.server.serve({ cpuMs, etcdMs, isWrite, hook }, () => this.reply());
+    this.route.server.serve({ cpuMs, etcdMs, isWrite, hook }, () => this.response());
   }
 
   refused({ retryAfterSeconds = 1 }: Throttled): void {
@@ -59,11 +64,11 @@ export class ModelExchange implements Applicant {
 
   /** Like the relay, it lets a short request that has been sent run on for a moment. */
   abandon(): void {
-    const { ticket } = this;
+    const { permit } = this;
     this.hasCallerLeft = true;
-    if (ticket === undefined) return;
+    if (permit === undefined) return;
     const runsOn = this.isSent && this.request.info.lifetime === 'short';
-    this.route.clock.after(runsOn ? ABANDONED_GRACE_MS : 0, () => ticket.settle('aborted'));
+    this.route.clock.after(runsOn ? ABANDONED_GRACE_MS : 0, () => permit.release('aborted'));
   }
 
   private callWebhook(resume: () => void): void {
@@ -75,21 +80,21 @@ export class ModelExchange implements Applicant {
     });
   }
 
-  private reply(): void {
-    const { ticket } = this;
-    const { replyBytes } = this.request;
+  private response(): void {
+    const { permit } = this;
+    const { responseBytes } = this.request;
     const { readBytesPerSecond } = this.caller;
-    ticket?.replyStarted(200, false);
-    ticket?.carried(replyBytes);
+    permit?.responseStarted(200, false);
+    permit?.carried(responseBytes);
     if (readBytesPerSecond === undefined) this.finish();
     else {
-      if (replyBytes > RUN_AHEAD_BYTES) ticket?.readerBlocked(true);
-      this.route.clock.after((1000 * replyBytes) / readBytesPerSecond, () => this.finish());
+      if (responseBytes > RUN_AHEAD_BYTES) permit?.readerBlocked(true);
+      this.route.clock.after((1000 * responseBytes) / readBytesPerSecond, () => this.finish());
     }
   }
 
   private finish(): void {
-    if (!this.request.staysOpen) this.ticket?.settle(this.hasCallerLeft ? 'aborted' : 'completed');
+    if (!this.request.staysOpen) this.permit?.release(this.hasCallerLeft ? 'aborted' : 'completed');
     this.caller.served();
   }
 }

@@ -1,11 +1,11 @@
 import { parseRequest } from '../../../src/kube/request/parse-request.ts';
 import type { RequestInfo } from '../../../src/kube/request/request-info.ts';
 import type { RequestKind, Scenario } from '../../scenario/scenario.ts';
-import type { Effort } from './model-server.ts';
+import type { RequestCost } from './model-server.ts';
 
-export interface ModelRequest extends Omit<Effort, 'hook'> {
+export interface ModelRequest extends Omit<RequestCost, 'hook'> {
   readonly info: RequestInfo;
-  readonly replyBytes: number;
+  readonly responseBytes: number;
   /** How long a webhook holds it, before the webhook makes its `callback` as the same caller. */
   readonly webhookMs: number;
   readonly callback?: ModelRequest;
@@ -29,17 +29,17 @@ export function modelRequest(
       cpuMs: SMALL_CPU_MS,
       etcdMs: 0.2,
       isWrite: false,
-      replyBytes: objects.bytes,
+      responseBytes: objects.bytes,
       webhookMs: 0,
       staysOpen: false,
     };
   };
   const write = { cpuMs: 2.5 * SMALL_CPU_MS, etcdMs: 2, isWrite: true };
   const collection = (costKind: keyof typeof CPU_MS_PER_MEGABYTE, query: string): ModelRequest => {
-    const replyBytes = objects.count * objects.bytes;
-    const cpuMs = SMALL_CPU_MS + (CPU_MS_PER_MEGABYTE[costKind] * replyBytes) / 1e6;
+    const responseBytes = objects.count * objects.bytes;
+    const cpuMs = SMALL_CPU_MS + (CPU_MS_PER_MEGABYTE[costKind] * responseBytes) / 1e6;
     const etcdMs = costKind === 'list' ? 1 : 0;
-    return { ...small('GET', `configmaps${query}`), replyBytes, cpuMs, etcdMs };
+    return { ...small('GET', `configmaps${query}`), responseBytes, cpuMs, etcdMs };
   };
   switch (kind) {
     case 'get':
@@ -65,7 +65,7 @@ export function modelRequest(
     case 'informer':
       return {
         ...small('GET', 'configmaps?watch=1&resourceVersion=1'),
-        replyBytes: 0,
+        responseBytes: 0,
         staysOpen: true,
       };
   }

@@ -2,10 +2,10 @@ import type { Clock } from '../../../src/util/clock.ts';
 import { createWorkers, type Discipline, type Workers } from './workers.ts';
 
 /** What one request takes of the server, in the order given. */
-export interface Effort {
+export interface RequestCost {
   /** Time spent waiting on something else, such as a webhook, which ends by calling `resume`. */
   readonly hook?: (resume: () => void) => void;
-  /** 0 for a reply from the watch cache. */
+  /** 0 for a response from the watch cache. */
   readonly etcdMs: number;
   readonly isWrite: boolean;
   readonly cpuMs: number;
@@ -29,7 +29,7 @@ export interface ServerModel {
 }
 
 /** Evenkeel's probe, a GET of one small object. */
-export const PROBE_EFFORT: Effort = { cpuMs: 0.8, etcdMs: 0.2, isWrite: false };
+export const PROBE_EFFORT: RequestCost = { cpuMs: 0.8, etcdMs: 0.2, isWrite: false };
 
 /** An API server whose CPU and storage are each shared by all that is in flight. It runs on any clock. */
 export class ModelServer {
@@ -53,10 +53,10 @@ export class ModelServer {
   }
 
   /** Like the real one, it finishes the work even if the caller has left. */
-  serve(effort: Effort, done: () => void): void {
+  serve(effort: RequestCost, done: () => void): void {
     this.peakInFlight = Math.max(this.peakInFlight, ++this.inFlight);
     this.travel(
-      (reply) => this.takeSeat(effort, reply),
+      (response) => this.takeSeat(effort, response),
       () => {
         this.inFlight--;
         done();
@@ -65,13 +65,13 @@ export class ModelServer {
   }
 
   /** Past the tenants' priority level. */
-  serveExempt(effort: Effort, done: () => void): void {
-    this.travel((reply) => this.work(effort, reply), done);
+  serveExempt(effort: RequestCost, done: () => void): void {
+    this.travel((response) => this.work(effort, response), done);
   }
 
   /** An HTTP/2 PING, which takes no work. */
   ping(done: () => void): void {
-    this.travel((reply) => reply(), done);
+    this.travel((response) => response(), done);
   }
 
   /** Load from next to the server: keeps so many requests inside, until the result ends them all. */
@@ -88,13 +88,13 @@ export class ModelServer {
     };
   }
 
-  private travel(arrived: (reply: () => void) => void, done: () => void): void {
+  private travel(arrived: (response: () => void) => void, done: () => void): void {
     const { networkMs, jitterMs } = this.model;
     const oneWayMs = (networkMs + jitterMs * this.random()) / 2;
     this.wait(oneWayMs, () => arrived(() => this.wait(oneWayMs, done)));
   }
 
-  private takeSeat(effort: Effort, done: () => void): void {
+  private takeSeat(effort: RequestCost, done: () => void): void {
     const begin = (): void =>
       this.work(effort, () => {
         this.inside--;
@@ -105,7 +105,7 @@ export class ModelServer {
     else begin();
   }
 
-  private work({ hook, etcdMs, isWrite, cpuMs }: Effort, done: () => void): void {
+  private work({ hook, etcdMs, isWrite, cpuMs }: RequestCost, done: () => void): void {
     const compute = (): void => void this.cpu.run(this.noisy(cpuMs), done);
     const etcd = isWrite ? this.etcdWrites : this.etcdReads;
     const store = (): void => this.wait(this.model.etcdNetworkMs, () => etcd.run(etcdMs, compute));

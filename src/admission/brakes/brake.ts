@@ -31,7 +31,7 @@ const list = z.array(text).default([]);
 export const brakeIdSchema = z.string().regex(/^[a-z0-9][a-z0-9-]{0,31}$/);
 
 /** A request must match every part that is given, and one item of each list that has any. */
-const termsSchema = z.object({
+const specSchema = z.object({
   tenant: text.optional(),
   user: text.optional(),
   userAgent: text.optional(),
@@ -47,12 +47,12 @@ const termsSchema = z.object({
   reason: text.optional(),
 });
 
-export function namesCallers({ tenant, user, userAgent }: Partial<BrakeTerms>): boolean {
+export function namesCallers({ tenant, user, userAgent }: Partial<BrakeSpec>): boolean {
   return (tenant ?? user ?? userAgent) !== undefined;
 }
 
 /** What an operator asks for. The same `id` at several replicas is one brake. */
-export const brakeOrderSchema = termsSchema
+export const brakeRequestSchema = specSchema
   .extend({
     id: brakeIdSchema.optional(),
     durationSeconds: z
@@ -63,7 +63,7 @@ export const brakeOrderSchema = termsSchema
   .strict()
   .refine(namesCallers, 'name a tenant, a user or a userAgent');
 
-export const brakeSchema = termsSchema
+export const brakeSchema = specSchema
   .extend({
     id: brakeIdSchema,
     setBy: z.string().max(MAX_SETTER_LENGTH),
@@ -71,8 +71,8 @@ export const brakeSchema = termsSchema
   })
   .refine((brake) => namesCallers(brake) && fitsInLease(brake));
 
-export type BrakeTerms = z.output<typeof termsSchema>;
-export type BrakeOrder = z.output<typeof brakeOrderSchema>;
+export type BrakeSpec = z.output<typeof specSchema>;
+export type BrakeRequest = z.output<typeof brakeRequestSchema>;
 export type Brake = z.output<typeof brakeSchema>;
 
 export function newBrakeId(): string {
@@ -98,7 +98,7 @@ function anyOf(patterns: readonly string[]): Test {
   return (text) => all.length === 0 || all.some((pieces) => matchesPieces(pieces, text));
 }
 
-/** A brake's terms, ready to be tried on requests. */
+/** A brake's spec, ready to be tried on requests. */
 export class BrakeMatcher {
   private readonly isUser: Test;
   private readonly isAgent: Test;
@@ -106,17 +106,17 @@ export class BrakeMatcher {
   private readonly isResource: Test;
   private readonly isNamespace: Test;
 
-  constructor(private readonly terms: BrakeTerms) {
-    const { user, userAgent: agent } = terms;
+  constructor(private readonly config: BrakeSpec) {
+    const { user, userAgent: agent } = config;
     this.isUser = anyOf(user === undefined ? [] : [user]);
     // People name the program, and leave out the version and platform that follow.
     this.isAgent = anyOf(agent === undefined ? [] : [agent, `${agent}/*`, `${agent} *`]);
-    this.isVerb = anyOf(terms.verbs);
-    this.isResource = anyOf(terms.resources);
-    this.isNamespace = anyOf(terms.namespaces);
+    this.isVerb = anyOf(config.verbs);
+    this.isResource = anyOf(config.resources);
+    this.isNamespace = anyOf(config.namespaces);
   }
 
-  holdsSender({ payer, caller, userAgent }: Sender): boolean {
+  matchesSender({ payer, caller, userAgent }: Sender): boolean {
     return (
       (this.isTenant(payer.tenant) || this.isTenant(payer.limitedBy)) &&
       (this.isUser(payer.user) || this.isUser(caller)) &&
@@ -125,9 +125,9 @@ export class BrakeMatcher {
   }
 
   /** A resource is written as `top` shows it, with or without its group: `deployments.apps/scale`. */
-  holdsRequest({ verb, apiGroup, resource, subresource, namespace }: RequestInfo): boolean {
+  matchesRequest({ verb, apiGroup, resource, subresource, namespace }: RequestInfo): boolean {
     if (!this.isVerb(verb) || !this.isNamespace(namespace)) return false;
-    if (this.terms.resources.length === 0) return true;
+    if (this.config.resources.length === 0) return true;
     return [resource, `${resource}.${apiGroup}`].some(
       (name) =>
         this.isResource(name) || (subresource !== '' && this.isResource(`${name}/${subresource}`)),
@@ -135,7 +135,7 @@ export class BrakeMatcher {
   }
 
   private isTenant({ name, parent }: Tenant): boolean {
-    const { tenant } = this.terms;
+    const { tenant } = this.config;
     return tenant === undefined || tenant === name || tenant === parent?.name;
   }
 }

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import type { RequestInfo } from '../../kube/request/request-info.ts';
-import type { Refusal } from '../../kube/status.ts';
+import type { Rejection } from '../../kube/status.ts';
 import { jitteredRetrySeconds } from '../../http/exchange.ts';
 import type { Log } from '../../telemetry/log.ts';
 import {
@@ -15,7 +15,7 @@ import {
   MAX_SETTER_LENGTH,
   newBrakeId,
   type Brake,
-  type BrakeOrder,
+  type BrakeRequest,
   type Sender,
 } from './brake.ts';
 import { TokenBucket } from '../rate-limit/token-bucket.ts';
@@ -45,7 +45,7 @@ export interface BrakeState {
 }
 
 /** A brake at work at this replica. */
-class Hold {
+class ActiveBrake {
   readonly matcher: BrakeMatcher;
   readonly expiresAtMs: number;
   /** Holds a second's worth of requests. A block has none. */
@@ -65,7 +65,7 @@ class Hold {
 
 /** The brakes in force. They know nothing of modes and exemptions, and so hold under all. */
 export class Brakes {
-  private readonly holds = new Map<string, Hold>();
+  private readonly activeById = new Map<string, ActiveBrake>();
   private readonly lifts = new Map<string, Lift>();
   private readonly listeners: (() => void)[] = [];
 
@@ -75,37 +75,40 @@ export class Brakes {
   ) {}
 
   /** Counts the request against every brake that holds it, unless one of them refuses it. */
-  refusalFor(sender: Sender, request: RequestInfo): Refusal | undefined {
-    if (this.holds.size === 0) return undefined;
+  rejectionFor(sender: Sender, request: RequestInfo): Rejection | undefined {
+    if (this.activeById.size === 0) return undefined;
     const nowMs = this.epochMs();
-    const holds = this.holdsOn(sender, request);
-    const spent = holds.find(({ bucket }) => !bucket || bucket.waitMs(nowMs) > 0);
+    const activeById = this.matching(sender, request);
+    const spent = activeById.find(({ bucket }) => !bucket || bucket.waitMs(nowMs) > 0);
     if (spent) return braked(spent, sender);
-    for (const { bucket } of holds) bucket?.take(nowMs);
+    for (const { bucket } of activeById) bucket?.take(nowMs);
     return undefined;
   }
 
   /** For a request that has waited: a block may have come since it arrived. */
-  blockOf(sender: Sender, request: RequestInfo): Refusal | undefined {
-    if (this.holds.size === 0) return undefined;
-    const block = this.holdsOn(sender, request).find(({ bucket }) => !bucket);
+  blockOf(sender: Sender, request: RequestInfo): Rejection | undefined {
+    if (this.activeById.size === 0) return undefined;
+    const block = this.matching(sender, request).find(({ bucket }) => !bucket);
     return block && braked(block, sender);
   }
 
   /** Each with how many requests it has refused here. */
   list(sender?: Sender): (Brake & { readonly refused: number })[] {
     return this.current()
-      .filter(({ matcher }) => !sender || matcher.holdsSender(sender))
+      .filter(({ matcher }) => !sender || matcher.matchesSender(sender))
       .map(({ brake, refused }) => ({ ...brake, refused }));
   }
 
   /** Repeating an order changes nothing. */
-  set({ id = newBrakeId(), durationSeconds, ...terms }: BrakeOrder, by: string): Brake | Refusal {
+  set(
+    { id = newBrakeId(), durationSeconds, ...config }: BrakeRequest,
+    by: string,
+  ): Brake | Rejection {
     const { brakes, lifts } = this.state();
     const expiresAt = new Date(this.epochMs() + durationSeconds * 1000).toISOString();
-    const brake = { id, ...terms, setBy: by.slice(0, MAX_SETTER_LENGTH), expiresAt };
-    const known = this.holds.get(id)?.brake;
-    if (known && sameTerms(known, brake)) return known;
+    const brake = { id, ...config, setBy: by.slice(0, MAX_SETTER_LENGTH), expiresAt };
+    const known = this.activeById.get(id)?.brake;
+    if (known && sameSpec(known, brake)) return known;
     if (known || lifts.some((lift) => lift.id === id)) {
       return { code: 400, message: `The id ${id} is taken, or was lately lifted. Choose another.` };
     }
@@ -123,9 +126,9 @@ export class Brakes {
   /** False if no such brake is known here. Lifting twice is harmless. */
   lift(id: string, by: string): boolean {
     this.expire();
-    const hold = this.holds.get(id);
-    if (!hold) return this.lifts.has(id);
-    const expiresAt = new Date(hold.expiresAtMs + SKEW_MS).toISOString();
+    const active = this.activeById.get(id);
+    if (!active) return this.lifts.has(id);
+    const expiresAt = new Date(active.expiresAtMs + SKEW_MS).toISOString();
     this.release({ id, liftedBy: by.slice(0, MAX_SETTER_LENGTH), expiresAt }, 'operator');
     this.announce();
     return true;
@@ -148,8 +151,8 @@ export class Brakes {
     }
     for (const entry of brakes.slice(0, MAX_MERGED_BRAKES)) {
       const brake = brakeSchema.safeParse(entry).data;
-      if (!brake || this.holds.has(brake.id) || this.lifts.has(brake.id)) continue;
-      if (!this.isLive(brake) || this.holds.size >= MAX_MERGED_BRAKES) continue;
+      if (!brake || this.activeById.has(brake.id) || this.lifts.has(brake.id)) continue;
+      if (!this.isLive(brake) || this.activeById.size >= MAX_MERGED_BRAKES) continue;
       this.apply(brake, 'replica');
       hasChanged = true;
     }
@@ -160,22 +163,22 @@ export class Brakes {
     this.listeners.push(listener);
   }
 
-  private holdsOn(sender: Sender, request: RequestInfo): Hold[] {
+  private matching(sender: Sender, request: RequestInfo): ActiveBrake[] {
     if (isLeaseRenewal(request)) return [];
     return this.current().filter(
-      ({ matcher }) => matcher.holdsSender(sender) && matcher.holdsRequest(request),
+      ({ matcher }) => matcher.matchesSender(sender) && matcher.matchesRequest(request),
     );
   }
 
   private apply(brake: Brake, from: string): void {
-    this.holds.set(brake.id, new Hold(brake, this.epochMs()));
+    this.activeById.set(brake.id, new ActiveBrake(brake, this.epochMs()));
     this.log.warn({ brake, from }, 'brake set');
   }
 
   /** False if it changed nothing, as the lift was itself the one to be forgotten. */
   private release(lift: Lift, from: string): boolean {
     const { id, liftedBy } = lift;
-    const wasHeld = this.holds.delete(id);
+    const wasHeld = this.activeById.delete(id);
     if (wasHeld) this.log.warn({ id, liftedBy, from }, 'brake lifted');
     this.lifts.set(id, lift);
     if (this.lifts.size > MAX_LIFTS) {
@@ -187,16 +190,16 @@ export class Brakes {
     return wasHeld || this.lifts.has(id);
   }
 
-  private current(): Hold[] {
+  private current(): ActiveBrake[] {
     this.expire();
-    return [...this.holds.values()];
+    return [...this.activeById.values()];
   }
 
   private expire(): void {
     const nowMs = this.epochMs();
-    for (const [id, { expiresAtMs }] of this.holds) {
+    for (const [id, { expiresAtMs }] of this.activeById) {
       if (expiresAtMs > nowMs) continue;
-      this.holds.delete(id);
+      this.activeById.delete(id);
       this.log.info({ id }, 'brake expired');
     }
   }
@@ -211,13 +214,13 @@ export class Brakes {
   }
 }
 
-function sameTerms(a: Brake, b: Brake): boolean {
+function sameSpec(a: Brake, b: Brake): boolean {
   return isDeepStrictEqual(a, { ...b, setBy: a.setBy, expiresAt: a.expiresAt });
 }
 
-function braked(hold: Hold, { payer }: Sender): Refusal {
-  hold.refused++;
-  const { id, qps, expiresAt, reason } = hold.brake;
+function braked(active: ActiveBrake, { payer }: Sender): Rejection {
+  active.refused++;
+  const { id, qps, expiresAt, reason } = active.brake;
   const effect = qps === 0 ? 'blocks such requests' : `slows such requests to ${qps} a second`;
   const why = reason === undefined ? '' : ` (${reason})`;
   return {

@@ -2,16 +2,16 @@ import type { RequestInfo } from '../../kube/request/request-info.ts';
 import { HEAVY_WIDTH } from '../../scheduler/seats.ts';
 
 export const BYTES_PER_SEAT = 128 * 1024;
-/** A collection that keeps the server busy is wide even if a selector leaves its reply small. */
+/** A collection that keeps the server busy is wide even if a selector leaves its response small. */
 const WORK_MS_PER_SEAT = 20;
-/** The replies that may be under way at once, whatever the limit. */
+/** The responses that may be under way at once, whatever the limit. */
 const BYTES_AT_ONCE = 4 * 2 ** 30;
-/** How far one reply moves an estimate. */
+/** How far one response moves an estimate. */
 const LEARNING_RATE = 0.2;
-const CALM_SLOWDOWN = 2;
+const BASELINE_SLOWDOWN = 2;
 /** How far one tenant's requests can move the price of another's. */
 const MAX_COMMON_RATIO = 2;
-/** A few calm replies may be off by this much, which must not decide between two tenants. */
+/** A few idle responses may be off by this much, which must not decide between two tenants. */
 const OWN_RATIO_ERROR = 1.3;
 /** One stall leaves a class below this, so the tail of a spread of costs does not count. */
 const STALLING_RATE = 0.25;
@@ -22,7 +22,7 @@ export function widthOfBytes(bytes: number): number {
   return Math.min(HEAVY_WIDTH, 1 + Math.floor(bytes / BYTES_PER_SEAT));
 }
 
-/** What one good reply shows. */
+/** What one good response shows. */
 export interface CostSample {
   readonly workMs: number;
   /** The server's, meanwhile. */
@@ -34,26 +34,26 @@ export interface CostSample {
   readonly wasAlone: boolean;
 }
 
-/** Calm work over congested work, among the classes that have been seen both ways. */
+/** Idle work over congested work, among the classes that have been seen both ways. */
 export interface CommonCorrection {
   ratio: number;
 }
 
 /** What has been learnt about requests of one shape. */
-export class RequestClass {
+export class CostEstimate {
   isKnown = false;
   hasEnded = false;
   width: number;
   workMs: number;
   bytes = 0;
   /** The time to the first byte when nothing is in the way. */
-  private calmFirstByteMs = Infinity;
+  private baselineFirstByteMs = Infinity;
   /** The mean work as measured without and with congestion. */
-  private calm = { workMs: 0, replies: 0 };
+  private baseline = { workMs: 0, responses: 0 };
   private congestedWorkMs: number | undefined;
-  private calmBytes = BYTES_PER_SEAT;
+  private baselineBytes = BYTES_PER_SEAT;
   private lastFirstByteMs = 0;
-  /** How far apart the times of consecutive replies are, as a logarithm. Load does not change it. */
+  /** How far apart the times of consecutive responses are, as a logarithm. Load does not change it. */
   private logSpread = 0;
   private stallRate = 0;
   private largeRate = 0;
@@ -75,10 +75,10 @@ export class RequestClass {
   }
 
   private get isCalibrated(): boolean {
-    return this.calm.replies >= 1 / LEARNING_RATE;
+    return this.baseline.responses >= 1 / LEARNING_RATE;
   }
 
-  /** A huge reply takes its part of the limit, so that the bytes being built at once stay bounded. */
+  /** A huge response takes its part of the limit, so that the bytes being built at once stay bounded. */
   widthUnder(seatLimit: number): number {
     const part = Math.min(1 / 2, this.bytes / BYTES_AT_ONCE);
     return this.width < HEAVY_WIDTH
@@ -88,14 +88,14 @@ export class RequestClass {
 
   /** Neither a spread of costs nor a collection that has grown is a slowdown. */
   leastSlowdownOf(firstByteMs: number, bytes: number): number {
-    const growth = Math.max(1, bytes / this.calmBytes);
-    return firstByteMs / (this.calmFirstByteMs * growth * Math.exp(2 * this.logSpread));
+    const growth = Math.max(1, bytes / this.baselineBytes);
+    return firstByteMs / (this.baselineFirstByteMs * growth * Math.exp(2 * this.logSpread));
   }
 
   /** A slowdown does not hit all requests as it hits the probe. This corrects it by what their like took without. */
-  asIfCalm(congestedMs: number, slowdown: number): number {
-    const { calm, congestedWorkMs = congestedMs } = this;
-    const own = this.isCalibrated ? calm.workMs / congestedWorkMs : this.common.ratio;
+  asIfIdle(congestedMs: number, slowdown: number): number {
+    const { baseline, congestedWorkMs = congestedMs } = this;
+    const own = this.isCalibrated ? baseline.workMs / congestedWorkMs : this.common.ratio;
     const ratio = Math.min(
       own * OWN_RATIO_ERROR,
       Math.max(own / OWN_RATIO_ERROR, this.common.ratio),
@@ -111,24 +111,27 @@ export class RequestClass {
 
   learn({ workMs, slowdown, bytes, firstByteMs, wasAlone }: CostSample): void {
     const rate = this.isKnown ? LEARNING_RATE : 1;
-    if (bytes > 2 * Math.max(BYTES_PER_SEAT, this.bytes)) this.calm.replies = 0;
-    const { calm } = this;
-    const isCalm = wasAlone && slowdown < CALM_SLOWDOWN;
-    if (!isCalm) this.learnCongested(workMs);
-    else calm.workMs += (workMs - calm.workMs) * Math.max(LEARNING_RATE / 4, 1 / ++calm.replies);
-    this.workMs += (this.asIfCalm(workMs, slowdown) - this.workMs) * rate;
+    if (bytes > 2 * Math.max(BYTES_PER_SEAT, this.bytes)) this.baseline.responses = 0;
+    const { baseline } = this;
+    const isBaseline = wasAlone && slowdown < BASELINE_SLOWDOWN;
+    if (!isBaseline) this.learnCongested(workMs);
+    else
+      baseline.workMs +=
+        (workMs - baseline.workMs) * Math.max(LEARNING_RATE / 4, 1 / ++baseline.responses);
+    this.workMs += (this.asIfIdle(workMs, slowdown) - this.workMs) * rate;
     const logStep = Math.abs(Math.log(firstByteMs / (this.lastFirstByteMs || firstByteMs)));
     this.logSpread += (logStep - this.logSpread) * LEARNING_RATE;
     this.lastFirstByteMs = firstByteMs;
     this.isKnown = true;
-    // Growth counts at once, so that small replies cannot pave the way for a flood of huge ones.
+    // Growth counts at once, so that small responses cannot pave the way for a flood of huge ones.
     this.bytes = Math.max(bytes, this.bytes + (bytes - this.bytes) * rate);
     this.noteSize(bytes);
     // Only an idle server may raise it, or it would drift up under a long overload.
-    if (firstByteMs < this.calmFirstByteMs) {
-      this.calmFirstByteMs = firstByteMs;
-      this.calmBytes = Math.max(BYTES_PER_SEAT, bytes);
-    } else if (wasAlone) this.calmFirstByteMs += (firstByteMs - this.calmFirstByteMs) * rate;
+    if (firstByteMs < this.baselineFirstByteMs) {
+      this.baselineFirstByteMs = firstByteMs;
+      this.baselineBytes = Math.max(BYTES_PER_SEAT, bytes);
+    } else if (wasAlone)
+      this.baselineFirstByteMs += (firstByteMs - this.baselineFirstByteMs) * rate;
     this.width = this.widthFor(this.workMs);
   }
 
@@ -141,10 +144,10 @@ export class RequestClass {
   }
 
   private learnCongested(workMs: number): void {
-    const { calm, common, congestedWorkMs = workMs } = this;
+    const { baseline, common, congestedWorkMs = workMs } = this;
     this.congestedWorkMs = congestedWorkMs + (workMs - congestedWorkMs) * LEARNING_RATE;
     if (!this.isCalibrated) return;
-    const ratio = calm.workMs / this.congestedWorkMs;
+    const ratio = baseline.workMs / this.congestedWorkMs;
     const bounded = Math.min(MAX_COMMON_RATIO, Math.max(1 / MAX_COMMON_RATIO, ratio));
     common.ratio += (bounded - common.ratio) * LEARNING_RATE;
   }

@@ -1,9 +1,9 @@
 import { LRUCache } from 'lru-cache';
 import type { ListOptions, RequestInfo } from '../../kube/request/request-info.ts';
 import type { Payer } from '../../policy/tenant.ts';
-import { isCollection, RequestClass } from './cost-estimate.ts';
+import { isCollection, CostEstimate } from './cost-estimate.ts';
 
-const MAX_CLASSES = 20_000;
+const MAX_ESTIMATES = 20_000;
 /** So that one caller's made-up paths cannot push out what is known of everyone else's. */
 const MAX_CLASSES_PER_OWNER = 4000;
 /** Above any real tenant, flow, resource and namespace together. */
@@ -26,7 +26,7 @@ function shapeOf(options: ListOptions): string {
 }
 
 /** The classes of request seen lately. One that has been forgotten is merely unknown again. */
-export class ClassTable {
+export class EstimateCache {
   private readonly corrections = {
     watch: { ratio: 1 },
     list: { ratio: 1 },
@@ -34,15 +34,15 @@ export class ClassTable {
     other: { ratio: 1 },
   };
   private readonly keysByOwner = new Map<string, Set<string>>();
-  private readonly classes = new LRUCache<string, { owner: string; found: RequestClass }>({
-    max: MAX_CLASSES,
+  private readonly estimates = new LRUCache<string, { owner: string; found: CostEstimate }>({
+    max: MAX_ESTIMATES,
     dispose: ({ owner }, key) => {
       const keys = this.keysByOwner.get(owner);
       if (keys?.delete(key) && keys.size === 0) this.keysByOwner.delete(owner);
     },
   });
 
-  classOf({ tenant, flow }: Payer, request: RequestInfo): RequestClass {
+  estimateFor({ tenant, flow }: Payer, request: RequestInfo): CostEstimate {
     const { verb, apiGroup, resource, subresource, namespace, listOptions } = request;
     // Strangers share `default`, so what one of them does must not colour another's requests.
     const asker = tenant.limitsPerFlow ? `${tenant.name} ${flow}` : tenant.name;
@@ -51,25 +51,25 @@ export class ClassTable {
       : request.path;
     const shape = listOptions === undefined ? '' : shapeOf(listOptions);
     const key = `${asker} ${verb} ${subject} ${shape}`;
-    if (key.length > MAX_KEY_LENGTH) return this.newClass(request);
+    if (key.length > MAX_KEY_LENGTH) return this.newEstimate(request);
 
     const owner = tenant.parent?.name ?? asker;
     // A slice of the request target would keep the whole of it alive.
-    return this.classes.get(key)?.found ?? this.add(owner, Buffer.from(key).toString(), request);
+    return this.estimates.get(key)?.found ?? this.add(owner, Buffer.from(key).toString(), request);
   }
 
-  private newClass(request: RequestInfo): RequestClass {
+  private newEstimate(request: RequestInfo): CostEstimate {
     const [isMany, isWatch] = [isCollection(request), request.lifetime === 'watch'];
     const kind = isWatch ? 'watch' : isMany ? 'list' : request.verb === 'get' ? 'get' : 'other';
-    return new RequestClass(isMany, isWatch, this.corrections[kind]);
+    return new CostEstimate(isMany, isWatch, this.corrections[kind]);
   }
 
-  private add(owner: string, key: string, request: RequestInfo): RequestClass {
+  private add(owner: string, key: string, request: RequestInfo): CostEstimate {
     const [oldest] = this.keysByOwner.get(owner) ?? [];
     const isFull = (this.keysByOwner.get(owner)?.size ?? 0) >= MAX_CLASSES_PER_OWNER;
-    if (isFull && oldest !== undefined) this.classes.delete(oldest);
-    const found = this.newClass(request);
-    this.classes.set(key, { owner, found });
+    if (isFull && oldest !== undefined) this.estimates.delete(oldest);
+    const found = this.newEstimate(request);
+    this.estimates.set(key, { owner, found });
     this.keysByOwner.set(owner, (this.keysByOwner.get(owner) ?? new Set<string>()).add(key));
     return found;
   }

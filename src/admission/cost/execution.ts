@@ -1,9 +1,9 @@
 import type { ConcurrencyController, InFlight } from '../../concurrency/controller.ts';
 import type { ResponseTime } from '../../concurrency/sampling/response-slowdown.ts';
-import type { Claim } from '../../scheduler/queued-request.ts';
+import type { QueuedRequest } from '../../scheduler/queued-request.ts';
 import type { Scheduler } from '../../scheduler/scheduler.ts';
-import { Progress } from './response-progress.ts';
-import { widthOfBytes, type RequestClass } from './cost-estimate.ts';
+import { ResponseProgress } from './response-progress.ts';
+import { widthOfBytes, type CostEstimate } from './cost-estimate.ts';
 import type { Outcome } from '../ticket.ts';
 
 export interface ExecutionParts {
@@ -14,7 +14,7 @@ export interface ExecutionParts {
 /** A request from its start until it gives up its seats: the work that it causes, and what that teaches. */
 export class Execution {
   rollPosition = -1;
-  readonly progress: Progress;
+  readonly progress: ResponseProgress;
   /** The seats that its own size calls for, whatever the limit. */
   width: number;
   private readonly seatsAtStart: number;
@@ -25,8 +25,8 @@ export class Execution {
 
   constructor(
     private readonly parts: ExecutionParts,
-    readonly claim: Claim,
-    private readonly requestClass: RequestClass,
+    readonly scheduled: QueuedRequest,
+    private readonly estimate: CostEstimate,
     readonly kind: 'read' | 'write' | 'watch' | 'stream',
     width: number,
     nowMs: number,
@@ -37,82 +37,85 @@ export class Execution {
     this.width = width;
     this.seatsAtStart = controller.ownSeats;
     this.startedAlone = this.isAlone;
-    this.progress = new Progress(requestClass, controller.workClock, nowMs);
+    this.progress = new ResponseProgress(estimate, controller.workClock, nowMs);
   }
 
   /** However wide, it takes one worker. */
   private get isAlone(): boolean {
-    return this.parts.controller.isIdleBeside(this.claim.seats - 1);
+    return this.parts.controller.isIdleBeside(this.scheduled.seats - 1);
   }
 
   carried(bytes: number, nowMs: number): void {
     this.progress.carried(bytes, nowMs);
     this.width = Math.max(this.width, widthOfBytes(this.progress.bytes));
-    this.parts.scheduler.widen(this.claim, this.width, nowMs);
+    this.parts.scheduler.widen(this.scheduled, this.width, nowMs);
   }
 
   /** Runs every few milliseconds. */
   tick(nowMs: number): void {
-    const { claim, progress, requestClass } = this;
+    const { scheduled, progress, estimate } = this;
     const { scheduler, controller } = this.parts;
     const workMs = this.workMs(nowMs);
-    scheduler.shares.chargeOverrun(claim, this.width * workMs, nowMs);
+    scheduler.shares.chargeOverrun(scheduled, this.width * workMs, nowMs);
     if (this.kind === 'watch' && progress.hasReplayed(this.width, nowMs)) {
       this.owner.replayed(nowMs);
       return;
     }
     if (!this.hasStalled && progress.hasStalled(nowMs, controller.isOverloaded)) {
       this.hasStalled = true;
-      requestClass.noteStall(true);
+      estimate.noteStall(true);
     }
     const isLikelyToStall = progress.isLikelyToStall(nowMs) && !controller.isOverloaded;
-    if (claim.isParked || !(this.hasStalled || isLikelyToStall)) return;
+    if (scheduled.isParked || !(this.hasStalled || isLikelyToStall)) return;
     // A silent collection may be hard at work for all that we know, so it goes on paying.
-    if (scheduler.park(claim, nowMs) && !requestClass.isCollection) this.finalWorkMs = workMs;
+    if (scheduler.park(scheduled, nowMs) && !estimate.isCollection) this.finalWorkMs = workMs;
   }
 
   /** Gives its cost in seat-milliseconds. */
   end(outcome: Outcome, nowMs: number): number {
-    const { progress, requestClass, claim } = this;
+    const { progress, estimate, scheduled } = this;
     const { controller } = this.parts;
-    const { status, bytes, sentMs, firstByteMs: heardAfterMs } = progress;
+    const { status, bytes, sentMs, firstByteMs: respondedAfterMs } = progress;
     const workMs = this.workMs(nowMs);
     const isShort = this.kind === 'read' || this.kind === 'write';
-    const isHeard = isShort && (claim.place === 'seated' || claim.place === 'headroom');
+    const isSampled = isShort && (scheduled.place === 'seated' || scheduled.place === 'headroom');
     const isOverloaded = status === 429 || status >= 500 || outcome === 'failed';
     const tell = (time?: ResponseTime): void =>
-      controller.noteResponse(claim.account.top, this.kind === 'write', time);
-    requestClass.hasEnded ||= status !== 0;
+      controller.noteResponse(scheduled.node.top, this.kind === 'write', time);
+    estimate.hasEnded ||= status !== 0;
     if (outcome === 'completed' && !this.hasStalled && progress.wasPrompt(nowMs))
-      requestClass.noteStall(false);
-    if (isOverloaded && isHeard) tell();
-    // A refusal is quick and says nothing.
+      estimate.noteStall(false);
+    if (isOverloaded && isSampled) tell();
+    // A rejection is quick and says nothing.
     if (status >= 400 && status < 500) return this.width * workMs;
-    if (outcome !== 'completed' || heardAfterMs === undefined || isOverloaded) {
-      requestClass.learnAtLeast(bytes, workMs);
+    if (outcome !== 'completed' || respondedAfterMs === undefined || isOverloaded) {
+      estimate.learnAtLeast(bytes, workMs);
       return this.width * workMs;
     }
     const { serviceMs, jitterMs } = controller.workClock;
-    const firstByteMs = Math.max(serviceMs + jitterMs, progress.serverMs(sentMs + heardAfterMs));
+    const firstByteMs = Math.max(
+      serviceMs + jitterMs,
+      progress.serverMs(sentMs + respondedAfterMs),
+    );
     const rivals = Math.max(this.seatsAtStart, controller.ownSeats, this.width) / this.width;
-    if (requestClass.isKnown && isHeard)
+    if (estimate.isKnown && isSampled)
       tell({
         serverMs: firstByteMs,
-        slowdown: requestClass.leastSlowdownOf(firstByteMs, bytes),
+        slowdown: estimate.leastSlowdownOf(firstByteMs, bytes),
         rivals,
       });
     const slowdown = progress.slowdown(nowMs);
     const measuredMs = this.finalWorkMs ?? this.measuredWorkMs(nowMs);
     const wasAlone = this.startedAlone && this.isAlone;
-    requestClass.learn({ workMs: measuredMs, slowdown, bytes, firstByteMs, wasAlone });
-    return Math.max(widthOfBytes(bytes), Math.min(this.width, requestClass.width)) * workMs;
+    estimate.learn({ workMs: measuredMs, slowdown, bytes, firstByteMs, wasAlone });
+    return Math.max(widthOfBytes(bytes), Math.min(this.width, estimate.width)) * workMs;
   }
 
   /** How long it would have taken so far on an idle server next door. */
   private workMs(nowMs: number): number {
     if (this.finalWorkMs !== undefined) return this.finalWorkMs;
     const measuredMs = this.measuredWorkMs(nowMs);
-    return this.requestClass.asIfCalm(measuredMs, this.progress.slowdown(nowMs));
+    return this.estimate.asIfIdle(measuredMs, this.progress.slowdown(nowMs));
   }
 
   private measuredWorkMs(nowMs: number): number {
@@ -126,11 +129,11 @@ export class Execution {
 /** Requests of a tenant that has just been enforced count as under the limit, and parked ones not at all. */
 export function inFlightOf(running: Iterable<Execution>, nowMs: number): InFlight {
   let [requests, seats, allSeats, unlimitedSeats, writes, agesMs] = [0, 0, 0, 0, 0, 0];
-  for (const { claim, width, kind, progress } of running) {
-    if (claim.isParked || claim.place === 'headroom') unlimitedSeats += width;
-    if (claim.isParked) continue;
+  for (const { scheduled, width, kind, progress } of running) {
+    if (scheduled.isParked || scheduled.place === 'headroom') unlimitedSeats += width;
+    if (scheduled.isParked) continue;
     allSeats += width;
-    if (claim.place === 'headroom' || claim.account.top.isExempt) continue;
+    if (scheduled.place === 'headroom' || scheduled.node.top.isExempt) continue;
     requests++;
     seats += width;
     agesMs += nowMs - progress.sentMs;

@@ -1,7 +1,7 @@
 import type { WorkClock } from '../../concurrency/work-clock.ts';
-import { BYTES_PER_SEAT, type RequestClass } from './cost-estimate.ts';
+import { BYTES_PER_SEAT, type CostEstimate } from './cost-estimate.ts';
 
-/** What the server does for a compressed reply goes by its plain size, about this much larger. */
+/** What the server does for a compressed response goes by its plain size, about this much larger. */
 const COMPRESSION_RATIO = 10;
 const BLOCKED_STALLS_AFTER_MS = 50;
 /**
@@ -20,32 +20,32 @@ const REPLAY_LULL_MS = 15;
 const EARLY_REPLAY_LULL_MS = 150;
 const MAX_REPLAY_MS_PER_SEAT = 600;
 
-/** What has been heard of a request since it was sent, and what its silences mean. */
-export class Progress {
-  /** 0 until the reply's headers have come. */
+/** What has come of a request since it was sent, and what its silences mean. */
+export class ResponseProgress {
+  /** 0 until the response's headers have come. */
   status = 0;
-  /** Of the reply, as if it were not compressed. */
+  /** Of the response, as if it were not compressed. */
   bytes = 0;
   firstByteMs: number | undefined;
   /** When the headers came, or the latest seat's worth of bytes. Events that trickle in do not count. */
   flowedMs: number;
   private readonly sentWorkMs: number;
-  private heardWorkMs: number;
+  private lastByteWorkMs: number;
   private flowedWorkMs: number;
   private byteWeight = 1;
   private blockedSinceMs = Infinity;
   private blockedMs = 0;
 
   constructor(
-    private readonly requestClass: RequestClass,
+    private readonly estimate: CostEstimate,
     private readonly workClock: WorkClock,
     readonly sentMs: number,
   ) {
     this.flowedMs = sentMs;
-    this.sentWorkMs = this.heardWorkMs = this.flowedWorkMs = workClock.at(sentMs);
+    this.sentWorkMs = this.lastByteWorkMs = this.flowedWorkMs = workClock.at(sentMs);
   }
 
-  replyStarted(status: number, isCompressed: boolean, nowMs: number): void {
+  responseStarted(status: number, isCompressed: boolean, nowMs: number): void {
     this.status = status;
     this.byteWeight = isCompressed ? COMPRESSION_RATIO : 1;
     this.firstByteMs = nowMs - this.sentMs;
@@ -56,7 +56,7 @@ export class Progress {
     const seatsBefore = Math.floor(this.bytes / BYTES_PER_SEAT);
     this.bytes += bytes * this.byteWeight;
     if (Math.floor(this.bytes / BYTES_PER_SEAT) > seatsBefore) this.noteFlow(nowMs);
-    else this.heardWorkMs = this.workClock.at(nowMs);
+    else this.lastByteWorkMs = this.workClock.at(nowMs);
   }
 
   readerBlocked(isBlocked: boolean, nowMs: number): void {
@@ -88,7 +88,7 @@ export class Progress {
     const workMs = this.workClock.at(nowMs);
     if (workMs - this.sentWorkMs > seats * MAX_REPLAY_MS_PER_SEAT) return true;
     if (this.blockedSinceMs !== Infinity) return false;
-    const { isKnown, bytes } = this.requestClass;
+    const { isKnown, bytes } = this.estimate;
     const lullMs = isKnown && this.bytes >= 0.9 * bytes ? REPLAY_LULL_MS : EARLY_REPLAY_LULL_MS;
     // TCP may pause for a round trip at any point.
     return workMs - this.flowedWorkMs >= lullMs + transitMs / slowdown;
@@ -96,7 +96,7 @@ export class Progress {
 
   /** It waits for something other than the server's workers. */
   hasStalled(nowMs: number, isServerOverloaded: boolean): boolean {
-    const { isCollection, isStalling, workMs } = this.requestClass;
+    const { isCollection, isStalling, workMs } = this.estimate;
     const patienceMs = isCollection
       ? COLLECTION_STALLS_AFTER_MS + 2 * (isStalling ? 0 : workMs)
       : STALLS_AFTER_MS;
@@ -107,11 +107,11 @@ export class Progress {
   }
 
   wasPrompt(nowMs: number): boolean {
-    return this.requestClass.isCollection || this.serverMs(nowMs) < PROMPT_WITHIN_MS;
+    return this.estimate.isCollection || this.serverMs(nowMs) < PROMPT_WITHIN_MS;
   }
 
   isLikelyToStall(nowMs: number): boolean {
-    const { isCollection, isStalling, hasEnded } = this.requestClass;
+    const { isCollection, isStalling, hasEnded } = this.estimate;
     return (
       (isStalling || !hasEnded) && !isCollection && this.silentMs(nowMs) >= PARK_STALLING_AFTER_MS
     );
@@ -120,12 +120,12 @@ export class Progress {
   /** The least that it can be, as jitter may hide some of the slowdown. */
   private silentMs(nowMs: number): number {
     const { slowdown, transitMs, jitterMs, serviceMs } = this.workClock;
-    const workMs = this.workClock.at(nowMs) - this.heardWorkMs - transitMs / slowdown;
+    const workMs = this.workClock.at(nowMs) - this.lastByteWorkMs - transitMs / slowdown;
     return workMs / (1 + jitterMs / (3 * serviceMs * slowdown));
   }
 
   private noteFlow(nowMs: number): void {
     this.flowedMs = nowMs;
-    this.heardWorkMs = this.flowedWorkMs = this.workClock.at(nowMs);
+    this.lastByteWorkMs = this.flowedWorkMs = this.workClock.at(nowMs);
   }
 }

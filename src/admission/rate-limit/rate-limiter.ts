@@ -2,9 +2,9 @@ import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import type { RateLimit, Tenant } from '../../policy/tenant.ts';
 import { FLOWS_AT_THEIR_LIMIT } from '../open-count.ts';
-import type { Breach } from '../rejections.ts';
+import type { ExceededLimit } from '../rejections.ts';
 import { matcherOf, type RequestMatcher } from './request-match.ts';
-import type { Demand } from '../ticket.ts';
+import type { AdmissionRequest } from '../ticket.ts';
 import { TokenBucket, type Rate } from './token-bucket.ts';
 
 /** A bucket that is forgotten starts full again. One that refuses requests stays among the recent. */
@@ -18,7 +18,7 @@ interface Rule {
 }
 
 /** One token that a request needs. */
-export interface Draw {
+export interface Reservation {
   readonly limit: RateLimit;
   /** The tenant whose limit it is; none for a limit over all tenants. */
   readonly owner: Tenant | undefined;
@@ -37,32 +37,35 @@ export class RateLimiter {
   private buckets: LRUCache<string, TokenBucket> | undefined;
 
   /** `tenant` has the present terms of whoever limits the caller, and `parent` those of its parent. */
-  drawsOf(
-    demand: Demand,
+  reservationsOf(
+    attributes: AdmissionRequest,
     tenant: Tenant,
     parent: Tenant | undefined,
     nowMs: number,
-  ): Draw[] | undefined {
+  ): Reservation[] | undefined {
     const limitCount = tenant.rateLimits.length + (parent?.rateLimits.length ?? 0);
     if (limitCount + this.overallLimits.length === 0) return undefined;
-    const draws: Draw[] = [];
-    for (const limit of tenant.rateLimits) this.addDraws(draws, limit, tenant, demand, nowMs);
+    const reservations: Reservation[] = [];
+    for (const limit of tenant.rateLimits)
+      this.addReservations(reservations, limit, tenant, attributes, nowMs);
     for (const limit of parent?.rateLimits ?? [])
-      this.addDraws(draws, limit, parent, demand, nowMs);
-    if (tenant.exempt) return draws;
-    for (const limit of this.overallLimits) this.addDraws(draws, limit, undefined, demand, nowMs);
-    return draws;
+      this.addReservations(reservations, limit, parent, attributes, nowMs);
+    if (tenant.exempt) return reservations;
+    for (const limit of this.overallLimits)
+      this.addReservations(reservations, limit, undefined, attributes, nowMs);
+    return reservations;
   }
 
   /** Takes all the tokens or none: a refused request spends nothing. */
-  take(draws: readonly Draw[], nowMs: number): Breach | undefined {
-    let breach: (Breach & { reason: 'rate-limit' }) | undefined;
-    for (const { limit, owner, bucket } of draws) {
+  take(reservations: readonly Reservation[], nowMs: number): ExceededLimit | undefined {
+    let exceeded: (ExceededLimit & { reason: 'rate-limit' }) | undefined;
+    for (const { limit, owner, bucket } of reservations) {
       const waitMs = bucket.waitMs(nowMs);
-      if (waitMs > (breach?.waitMs ?? 0)) breach = { reason: 'rate-limit', owner, limit, waitMs };
+      if (waitMs > (exceeded?.waitMs ?? 0))
+        exceeded = { reason: 'rate-limit', owner, limit, waitMs };
     }
-    if (breach !== undefined) return breach;
-    for (const { bucket, isDeferred } of draws) if (!isDeferred) bucket.take(nowMs);
+    if (exceeded !== undefined) return exceeded;
+    for (const { bucket, isDeferred } of reservations) if (!isDeferred) bucket.take(nowMs);
     return undefined;
   }
 
@@ -71,8 +74,8 @@ export class RateLimiter {
    * From then on its caller draws on a bucket of its own, and on the common one only when allowed.
    * `status` is 0 if the request has ended without an answer.
    */
-  noteAnswer(draws: readonly Draw[], status: number, nowMs: number): void {
-    for (const { limit, bucket, strangerKey, isDeferred } of draws) {
+  noteAnswer(reservations: readonly Reservation[], status: number, nowMs: number): void {
+    for (const { limit, bucket, strangerKey, isDeferred } of reservations) {
       const isForbidden =
         status === 401 || status === 403 || (limit.per === 'namespace' && isUnchecked(status));
       if (isDeferred) {
@@ -84,20 +87,23 @@ export class RateLimiter {
     }
   }
 
-  private addDraws(
-    draws: Draw[],
+  private addReservations(
+    reservations: Reservation[],
     limit: RateLimit,
     owner: Tenant | undefined,
-    { payer, request, userAgent = '' }: Demand,
+    { payer, request, userAgent = '' }: AdmissionRequest,
     nowMs: number,
   ): void {
     const { id, matches } = this.ruleOf(limit);
     if (!matches(request, userAgent)) return;
     const scope = `${id} ${owner?.name ?? ''}`;
-    const add = (bucket: TokenBucket, more?: Pick<Draw, 'strangerKey' | 'isDeferred'>): void => {
+    const add = (
+      bucket: TokenBucket,
+      more?: Pick<Reservation, 'strangerKey' | 'isDeferred'>,
+    ): void => {
       // A limit that is written twice is one limit.
-      if (!draws.some((draw) => draw.bucket === bucket))
-        draws.push({ limit, owner, bucket, ...more });
+      if (!reservations.some((reservation) => reservation.bucket === bucket))
+        reservations.push({ limit, owner, bucket, ...more });
     };
     const { name, limitsPerFlow } = owner ?? payer.limitedBy.parent ?? payer.limitedBy;
     const party = limitsPerFlow ? `${name} ${payer.flow}` : name;

@@ -1,9 +1,9 @@
 import { LRUCache } from 'lru-cache';
 import { hash } from 'node:crypto';
-import type { Refusal } from '../../kube/status.ts';
+import type { Rejection } from '../../kube/status.ts';
 import type { UserInfo } from '../../kube/user-info.ts';
 import { impersonationTargets, type ImpersonationTarget } from './headers.ts';
-import { laneIsFull, type ReviewLane, type ReviewSource } from '../review/review-queue.ts';
+import { queueIsFull, type ReviewQueue, type ReviewSource } from '../review/review-queue.ts';
 import type { AccessAnswer, Reviewer } from '../review/reviewer.ts';
 
 /** Unlike a token's, these answers do grant something, so they are kept only for a burst. */
@@ -11,11 +11,11 @@ const REMEMBER_MS = 2000;
 const MAX_ANSWERS = 8192;
 const MAX_TARGETS = 512;
 
-const TOO_MANY_TARGETS: Refusal = {
+const TOO_MANY_TARGETS: Rejection = {
   code: 431,
   message: `a caller with a client certificate may send at most ${MAX_TARGETS} Impersonate-* values; send fewer, or use a token`,
 };
-const UNCHECKED: Refusal = {
+const UNCHECKED: Rejection = {
   code: 503,
   message:
     'Evenkeel could not ask the API server whether you may impersonate; try again, or ask its operator to read its log',
@@ -24,57 +24,58 @@ const UNCHECKED: Refusal = {
 
 /** The API server sees only the proxy's right to impersonate, so the caller's is checked here. */
 export class ImpersonationCheck {
-  readonly #answers = new LRUCache<string, AccessAnswer>({ max: MAX_ANSWERS, ttl: REMEMBER_MS });
-  readonly #reviews = new Map<string, Promise<AccessAnswer | undefined>>();
-  readonly #reviewer: Reviewer;
-  readonly #lane: ReviewLane;
+  private readonly answers = new LRUCache<string, AccessAnswer>({
+    max: MAX_ANSWERS,
+    ttl: REMEMBER_MS,
+  });
+  private readonly reviews = new Map<string, Promise<AccessAnswer | undefined>>();
 
-  constructor(reviewer: Reviewer, lane: ReviewLane) {
-    this.#reviewer = reviewer;
-    this.#lane = lane;
-  }
+  constructor(
+    private readonly reviewer: Reviewer,
+    private readonly queue: ReviewQueue,
+  ) {}
 
   /** Gives undefined only if the API server allows every value. */
-  async refusalOf(
+  async rejectionOf(
     caller: UserInfo,
     asked: UserInfo,
     source: ReviewSource,
-  ): Promise<Refusal | undefined> {
+  ): Promise<Rejection | undefined> {
     const targets = impersonationTargets(asked);
     if (targets.length > MAX_TARGETS) return TOO_MANY_TARGETS;
     for (const target of targets) {
       const key = hash('sha256', JSON.stringify([caller, target]), 'base64');
-      const answer = this.#answers.get(key) ?? (await this.#review(key, caller, target, source));
-      if (!answer) return laneIsFull();
+      const answer = this.answers.get(key) ?? (await this.review(key, caller, target, source));
+      if (!answer) return queueIsFull();
       if (answer.kind === 'failed') return UNCHECKED;
       if (answer.kind === 'denied') return forbidden(caller, target, answer.reason);
     }
     return undefined;
   }
 
-  #review(
+  private review(
     key: string,
     caller: UserInfo,
     target: ImpersonationTarget,
     source: ReviewSource,
   ): Promise<AccessAnswer | undefined> {
-    let review = this.#reviews.get(key);
+    let review = this.reviews.get(key);
     if (!review) {
-      review = this.#lane
-        .run(source, () => this.#reviewer.mayImpersonate(caller, target))
+      review = this.queue
+        .run(source, () => this.reviewer.mayImpersonate(caller, target))
         .then((answer) => {
-          this.#reviews.delete(key);
-          if (answer && answer.kind !== 'failed') this.#answers.set(key, answer);
+          this.reviews.delete(key);
+          if (answer && answer.kind !== 'failed') this.answers.set(key, answer);
           return answer;
         });
-      this.#reviews.set(key, review);
+      this.reviews.set(key, review);
     }
     return review;
   }
 }
 
 /** Worded as the API server words it. */
-function forbidden(caller: UserInfo, target: ImpersonationTarget, reason?: string): Refusal {
+function forbidden(caller: UserInfo, target: ImpersonationTarget, reason?: string): Rejection {
   const { group, resource, subresource, namespace, name } = target;
   const quote = JSON.stringify;
   const subject = (group ? `${resource}.${group}` : resource) + (name ? ` ${quote(name)}` : '');

@@ -1,4 +1,4 @@
-import type { Refusal } from '../../kube/status.ts';
+import type { Rejection } from '../../kube/status.ts';
 import { ANONYMOUS, type UserInfo } from '../../kube/user-info.ts';
 import { headerLines, headerText, headerValue } from '../credential-headers.ts';
 
@@ -21,13 +21,13 @@ export interface ImpersonationTarget {
   readonly name: string;
 }
 
-const NOT_TEXT: Refusal = {
+const NOT_TEXT: Rejection = {
   code: 400,
   message: 'an Impersonate-* header is not valid UTF-8; correct it',
 };
 
 // The API server's own answer to this is a 500.
-const NO_USER: Refusal = {
+const NO_USER: Rejection = {
   code: 500,
   message: 'groups, extras or a UID are impersonated without a user; add --as or Impersonate-User',
 };
@@ -45,7 +45,9 @@ export function hasImpersonationHeader(rawHeaders: readonly string[]): boolean {
 }
 
 /** Whom the `Impersonate-*` headers ask for, read as the API server reads them. */
-export function parseImpersonation(rawHeaders: readonly string[]): UserInfo | Refusal | undefined {
+export function parseImpersonation(
+  rawHeaders: readonly string[],
+): UserInfo | Rejection | undefined {
   let username: string | undefined;
   let uid: string | undefined;
   const groups: string[] = [];

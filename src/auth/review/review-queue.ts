@@ -1,4 +1,4 @@
-import type { Refusal } from '../../kube/status.ts';
+import type { Rejection } from '../../kube/status.ts';
 
 /** The connection that asks for a review. */
 export interface ReviewSource {
@@ -18,7 +18,7 @@ export const MAX_REVIEW_WAIT_MS = 10_000;
 /** A denied review keeps its slot this long, so made-up tokens cause at most 200 reviews a second. */
 export const DENIAL_PAUSE_MS = 40;
 
-export function laneIsFull(): Refusal {
+export function queueIsFull(): Rejection {
   return {
     code: 429,
     message:
@@ -43,18 +43,18 @@ interface AddressQueue {
  * Bounds the reviews that callers can cause before anyone knows who pays for them. Addresses take
  * turns, and so do the connections of one address, where those under no suspicion go first.
  */
-export class ReviewLane {
-  readonly #byAddress = new Map<string, AddressQueue>();
-  #waitingCount = 0;
-  #runningCount = 0;
+export class ReviewQueue {
+  private readonly byAddress = new Map<string, AddressQueue>();
+  private waitingCount = 0;
+  private runningCount = 0;
 
   /** Gives undefined if the review was shed without being run. */
   async run<T extends Reviewed>(
     source: ReviewSource,
     review: () => Promise<T>,
   ): Promise<T | undefined> {
-    if (this.#runningCount < MAX_RUNNING_REVIEWS) this.#runningCount++;
-    else if (!(await this.#waitForSlot(source))) return undefined;
+    if (this.runningCount < MAX_RUNNING_REVIEWS) this.runningCount++;
+    else if (!(await this.waitForSlot(source))) return undefined;
     let isDenied = false;
     try {
       const answer = await review();
@@ -62,57 +62,57 @@ export class ReviewLane {
       source.isSuspect = isDenied;
       return answer;
     } finally {
-      if (isDenied) setTimeout(() => this.#passSlotOn(), DENIAL_PAUSE_MS);
-      else this.#passSlotOn();
+      if (isDenied) setTimeout(() => this.passSlotOn(), DENIAL_PAUSE_MS);
+      else this.passSlotOn();
     }
   }
 
-  #waitForSlot(source: ReviewSource): Promise<boolean> {
+  private waitForSlot(source: ReviewSource): Promise<boolean> {
     return new Promise((resume) => {
-      const timer = setTimeout(() => this.#dismiss(waiter, false), MAX_REVIEW_WAIT_MS);
+      const timer = setTimeout(() => this.dismiss(waiter, false), MAX_REVIEW_WAIT_MS);
       const waiter: Waiter = { source, timer, resume };
-      const queue = this.#byAddress.get(source.address) ?? {
+      const queue = this.byAddress.get(source.address) ?? {
         count: 0,
         bySource: new Map<ReviewSource, Set<Waiter>>(),
       };
-      this.#byAddress.set(source.address, queue);
+      this.byAddress.set(source.address, queue);
       queue.bySource.set(source, (queue.bySource.get(source) ?? new Set<Waiter>()).add(waiter));
       queue.count++;
-      if (++this.#waitingCount > MAX_WAITING_REVIEWS) this.#shedFromGreediest();
+      if (++this.waitingCount > MAX_WAITING_REVIEWS) this.shedFromGreediest();
     });
   }
 
-  #passSlotOn(): void {
-    const [queue] = this.#byAddress.values();
+  private passSlotOn(): void {
+    const [queue] = this.byAddress.values();
     const turn = queue && maxBy(queue.bySource, ([source]) => (source.isSuspect ? 0 : 1), 1);
     const [waiter] = turn?.[1] ?? [];
     if (!queue || !waiter) {
-      this.#runningCount--;
+      this.runningCount--;
       return;
     }
-    this.#dismiss(waiter, true);
+    this.dismiss(waiter, true);
     moveToBack(queue.bySource, waiter.source);
-    moveToBack(this.#byAddress, waiter.source.address);
+    moveToBack(this.byAddress, waiter.source.address);
   }
 
-  #shedFromGreediest(): void {
-    const queue = maxBy(this.#byAddress.values(), ({ count }) => count);
+  private shedFromGreediest(): void {
+    const queue = maxBy(this.byAddress.values(), ({ count }) => count);
     const greediest = maxBy(
       queue?.bySource ?? [],
       ([source, waiters]) => waiters.size + (source.isSuspect ? MAX_WAITING_REVIEWS : 0),
     );
     const [oldest] = greediest?.[1] ?? [];
-    if (oldest) this.#dismiss(oldest, false);
+    if (oldest) this.dismiss(oldest, false);
   }
 
-  #dismiss(waiter: Waiter, hasSlot: boolean): void {
+  private dismiss(waiter: Waiter, hasSlot: boolean): void {
     const { source } = waiter;
-    const queue = this.#byAddress.get(source.address);
+    const queue = this.byAddress.get(source.address);
     const waiters = queue?.bySource.get(source);
     if (!queue || !waiters?.delete(waiter)) return;
     if (waiters.size === 0) queue.bySource.delete(source);
-    if (--queue.count === 0) this.#byAddress.delete(source.address);
-    this.#waitingCount--;
+    if (--queue.count === 0) this.byAddress.delete(source.address);
+    this.waitingCount--;
     clearTimeout(waiter.timer);
     waiter.resume(hasSlot);
   }

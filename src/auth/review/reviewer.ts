@@ -42,46 +42,49 @@ const accessReviewSchema = z.object({
 
 /** Puts questions about callers to the API server. A failure is an answer, and is logged. */
 export class Reviewer {
-  readonly #api: Pick<ApiClient, 'request'>;
-  readonly #log: Log;
-  #quietUntilMs = 0;
+  private quietUntilMs = 0;
 
-  constructor(api: Pick<ApiClient, 'request'>, log: Log) {
-    this.#api = api;
-    this.#log = log;
-  }
+  constructor(
+    private readonly api: Pick<ApiClient, 'request'>,
+    private readonly log: Log,
+  ) {}
 
   async whoHolds(token: string): Promise<TokenAnswer> {
-    const reply = await this.#create('authentication', 'TokenReview', { token }, tokenReviewSchema);
-    if (!reply) return { kind: 'failed' };
-    const { authenticated, user } = reply.status;
+    const response = await this.create(
+      'authentication',
+      'TokenReview',
+      { token },
+      tokenReviewSchema,
+    );
+    if (!response) return { kind: 'failed' };
+    const { authenticated, user } = response.status;
     return authenticated && user ? { kind: 'granted', user } : { kind: 'denied' };
   }
 
   mayImpersonate(caller: UserInfo, target: ImpersonationTarget): Promise<AccessAnswer> {
     const { username: user, uid, groups, extra } = caller;
     const resourceAttributes = { verb: 'impersonate', ...target };
-    return this.#access('SubjectAccessReview', { user, uid, groups, extra, resourceAttributes });
+    return this.access('SubjectAccessReview', { user, uid, groups, extra, resourceAttributes });
   }
 
   mayCall(caller: UserInfo, verb: string, path: string): Promise<AccessAnswer> {
     const { username: user, uid, groups, extra } = caller;
     const nonResourceAttributes = { verb, path };
-    return this.#access('SubjectAccessReview', { user, uid, groups, extra, nonResourceAttributes });
+    return this.access('SubjectAccessReview', { user, uid, groups, extra, nonResourceAttributes });
   }
 
   mayProxy(resourceAttributes: Permission): Promise<AccessAnswer> {
-    return this.#access('SelfSubjectAccessReview', { resourceAttributes });
+    return this.access('SelfSubjectAccessReview', { resourceAttributes });
   }
 
-  async #access(kind: string, spec: object): Promise<AccessAnswer> {
-    const reply = await this.#create('authorization', kind, spec, accessReviewSchema);
-    if (!reply) return { kind: 'failed' };
-    return { kind: reply.status.allowed ? 'granted' : 'denied', reason: reply.status.reason };
+  private async access(kind: string, spec: object): Promise<AccessAnswer> {
+    const response = await this.create('authorization', kind, spec, accessReviewSchema);
+    if (!response) return { kind: 'failed' };
+    return { kind: response.status.allowed ? 'granted' : 'denied', reason: response.status.reason };
   }
 
-  /** The reply is never logged: a TokenReview's repeats the token. */
-  async #create<T>(
+  /** The response is never logged: a TokenReview's repeats the token. */
+  private async create<T>(
     group: 'authentication' | 'authorization',
     kind: string,
     spec: object,
@@ -90,7 +93,7 @@ export class Reviewer {
     const apiVersion = `${group}.k8s.io/v1`;
     let fault: string;
     try {
-      const { status, text } = await this.#api.request({
+      const { status, text } = await this.api.request({
         method: 'POST',
         path: `/apis/${apiVersion}/${kind.toLowerCase()}s`,
         body: { apiVersion, kind, spec },
@@ -103,9 +106,9 @@ export class Reviewer {
       const cause = isGarbled ? 'the reply is no review' : messageOf(error);
       fault = `${cause}; check the API server, and its address and CA in the kubeconfig`;
     }
-    if (performance.now() >= this.#quietUntilMs) {
-      this.#quietUntilMs = performance.now() + WARNING_INTERVAL_MS;
-      this.#log.warn(`cannot create a ${kind}: ${fault}`);
+    if (performance.now() >= this.quietUntilMs) {
+      this.quietUntilMs = performance.now() + WARNING_INTERVAL_MS;
+      this.log.warn(`cannot create a ${kind}: ${fault}`);
     }
     return undefined;
   }

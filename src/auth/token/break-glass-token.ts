@@ -1,6 +1,6 @@
 import { hash, timingSafeEqual } from 'node:crypto';
 import { followFiles, messageOf, readText } from '../../util/files.ts';
-import { OperatorError } from '../../util/errors.ts';
+import { UserError } from '../../util/errors.ts';
 import type { Log } from '../../telemetry/log.ts';
 
 const FLAG = '--operator-token-file';
@@ -13,7 +13,7 @@ export function readBreakGlassToken(path: string): string {
   const token = readText(path, FLAG).trim();
   if (/^[!-~]+$/.test(token)) return token;
   const fault = token === '' ? 'is empty' : 'holds more than one word of printable ASCII';
-  throw new OperatorError(`${FLAG} ${path} ${fault}; make a token with "openssl rand -hex 32"`);
+  throw new UserError(`${FLAG} ${path} ${fault}; make a token with "openssl rand -hex 32"`);
 }
 
 /** The token that opens the operator's routes without the API server. It follows its file. */

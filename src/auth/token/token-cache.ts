@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import { hash } from 'node:crypto';
-import type { ReviewLane, ReviewSource } from '../review/review-queue.ts';
+import type { ReviewQueue, ReviewSource } from '../review/review-queue.ts';
 import type { Reviewer, TokenAnswer } from '../review/reviewer.ts';
 
 /** Until `freshUntilMs` on the clock of `performance.now()`, there is no need to ask again. */
@@ -20,53 +20,55 @@ const keyOf = (token: string): string => hash('sha256', token, 'base64');
  * so a stale entry grants nothing: it only decides who pays.
  */
 export class TokenCache {
-  readonly #known = new LRUCache<string, TokenVerdict>({
+  private readonly known = new LRUCache<string, TokenVerdict>({
     maxSize: MAX_KNOWN_BYTES,
     sizeCalculation: (verdict) => ENTRY_OVERHEAD_BYTES + JSON.stringify(verdict).length,
   });
   /** Kept apart, so that made-up tokens push no known one out. */
-  readonly #refused = new LRUCache<string, TokenVerdict>({ max: MAX_REFUSED_TOKENS });
-  readonly #reviews = new Map<string, Promise<TokenVerdict | undefined>>();
+  private readonly refused = new LRUCache<string, TokenVerdict>({ max: MAX_REFUSED_TOKENS });
+  private readonly reviews = new Map<string, Promise<TokenVerdict | undefined>>();
   /** All refreshes together take the turns of one address. */
-  readonly #refresher: ReviewSource = { address: 'refresh', isSuspect: false };
-  readonly #reviewer: Pick<Reviewer, 'whoHolds'>;
-  readonly #lane: ReviewLane;
+  private readonly refresher: ReviewSource = { address: 'refresh', isSuspect: false };
 
-  constructor(reviewer: Pick<Reviewer, 'whoHolds'>, lane: ReviewLane) {
-    this.#reviewer = reviewer;
-    this.#lane = lane;
-  }
+  constructor(
+    private readonly reviewer: Pick<Reviewer, 'whoHolds'>,
+    private readonly queue: ReviewQueue,
+  ) {}
 
   /** Undefined if the token must be reviewed first. */
   recall(token: string): TokenVerdict | undefined {
     const key = keyOf(token);
-    const known = this.#known.get(key);
+    const known = this.known.get(key);
     if (known) {
-      if (performance.now() >= known.freshUntilMs) void this.#review(key, token, this.#refresher);
+      if (performance.now() >= known.freshUntilMs) void this.reviewOnce(key, token, this.refresher);
       return known;
     }
-    const refused = this.#refused.get(key);
+    const refused = this.refused.get(key);
     return refused && performance.now() < refused.freshUntilMs ? refused : undefined;
   }
 
-  /** Gives undefined if the lane was full. */
+  /** Gives undefined if the queue was full. */
   review(token: string, source: ReviewSource): Promise<TokenVerdict | undefined> {
-    return this.#review(keyOf(token), token, source);
+    return this.reviewOnce(keyOf(token), token, source);
   }
 
-  #review(key: string, token: string, source: ReviewSource): Promise<TokenVerdict | undefined> {
-    let review = this.#reviews.get(key);
+  private reviewOnce(
+    key: string,
+    token: string,
+    source: ReviewSource,
+  ): Promise<TokenVerdict | undefined> {
+    let review = this.reviews.get(key);
     if (!review) {
-      review = this.#lane
-        .run(source, () => this.#reviewer.whoHolds(token))
-        .then((answer) => this.#remember(key, answer));
-      this.#reviews.set(key, review);
+      review = this.queue
+        .run(source, () => this.reviewer.whoHolds(token))
+        .then((answer) => this.remember(key, answer));
+      this.reviews.set(key, review);
     }
     return review;
   }
 
-  #remember(key: string, answer: TokenAnswer | undefined): TokenVerdict | undefined {
-    this.#reviews.delete(key);
+  private remember(key: string, answer: TokenAnswer | undefined): TokenVerdict | undefined {
+    this.reviews.delete(key);
     const keep = (
       cache: LRUCache<string, TokenVerdict>,
       kept: TokenAnswer,
@@ -76,10 +78,10 @@ export class TokenCache {
       cache.set(key, verdict);
       return verdict;
     };
-    if (answer?.kind === 'granted') return keep(this.#known, answer, REFRESH_AFTER_MS);
-    if (answer?.kind === 'denied') this.#known.delete(key);
-    const last = this.#known.get(key);
-    if (last) return keep(this.#known, last, REFRESH_RETRY_MS);
-    return answer && keep(this.#refused, answer, REMEMBER_REFUSED_MS);
+    if (answer?.kind === 'granted') return keep(this.known, answer, REFRESH_AFTER_MS);
+    if (answer?.kind === 'denied') this.known.delete(key);
+    const last = this.known.get(key);
+    if (last) return keep(this.known, last, REFRESH_RETRY_MS);
+    return answer && keep(this.refused, answer, REMEMBER_REFUSED_MS);
   }
 }

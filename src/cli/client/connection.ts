@@ -11,7 +11,7 @@ import {
   type KubeContext,
 } from '../../kubeconfig/kubeconfig.ts';
 import { readBreakGlassToken } from '../../auth/token/break-glass-token.ts';
-import { OperatorError } from '../../util/errors.ts';
+import { UserError } from '../../util/errors.ts';
 import { quote } from '../../policy/fault.ts';
 import { createLog } from '../../telemetry/log.ts';
 
@@ -27,14 +27,14 @@ export interface ConnectionFlags {
 }
 
 /** Where the replicas are, how to verify them, and who the operator is. */
-export interface Connection {
+export interface ProxyConnection {
   readonly servers: readonly [URL, ...URL[]];
   readonly tls: ServerTls;
   readonly credential: Pick<Credential, 'authorization' | 'certificate'>;
   readonly isBreakGlass: boolean;
 }
 
-export async function loadConnection(flags: ConnectionFlags): Promise<Connection> {
+export async function loadConnection(flags: ConnectionFlags): Promise<ProxyConnection> {
   const [named, ...others] = (flags.server ?? []).map(parseServer);
   const tokenFile = flags.operatorTokenFile;
   if (tokenFile === undefined) {
@@ -53,7 +53,7 @@ export async function loadConnection(flags: ConnectionFlags): Promise<Connection
 function parseServer(text: string): URL {
   const url = parseHttpsUrl(text.trim());
   if (url) return url;
-  throw new OperatorError(`--server must have the form https://HOST[:PORT], not ${quote(text)}`);
+  throw new UserError(`--server must have the form https://HOST[:PORT], not ${quote(text)}`);
 }
 
 function contextOf({ kubeconfig, context }: ConnectionFlags): KubeContext {

@@ -1,28 +1,28 @@
 import { Agent, type buildConnector } from 'undici';
 import { z } from 'zod';
 import { messageOf } from '../../util/files.ts';
-import { OperatorError } from '../../util/errors.ts';
+import { UserError } from '../../util/errors.ts';
 import { printable } from '../../policy/fault.ts';
-import { loadConnection, type Connection, type ConnectionFlags } from './connection.ts';
+import { loadConnection, type ProxyConnection, type ConnectionFlags } from './connection.ts';
 import { ROUTE_PREFIX } from '../../operator/route-prefix.ts';
 
 const CONNECT_MS = 5000;
 /** The proxy may wait 5 s for each of two reviews. */
-const REPLY_MS = 15_000;
-const MAX_REPLY_BYTES = 64 * 1024 * 1024;
+const RESPONSE_MS = 15_000;
+const MAX_RESPONSE_BYTES = 64 * 1024 * 1024;
 
 const statusSchema = z.object({ message: z.string() });
 
 type Method = 'GET' | 'POST' | 'DELETE';
 
-interface Reply {
+interface Response {
   readonly status: number;
   readonly body: unknown;
   readonly namesTenant: boolean;
 }
 
 /** The proxy answered, and said no. */
-export class RefusedError extends OperatorError {
+export class RefusedError extends UserError {
   constructor(
     readonly status: number,
     message: string,
@@ -39,13 +39,13 @@ export async function connect(flags: ConnectionFlags): Promise<[ProxyClient, ...
   return [clientFor(first), ...rest.map(clientFor)];
 }
 
-/** Calls the routes of one replica. Each failure is an `OperatorError`, safe to print. */
+/** Calls the routes of one replica. Each failure is an `UserError`, safe to print. */
 export class ProxyClient {
-  #isKnownProxy = false;
+  private isKnownProxy = false;
 
   constructor(
     readonly url: URL,
-    private readonly connection: Connection,
+    private readonly connection: ProxyConnection,
   ) {}
 
   /** Another replica, with the same credential and the same demands on its certificate. */
@@ -56,39 +56,40 @@ export class ProxyClient {
   async call<T>(method: Method, route: string, body?: object): Promise<T> {
     const { isBreakGlass, credential } = this.connection;
     // The break-glass token must not reach an API server that was named by mistake.
-    if (isBreakGlass && !this.#isKnownProxy) {
-      this.#isKnownProxy = (await this.#send('GET', 'self', undefined)).namesTenant;
-      if (!this.#isKnownProxy) throw this.#notEvenkeel();
+    if (isBreakGlass && !this.isKnownProxy) {
+      this.isKnownProxy = (await this.send('GET', 'self', undefined)).namesTenant;
+      if (!this.isKnownProxy) throw this.notEvenkeel();
     }
-    const reply = await this.#send(method, route, credential.authorization, body);
-    if (reply.status === 200 && reply.body !== undefined) return reply.body as T;
-    const message = statusSchema.safeParse(reply.body).data?.message;
-    const isForeign = [403, 404].includes(reply.status) && !reply.namesTenant && !isBreakGlass;
-    if (message === undefined || isForeign) throw this.#notEvenkeel();
-    const isBadToken = isBreakGlass && [401, 503].includes(reply.status);
+    const response = await this.send(method, route, credential.authorization, body);
+    if (response.status === 200 && response.body !== undefined) return response.body as T;
+    const message = statusSchema.safeParse(response.body).data?.message;
+    const isForeign =
+      [403, 404].includes(response.status) && !response.namesTenant && !isBreakGlass;
+    if (message === undefined || isForeign) throw this.notEvenkeel();
+    const isBadToken = isBreakGlass && [401, 503].includes(response.status);
     throw new RefusedError(
-      reply.status,
+      response.status,
       isBadToken
         ? "the token is not that of the proxy's --operator-token-file"
         : printable(message),
     );
   }
 
-  async #send(
+  private async send(
     method: Method,
     route: string,
     authorization: string | undefined,
     body?: object,
-  ): Promise<Reply> {
+  ): Promise<Response> {
     const { tls, credential } = this.connection;
     const connect: buildConnector.BuildOptions = {
       ...tls,
       ...credential.certificate,
       timeout: CONNECT_MS,
     };
-    const agent = new Agent({ connect, maxResponseSize: MAX_REPLY_BYTES });
+    const agent = new Agent({ connect, maxResponseSize: MAX_RESPONSE_BYTES });
     try {
-      const reply = await agent.request({
+      const response = await agent.request({
         origin: this.url.origin,
         path: this.url.pathname.replace(/\/+$/, '') + ROUTE_PREFIX + route,
         method,
@@ -98,23 +99,27 @@ export class ProxyClient {
           'user-agent': 'evenkeel',
         },
         body: body && JSON.stringify(body),
-        signal: AbortSignal.timeout(REPLY_MS),
+        signal: AbortSignal.timeout(RESPONSE_MS),
       });
-      const namesTenant = reply.headers['x-evenkeel-tenant'] !== undefined;
-      return { status: reply.statusCode, body: parseJson(await reply.body.text()), namesTenant };
+      const namesTenant = response.headers['x-evenkeel-tenant'] !== undefined;
+      return {
+        status: response.statusCode,
+        body: parseJson(await response.body.text()),
+        namesTenant,
+      };
     } catch (error) {
       const cause = printable(messageOf(error));
       const advice = /certificate|altnames/i.test(cause)
         ? 'pass --certificate-authority or --tls-server-name'
         : 'check that Evenkeel runs there, or pass --server';
-      throw new OperatorError(`no answer from ${this.url.host} (${cause}); ${advice}`);
+      throw new UserError(`no answer from ${this.url.host} (${cause}); ${advice}`);
     } finally {
       await agent.destroy();
     }
   }
 
-  #notEvenkeel(): OperatorError {
-    return new OperatorError(
+  private notEvenkeel(): UserError {
+    return new UserError(
       `${this.url.host} is not Evenkeel; pass its address, as in --server 127.0.0.1:8443, or use the output of "evenkeel kubeconfig"`,
     );
   }

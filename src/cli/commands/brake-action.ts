@@ -3,9 +3,9 @@ import {
   namesCallers,
   newBrakeId,
   type Brake,
-  type BrakeOrder,
+  type BrakeRequest,
 } from '../../admission/brakes/brake.ts';
-import { OperatorError } from '../../util/errors.ts';
+import { UserError } from '../../util/errors.ts';
 import type { BrakesReport } from '../../operator/actions.ts';
 import { connect, RefusedError, type ProxyClient } from '../client/proxy-client.ts';
 import type { ConnectionFlags } from '../client/connection.ts';
@@ -47,7 +47,7 @@ export async function setBrake(flags: SetFlags): Promise<void> {
 
 export async function liftBrake(id: string, flags: BrakeFlags): Promise<void> {
   if (!brakeIdSchema.safeParse(id).success) {
-    throw new OperatorError(`${quote(id)} is no brake's id; "evenkeel brake list" prints them`);
+    throw new UserError(`${quote(id)} is no brake's id; "evenkeel brake list" prints them`);
   }
   const lacksIt = new Set<BrakesReport>();
   const answers = await askAll(flags, async (client) => {
@@ -62,7 +62,7 @@ export async function liftBrake(id: string, flags: BrakeFlags): Promise<void> {
     }
   });
   if (answers.every((answer) => 'report' in answer && lacksIt.has(answer.report))) {
-    throw new OperatorError(`there is no brake ${id}; it may have expired`);
+    throw new UserError(`there is no brake ${id}; it may have expired`);
   }
   printOutcome(
     flags,
@@ -94,16 +94,16 @@ export async function listBrakes(flags: BrakeFlags): Promise<void> {
   else process.stdout.write(tableText(listColumns(answers.length), brakes));
 }
 
-function orderOf(flags: SetFlags): BrakeOrder {
+function orderOf(flags: SetFlags): BrakeRequest {
   const { tenant, user, userAgent, reason } = flags;
   if (!namesCallers(flags)) {
-    throw new OperatorError(
+    throw new UserError(
       'say whom to brake with --tenant, --user or --user-agent; or try "evenkeel brake list"',
     );
   }
   const qps = flags.block ? 0 : flags.qps;
-  if (qps === undefined) throw new OperatorError('pass --qps RATE to slow them, or --block');
-  if (flags.for === undefined) throw new OperatorError('say for how long, as in --for 15m');
+  if (qps === undefined) throw new UserError('pass --qps RATE to slow them, or --block');
+  if (flags.for === undefined) throw new UserError('say for how long, as in --for 15m');
   return {
     id: newBrakeId(),
     tenant,

@@ -1,7 +1,11 @@
-import { OperatorError } from '../../util/errors.ts';
+import { UserError } from '../../util/errors.ts';
 import { formatPolicy, formatYaml } from '../../policy/format-policy.ts';
 import { completePolicy, NO_LIMITS, type Policy } from '../../policy/policy.ts';
-import { locateRemarks, readDelegatedEntries, readPolicyEntries } from '../../policy/read-policy.ts';
+import {
+  locateRemarks,
+  readDelegatedEntries,
+  readPolicyEntries,
+} from '../../policy/read-policy.ts';
 import { shareChanges, type Share, type ShareChange } from '../../policy/share-changes.ts';
 import { deadRulesIn } from '../../tenancy/explain/dead-rules.ts';
 import { printFaults, readOrComplain } from '../read-input.ts';
@@ -26,7 +30,7 @@ const COLUMNS: readonly Column<ShareChange>[] = [
 export async function check(file: string, { against, subTenants }: CheckFlags): Promise<void> {
   if (subTenants) return checkSubTenants(file);
   if (file === '-' && against === '-') {
-    throw new OperatorError('only one of the two policies can come from standard input');
+    throw new UserError('only one of the two policies can come from standard input');
   }
   const input = await readOrComplain(file, readPolicyEntries);
   const old = against === undefined ? undefined : await readOrComplain(against, readPolicyEntries);
@@ -43,7 +47,7 @@ export async function check(file: string, { against, subTenants }: CheckFlags): 
 
 /** A tenant's admins may have no copy of the policy, so the parent's limits are left to the proxy. */
 async function checkSubTenants(file: string): Promise<void> {
-  const delegation = { parent: 'the parent', ceilings: NO_LIMITS, takenNames: [] };
+  const delegation = { parent: 'the parent', parentLimits: NO_LIMITS, takenNames: [] };
   const input = await readOrComplain(file, (bytes) => readDelegatedEntries(bytes, delegation));
   if (input) process.stdout.write(formatYaml({ tenants: input.value.tenants }));
 }

@@ -1,9 +1,9 @@
-import { OperatorError } from '../../util/errors.ts';
+import { UserError } from '../../util/errors.ts';
 import { quote } from '../../policy/fault.ts';
 import { completePolicy, delegationOf } from '../../policy/policy.ts';
 import { readDelegatedEntries, readPolicyEntries } from '../../policy/read-policy.ts';
 import { explain, type Explanation } from '../../tenancy/explain/explain.ts';
-import { readQuestion, type Question } from '../../tenancy/explain/explain-query.ts';
+import { readExplainQuery, type ExplainQuery } from '../../tenancy/explain/explain-query.ts';
 import { homeNamespaceOf } from '../../tenancy/index/subject-index.ts';
 import { Tenancy } from '../../tenancy/tenancy.ts';
 import { readOrComplain } from '../read-input.ts';
@@ -28,12 +28,12 @@ const LABEL = /^(?:([^:=]+):)?([^:=]+)=(.*)$/;
 
 export async function showExplanation(flags: ExplainFlags): Promise<void> {
   const query = queryOf(flags);
-  const question = readQuestion(query);
-  if ('code' in question) throw new OperatorError(question.message);
+  const asked = readExplainQuery(query);
+  if ('code' in asked) throw new UserError(asked.message);
   const explanation =
     flags.policy === undefined
       ? await askProxy(flags, query)
-      : await explainOffline(flags.policy, flags, query, question);
+      : await explainOffline(flags.policy, flags, query, asked);
   if (explanation === undefined) return;
   process.stdout.write(
     flags.output === 'json' ? jsonText(explanation) : explanationText(explanation),
@@ -55,17 +55,17 @@ function queryOf({
 
 function usernameOf(serviceAccount: string | undefined): string {
   if (serviceAccount === undefined)
-    throw new OperatorError('name the caller with --user or --serviceaccount');
+    throw new UserError('name the caller with --user or --serviceaccount');
   const [, namespace, name] = SERVICE_ACCOUNT.exec(serviceAccount) ?? [];
   if (namespace === undefined || name === undefined) {
-    throw new OperatorError(`--serviceaccount takes NAMESPACE:NAME, not ${quote(serviceAccount)}`);
+    throw new UserError(`--serviceaccount takes NAMESPACE:NAME, not ${quote(serviceAccount)}`);
   }
   return `system:serviceaccount:${namespace}:${name}`;
 }
 
 async function askProxy(flags: ExplainFlags, query: URLSearchParams): Promise<Explanation> {
   if (flags.label ?? flags.tenantsFrom) {
-    throw new OperatorError(
+    throw new UserError(
       "--label and --tenants-from need --policy; the running proxy knows the cluster's own",
     );
   }
@@ -79,19 +79,19 @@ async function explainOffline(
   file: string,
   { label = [], tenantsFrom = [] }: ExplainFlags,
   query: URLSearchParams,
-  question: Question,
+  asked: ExplainQuery,
 ): Promise<Explanation | undefined> {
   const input = await readOrComplain(file, readPolicyEntries);
   if (input === undefined) return undefined;
   const tenancy = new Tenancy();
   tenancy.setPolicy(completePolicy(input.value));
-  for (const [name, labels] of namespacesFor(question, label)) {
+  for (const [name, labels] of namespacesFor(asked, label)) {
     tenancy.setNamespace(name, Object.fromEntries(labels));
   }
   for (const pair of tenantsFrom) if (!(await delegate(tenancy, pair))) return undefined;
 
   const explanation = explain(tenancy, query);
-  if ('code' in explanation) throw new OperatorError(explanation.message);
+  if ('code' in explanation) throw new UserError(explanation.message);
   const notes = [...explanation.notes];
   const { discover, tenants } = tenancy.index.policy;
   const readsLabels =
@@ -112,7 +112,7 @@ async function explainOffline(
 
 /** Takes it that the namespaces in question exist, with the label that the API server gives each. */
 function namespacesFor(
-  { user, namespace }: Question,
+  { user, namespace }: ExplainQuery,
   labelFlags: readonly string[],
 ): Map<string, Map<string, string>> {
   const names = [namespace, homeNamespaceOf(user) ?? ''].filter((name) => name !== '');
@@ -122,10 +122,10 @@ function namespacesFor(
   for (const flag of labelFlags) {
     const [, name = names[0] ?? '', key, value = ''] = LABEL.exec(flag) ?? [];
     if (key === undefined)
-      throw new OperatorError(`--label takes [NAMESPACE:]KEY=VALUE, not ${quote(flag)}`);
+      throw new UserError(`--label takes [NAMESPACE:]KEY=VALUE, not ${quote(flag)}`);
     const labels = namespaces.get(name);
     if (labels === undefined) {
-      throw new OperatorError(
+      throw new UserError(
         `--label ${quote(flag)} must be for the namespace of --namespace or of the service account`,
       );
     }
@@ -138,7 +138,7 @@ async function delegate(tenancy: Tenancy, pair: string): Promise<boolean> {
   const [, name = '', file] = /^([^=]+)=(.+)$/.exec(pair) ?? [];
   const tenant = tenancy.tenantNamed(name);
   if (file === undefined || tenant?.tenantsFrom === undefined) {
-    throw new OperatorError(
+    throw new UserError(
       `--tenants-from takes TENANT=FILE for a tenant that has tenantsFrom, not ${quote(pair)}`,
     );
   }

@@ -10,7 +10,7 @@ import {
   type KubeContext,
 } from '../../kubeconfig/kubeconfig.ts';
 import { parseCertificates } from '../../util/pem.ts';
-import { OperatorError } from '../../util/errors.ts';
+import { UserError } from '../../util/errors.ts';
 import {
   certificateFolder,
   isSelfSignedHost,
@@ -42,7 +42,7 @@ export function addKubeconfigCommand(program: Command): void {
 
 async function printKubeconfig(flags: KubeconfigFlags): Promise<void> {
   const url = parseHttpsUrl(flags.server);
-  if (!url) throw new OperatorError('--server must have the form https://HOST[:PORT]');
+  if (!url) throw new UserError('--server must have the form https://HOST[:PORT]');
   const direct = readContext(
     namedKubeconfigs(flags.kubeconfig) ?? [homeKubeconfig()],
     flags.context,

@@ -1,10 +1,10 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import { OperatorError } from '../../util/errors.ts';
+import { UserError } from '../../util/errors.ts';
 import { connect, type ProxyClient } from '../client/proxy-client.ts';
 import type { ConnectionFlags } from '../client/connection.ts';
 import { askReplicas, type Answer } from '../client/each-replica.ts';
 import type { TopReport } from '../../operator/reports.ts';
-import { mapBoards, rankSpenders } from '../../telemetry/activity/consumers.ts';
+import { mapRankings, rankConsumers } from '../../telemetry/activity/consumers.ts';
 import { renderTop } from '../output/top-table.ts';
 import { jsonText } from '../output/terminal.ts';
 
@@ -55,7 +55,7 @@ export async function showTop(tenant: string | undefined, flags: TopFlags): Prom
     try {
       text = (isLive || isJson ? '' : '\n') + (await frame());
     } catch (error) {
-      if (!(error instanceof OperatorError)) throw error;
+      if (!(error instanceof UserError)) throw error;
       text = isLive ? `error: ${error.message}\n` : '';
       if (!isLive) stderr.write(`error: ${error.message}\n`);
     }
@@ -68,11 +68,11 @@ function combine(answers: readonly Answer<TopReport>[]): TopReport {
   const [first] = reports;
   if (!first) {
     const faults = answers.flatMap((answer) => ('error' in answer ? [answer.error.message] : []));
-    throw new OperatorError([...new Set(faults)].join('; '));
+    throw new UserError([...new Set(faults)].join('; '));
   }
   if (!first.costliest) return first;
-  const costliest = mapBoards((board) =>
-    rankSpenders(reports.flatMap((report) => report.costliest?.[board] ?? [])),
+  const costliest = mapRankings((ranking) =>
+    rankConsumers(reports.flatMap((report) => report.costliest?.[ranking] ?? [])),
   );
   return { ...first, costliest };
 }

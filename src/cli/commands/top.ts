@@ -1,10 +1,5 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import {
-  addConnectionOptions,
-  addGroupOption,
-  durationFlag,
-  outputOption,
-} from '../flags.ts';
+import { addConnectionOptions, addGroupOption, durationFlag, outputOption } from '../flags.ts';
 import type { TopFlags } from './top-action.ts';
 
 export function addTopCommand(program: Command): void {

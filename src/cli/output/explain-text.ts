@@ -1,5 +1,5 @@
 import { printable } from '../../policy/fault.ts';
-import type { Binding, Explanation, Outcome } from '../../tenancy/explain/explain.ts';
+import type { Binding, Explanation, Assignment } from '../../tenancy/explain/explain.ts';
 
 type Field = readonly [title: string, lines: readonly string[]];
 
@@ -27,23 +27,23 @@ export function explanationText(explanation: Explanation): string {
   return paragraphs.join('\n');
 }
 
-function fieldsOf(outcome: Outcome): Field[] {
-  const { tenant, limitedBy, mode, limitsMode } = outcome;
-  const limits = pairsText(outcome.limits);
+function fieldsOf(assignment: Assignment): Field[] {
+  const { tenant, limitedBy, mode, limitsMode } = assignment;
+  const limits = pairsText(assignment.limits);
   const whose = limitedBy === tenant ? '' : ` (those of ${limitedBy})`;
   return [
     ['Tenant', [tenant]],
-    ['Rule', [`${outcome.rule}: ${outcome.reason}`]],
-    ['Flow', [outcome.flow]],
-    ['Shares', [outcome.exempt ? 'exempt: never queued' : String(outcome.shares)]],
+    ['Rule', [`${assignment.rule}: ${assignment.reason}`]],
+    ['Flow', [assignment.flow]],
+    ['Shares', [assignment.exempt ? 'exempt: never queued' : String(assignment.shares)]],
     ['Mode', [mode === limitsMode ? mode : `${mode}; for its limits, ${limitsMode}`]],
-    ['Queuing', [pairsText(outcome.queuing)]],
-    ['Limits', limits ? [limits + (outcome.limitsPerFlow ? ' (for each flow)' : whose)] : []],
-    ['Rate limits', outcome.rateLimits.map(rateLimitText)],
+    ['Queuing', [pairsText(assignment.queuing)]],
+    ['Limits', limits ? [limits + (assignment.limitsPerFlow ? ' (for each flow)' : whose)] : []],
+    ['Rate limits', assignment.rateLimits.map(rateLimitText)],
   ];
 }
 
-function rateLimitText(limit: Outcome['rateLimits'][number]): string {
+function rateLimitText(limit: Assignment['rateLimits'][number]): string {
   const { qps, burst, per, of, verbs, apiGroups, resources, userAgents } = limit;
   const filters = Object.entries({ verbs, apiGroups, resources, userAgents })
     .filter(([, items]) => items.length > 0)

@@ -1,12 +1,12 @@
 import { STALE_PEER_SECONDS, type TopReport } from '../../operator/reports.ts';
 import type { TenantRow } from '../../operator/shares.ts';
 import { printable } from '../../policy/fault.ts';
-import { BOARDS, type BoardName, type Spender } from '../../telemetry/activity/consumers.ts';
+import { RANKINGS, type RankingName, type Consumer } from '../../telemetry/activity/consumers.ts';
 import type { RatesByReason } from '../../telemetry/activity/tenant-activity.ts';
 import { tableText, type Column } from './terminal.ts';
 
-const SPENDERS_SHOWN = 10;
-const BOARD_TITLES: Record<BoardName, string> = {
+const CONSUMERS_SHOWN = 10;
+const RANKING_TITLES: Record<RankingName, string> = {
   users: 'USER',
   userAgents: 'USER AGENT',
   requestKinds: 'REQUEST',
@@ -69,13 +69,13 @@ function tenantColumns(rows: readonly TenantRow[]): Column<TenantRow>[] {
 }
 
 /** The name comes last, as callers choose its length. */
-function spenderColumns(board: BoardName): Column<Spender>[] {
+function consumerColumns(ranking: RankingName): Column<Consumer>[] {
   return [
     numbers('SEATS', (row) => figure(row.usedSeats)),
     numbers('REQ/S', (row) => figure(row.requestsPerSecond)),
     numbers('REFUSED/S', (row) => figure(row.refusedPerSecond)),
     workColumn(),
-    { title: BOARD_TITLES[board], cell: (row) => row.name || '(none)' },
+    { title: RANKING_TITLES[ranking], cell: (row) => row.name || '(none)' },
   ];
 }
 
@@ -106,10 +106,12 @@ export function renderTop(report: TopReport, lines?: number): string {
   const more = omittedTenants > 0 ? `and ${omittedTenants} more\n` : '';
   const sections = [heading(report), tableText(tenantColumns(tenants), tenants) + more];
   if (costliest) {
-    const fitting = Math.floor(((lines ?? Infinity) - tenants.length) / BOARDS.length) - 1;
-    const count = Math.max(1, Math.min(SPENDERS_SHOWN, fitting));
+    const fitting = Math.floor(((lines ?? Infinity) - tenants.length) / RANKINGS.length) - 1;
+    const count = Math.max(1, Math.min(CONSUMERS_SHOWN, fitting));
     sections.push(
-      ...BOARDS.map((board) => tableText(spenderColumns(board), costliest[board].slice(0, count))),
+      ...RANKINGS.map((ranking) =>
+        tableText(consumerColumns(ranking), costliest[ranking].slice(0, count)),
+      ),
     );
   }
   return sections.join('\n');

@@ -1,6 +1,6 @@
 import { MAX_PER_SEAT, NOTICEABLE, SPIKE_MS, type Sample } from './sample.ts';
 
-/** As long as requests wait by default. A longer drain would only turn them into refusals. */
+/** As long as requests wait by default. A longer drain would only turn them into rejections. */
 const MAX_DRAIN_MS = 15_000;
 
 /** The sums for a least-squares line of slowdown (y) against seats (x). */
@@ -14,13 +14,13 @@ export interface Drain {
   /** Since when half of the seats have been free, nearly all, and the server unslowed. */
   readonly halvedMs: number;
   readonly drainedMs: number;
-  readonly calmMs: number;
+  readonly baselineMs: number;
   readonly all: Line;
   readonly drained: Line;
 }
 
 export function newDrain(start: Sample): Drain {
-  const never = { halvedMs: Infinity, drainedMs: Infinity, calmMs: Infinity };
+  const never = { halvedMs: Infinity, drainedMs: Infinity, baselineMs: Infinity };
   return { start, ...never, all: withPoint(NO_LINE, start), drained: NO_LINE };
 }
 
@@ -32,8 +32,8 @@ export function continueDrain(drain: Drain, sample: Sample, floorBefore: number)
     isSo ? Math.min(sinceMs, atMs) : Infinity;
   const lengthMs = atMs - start.atMs;
   // Even an overloaded server answers some probes at once, and more in a long drain.
-  const calmMs = since(slowdown - doubt / 3 < NOTICEABLE, drain.calmMs);
-  if (atMs - calmMs > Math.min(SPIKE_MS / 2, lengthMs) / 4) return 1;
+  const baselineMs = since(slowdown - doubt / 3 < NOTICEABLE, drain.baselineMs);
+  if (atMs - baselineMs > Math.min(SPIKE_MS / 2, lengthMs) / 4) return 1;
 
   const all = withPoint(drain.all, sample);
   const halvedMs = since(seats <= start.seats / 2, drain.halvedMs);
@@ -53,7 +53,7 @@ export function continueDrain(drain: Drain, sample: Sample, floorBefore: number)
 
   const least = (all.y - MAX_PER_SEAT * all.x) / all.n - doubt - MAX_PER_SEAT * sample.unseenSeats;
   if (lengthMs > SPIKE_MS && least > 2 * floorBefore) return least;
-  if (lengthMs <= MAX_DRAIN_MS) return { start, halvedMs, drainedMs, calmMs, all, drained };
+  if (lengthMs <= MAX_DRAIN_MS) return { start, halvedMs, drainedMs, baselineMs, all, drained };
   return halvedMs <= atMs ? atNoSeats(all) : Math.min(floorBefore, slowdown);
 }
 

@@ -32,7 +32,7 @@ export interface Goal {
   /** Whether the limit may be 0 for a moment, to measure the floor. */
   readonly mayDrain: boolean;
   /** Tenants are then better off there, and this server's limit must not draw them here. */
-  readonly hasCalmerServer: boolean;
+  readonly hasFasterServer: boolean;
 }
 
 export interface LawState {
@@ -76,9 +76,9 @@ function limitUnder(floor: Floor, before: LawState, sample: Sample, goal: Goal):
   return { ...state, limit };
 }
 
-function targetOf({ slowdown }: Floor, { targetSlowdown, hasCalmerServer }: Goal): number {
+function targetOf({ slowdown }: Floor, { targetSlowdown, hasFasterServer }: Goal): number {
   if (slowdown <= targetSlowdown) return slowdown * targetSlowdown;
-  return hasCalmerServer ? targetSlowdown : Infinity;
+  return hasFasterServer ? targetSlowdown : Infinity;
 }
 
 function steer(state: LawState, sample: Sample, goal: Goal): LawState {

@@ -4,7 +4,7 @@ import type { Round } from './sampler.ts';
 
 /** Turns the times of a round of probes into a slowdown. */
 export class ProbeReader {
-  /** A refusal is quicker than an answer, so each is held against its like. */
+  /** A rejection is quicker than an answer, so each is held against its like. */
   private readonly baselines = { served: new Baseline(), refused: new Baseline() };
   baseline = this.baselines.served;
 

@@ -1,7 +1,7 @@
 import { parseDurationMs } from '../../util/duration.ts';
 import { readListQuery } from './list-query.ts';
 import type { ListOptions, RequestInfo } from './request-info.ts';
-import type { Refusal } from '../status.ts';
+import type { Rejection } from '../status.ts';
 import { MAX_QUERY_PARAMETERS, parseQuery, percentDecode, type Query } from './url-encoding.ts';
 
 const ORIGIN_FORM = /^\/[\x21-\x7e\x80-\xff]*$/;
@@ -16,15 +16,15 @@ const VERB_BY_METHOD = new Map([
 ]);
 const STREAM_SUBRESOURCES = new Set(['attach', 'exec', 'log', 'portforward', 'proxy']);
 
-const NOT_A_PATH: Refusal = {
+const NOT_A_PATH: Rejection = {
   code: 400,
   message: 'The request target must be a path that starts with "/". Percent-encode any spaces.',
 };
-const BAD_ESCAPE: Refusal = {
+const BAD_ESCAPE: Rejection = {
   code: 400,
   message: 'The path has a "%" that two hex digits do not follow. Write a percent sign as "%25".',
 };
-const TOO_MANY_PARAMETERS: Refusal = {
+const TOO_MANY_PARAMETERS: Rejection = {
   code: 400,
   message: `The query has more than ${MAX_QUERY_PARAMETERS} parameters. Send fewer.`,
 };
@@ -33,7 +33,7 @@ const TOO_MANY_PARAMETERS: Refusal = {
  * Classifies a request as kube-apiserver will. `rawTarget` is the target as it came off the wire, one
  * byte in each character; the answer holds only if those same bytes are forwarded.
  */
-export function parseRequest(method: string, rawTarget: string): RequestInfo | Refusal {
+export function parseRequest(method: string, rawTarget: string): RequestInfo | Rejection {
   if (!ORIGIN_FORM.test(rawTarget)) return NOT_A_PATH;
   const queryAt = rawTarget.indexOf('?');
   const path = percentDecode(queryAt < 0 ? rawTarget : rawTarget.slice(0, queryAt));

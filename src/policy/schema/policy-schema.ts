@@ -5,7 +5,7 @@ import { subject } from './membership-schema.ts';
 import { limitsOf, type Delegation } from '../policy.ts';
 import { delegatedTenants, tenants, type SubTenantEntry } from './tenant-schema.ts';
 import type { Tenant } from '../tenant.ts';
-import { MAX_SEATS, mode, overallRateLimits, terms } from './settings-schema.ts';
+import { MAX_SEATS, mode, overallRateLimits, settings } from './settings-schema.ts';
 import { list, mapping, readWholeNumber, scalar, wholeNumber } from './values.ts';
 import { isMapping } from '../yaml/yaml-tree.ts';
 
@@ -50,7 +50,7 @@ export const policySchema = mapping({
     )
     .optional(),
   mode: mode.optional(),
-  defaults: mapping(terms).describe('For every tenant that does not set them.').optional(),
+  defaults: mapping(settings).describe('For every tenant that does not set them.').optional(),
   tenants: tenants.optional(),
   impersonators: list(subject)
     .describe('Front ends such as capsule-proxy: the user that they impersonate pays.')
@@ -61,8 +61,8 @@ export const policySchema = mapping({
   let delegations = 0;
   tenants.forEach((entry, index) => {
     if (entry.tenants) {
-      const ceilings = limitsOf(entry, defaults);
-      refuseHigherLimits(entry.tenants, entry.name, ceilings, ['tenants', index], context);
+      const parentLimits = limitsOf(entry, defaults);
+      refuseHigherLimits(entry.tenants, entry.name, parentLimits, ['tenants', index], context);
     }
     if (entry.tenantsFrom !== undefined && ++delegations === MAX_DELEGATIONS + 1) {
       const message = `is one too many; at most ${MAX_DELEGATIONS} tenants may have it`;
@@ -90,9 +90,9 @@ export type DelegatedEntries = z.output<typeof delegatedDocument>;
 
 /** What a tenant's own admins may write. */
 export function delegatedSchema(delegation: Delegation): z.ZodType<DelegatedEntries> {
-  const { parent, ceilings, takenNames } = delegation;
+  const { parent, parentLimits, takenNames } = delegation;
   return delegatedDocument.superRefine(({ tenants }, context) => {
-    refuseHigherLimits(tenants, parent, ceilings, [], context);
+    refuseHigherLimits(tenants, parent, parentLimits, [], context);
     const members = tenants.reduce(
       (sum, { subjects = [], namespaces = [] }) => sum + subjects.length + namespaces.length,
       0,
@@ -112,17 +112,17 @@ export function delegatedSchema(delegation: Delegation): z.ZodType<DelegatedEntr
 function refuseHigherLimits(
   subTenants: readonly SubTenantEntry[],
   parent: string,
-  ceilings: Tenant['limits'],
+  parentLimits: Tenant['limits'],
   pathOfParent: readonly PropertyKey[],
   context: z.RefinementCtx,
 ): void {
   subTenants.forEach(({ limits }, index) => {
-    for (const key of Object.keys(ceilings) as (keyof typeof ceilings)[]) {
-      if ((limits?.[key] ?? 0) <= ceilings[key]) continue;
+    for (const key of Object.keys(parentLimits) as (keyof typeof parentLimits)[]) {
+      if ((limits?.[key] ?? 0) <= parentLimits[key]) continue;
       context.addIssue({
         code: 'custom',
         path: [...pathOfParent, 'tenants', index, 'limits', key],
-        message: `must not be more than the ${ceilings[key]} of ${parent}; a sub-tenant can only lower a limit`,
+        message: `must not be more than the ${parentLimits[key]} of ${parent}; a sub-tenant can only lower a limit`,
       });
     }
   });

@@ -102,7 +102,7 @@ const per = oneOf([...PER_IN_TENANT, 'server']);
 
 export const overallRateLimits = rateLimits(per);
 
-export const terms = {
+export const settings = {
   shares: shares.optional(),
   queuing: queuing.optional(),
   limits: limits.optional(),

@@ -2,7 +2,7 @@ import type { z } from 'zod';
 import { quote } from '../fault.ts';
 import { namespacePattern, namespaceSelector, subject, tenantName } from './membership-schema.ts';
 import { CONFIG_MAP_REFERENCE, DEFAULT_TENANT, SYSTEM_TENANT } from '../policy.ts';
-import { limits, mode, shares, terms } from './settings-schema.ts';
+import { limits, mode, shares, settings } from './settings-schema.ts';
 import { flag, list, mapping, text } from './values.ts';
 import { isMapping } from '../yaml/yaml-tree.ts';
 
@@ -32,7 +32,7 @@ const selection = {
 };
 
 const subTenant = mapping(
-  { name: tenantName, ...terms, ...members, ...selection },
+  { name: tenantName, ...settings, ...members, ...selection },
   NOT_FOR_SUB_TENANTS,
 );
 
@@ -53,7 +53,7 @@ export const delegatedTenants = withUniqueNames(
 
 const tenantKeys = mapping({
   name: tenantName,
-  ...terms,
+  ...settings,
   exempt: flag.describe('Never queued. Only the limits in this entry apply.').optional(),
   shared: flag
     .describe("Works for other tenants, and spends the share of the namespace's tenant.")

@@ -1,10 +1,15 @@
-import { OperatorError } from '../../util/errors.ts';
+import { UserError } from '../../util/errors.ts';
 import { quote } from '../fault.ts';
 import { CONFIG_MAP_REFERENCE } from '../policy.ts';
 import { POLICY_KEY } from '../read-policy.ts';
 import type { Log } from '../../telemetry/log.ts';
 import type { ApiClient } from '../../kube-client/api-client.ts';
-import { ListWatch, type Collection, type Follower, type KubeObject } from '../../kube-client/reflector.ts';
+import {
+  Reflector,
+  type Collection,
+  type Informer,
+  type KubeObject,
+} from '../../kube-client/reflector.ts';
 import { PolicyEvents, type ConfigMapName } from './events.ts';
 import { PolicyUpdates, type PolicyContent, type PolicyListener } from './updates.ts';
 
@@ -19,9 +24,9 @@ export function followPolicyConfigMap(
   namespaceAndName: string,
   listener: PolicyListener,
   log: Log,
-): Follower {
+): Informer {
   if (!CONFIG_MAP_REFERENCE.test(namespaceAndName)) {
-    throw new OperatorError(
+    throw new UserError(
       `--policy-configmap takes NAMESPACE/NAME, such as evenkeel/policy, not ${quote(namespaceAndName)}`,
     );
   }
@@ -40,7 +45,7 @@ export function followPolicyConfigMap(
     if (faults !== undefined) events.report(uid, faults);
   };
 
-  const watch = new ListWatch(
+  const watch = new Reflector(
     api,
     oneConfigMap(name, (configMap) => void offer(configMap)),
     log,

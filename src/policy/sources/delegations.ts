@@ -2,13 +2,13 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { formatFault } from '../fault.ts';
 import { delegationOf, type Delegation, type Policy } from '../policy.ts';
-import type { Reading } from '../yaml/read-document.ts';
+import type { ParseResult } from '../yaml/read-document.ts';
 import { MAX_DELEGATED_BYTES, delegatedKeyAmong } from '../read-policy.ts';
 import type { DelegatedEntries } from '../schema/policy-schema.ts';
 import type { SubTenantEntry } from '../schema/tenant-schema.ts';
 import type { Log } from '../../telemetry/log.ts';
 import type { ApiClient } from '../../kube-client/api-client.ts';
-import { ListWatch } from '../../kube-client/reflector.ts';
+import { Reflector } from '../../kube-client/reflector.ts';
 import { configMapNameOf, contentOf, oneConfigMap, type ConfigMap } from './configmap.ts';
 import { PolicyEvents } from './events.ts';
 import { FOR_TENANTS, PolicyReader } from './reader.ts';
@@ -45,20 +45,16 @@ interface Parts {
 
 /** Follows the `tenantsFrom` ConfigMap of each tenant that has one. */
 export class Delegations {
-  readonly #parts: Parts;
-  #byTenant = new Map<string, DelegatedConfigMap>();
+  private readonly parts: Parts;
+  byTenant = new Map<string, DelegatedConfigMap>();
 
   constructor(api: ApiClient, listener: DelegationListener, log: Log) {
-    this.#parts = { api, listener, log, reader: new PolicyReader(FOR_TENANTS) };
-  }
-
-  get byTenant(): ReadonlyMap<string, { readonly isGood: boolean }> {
-    return this.#byTenant;
+    this.parts = { api, listener, log, reader: new PolicyReader(FOR_TENANTS) };
   }
 
   follow({ tenants }: Policy): void {
-    const earlier = this.#byTenant;
-    this.#byTenant = new Map();
+    const earlier = this.byTenant;
+    this.byTenant = new Map();
     const peers = tenants.filter(({ tenantsFrom }) => tenantsFrom !== undefined).length;
     let started = 0;
     for (const tenant of tenants) {
@@ -70,12 +66,12 @@ export class Delegations {
         configMap.keepWithin(delegationOf(tenant));
       } else {
         const delayMs = START_INTERVAL_MS * started++;
-        configMap = new DelegatedConfigMap(this.#parts, source, delegationOf(tenant), {
+        configMap = new DelegatedConfigMap(this.parts, source, delegationOf(tenant), {
           delayMs,
           peers,
         });
       }
-      this.#byTenant.set(name, configMap);
+      this.byTenant.set(name, configMap);
     }
     for (const configMap of earlier.values()) configMap.stop();
   }
@@ -85,13 +81,13 @@ export class Delegations {
 class DelegatedConfigMap {
   /** False until it has been read, so that one that the proxy may not read shows up. */
   isGood = false;
-  readonly #events: PolicyEvents;
-  readonly #stopping = new AbortController();
-  readonly #start: NodeJS.Timeout;
-  #watch: ListWatch<ConfigMap> | undefined;
-  #newest: Version | undefined;
-  #unread: Version | undefined;
-  #isReading = false;
+  private readonly events: PolicyEvents;
+  private readonly stopping = new AbortController();
+  private readonly start: NodeJS.Timeout;
+  private watch: Reflector<ConfigMap> | undefined;
+  private newest: Version | undefined;
+  private unread: Version | undefined;
+  private isReading = false;
 
   constructor(
     private readonly parts: Parts,
@@ -101,15 +97,15 @@ class DelegatedConfigMap {
   ) {
     const { api, log } = parts;
     const name = configMapNameOf(source);
-    this.#events = new PolicyEvents(
+    this.events = new PolicyEvents(
       api,
       name,
       `The list of sub-tenants of ${delegation.parent}`,
       log,
     );
-    const collection = oneConfigMap(name, (configMap) => this.#see(configMap));
-    this.#start = setTimeout(() => {
-      this.#watch = new ListWatch(
+    const collection = oneConfigMap(name, (configMap) => this.see(configMap));
+    this.start = setTimeout(() => {
+      this.watch = new Reflector(
         api,
         { ...collection, peers, maxLengthPerWatch: MAX_LENGTH_PER_WATCH },
         log,
@@ -120,42 +116,42 @@ class DelegatedConfigMap {
   keepWithin(delegation: Delegation): void {
     if (isDeepStrictEqual(delegation, this.delegation)) return;
     this.delegation = delegation;
-    void this.#readSoon();
+    void this.readSoon();
   }
 
   stop(): void {
-    clearTimeout(this.#start);
-    this.#watch?.stop();
-    this.#stopping.abort();
+    clearTimeout(this.start);
+    this.watch?.stop();
+    this.stopping.abort();
     this.parts.listener.setDelegated(this.delegation.parent, this.source, []);
   }
 
-  #see(configMap: ConfigMap | undefined): void {
+  private see(configMap: ConfigMap | undefined): void {
     const version = versionOf(configMap);
-    if (isDeepStrictEqual(version, this.#newest)) return;
-    this.#newest = version;
-    void this.#readSoon();
+    if (isDeepStrictEqual(version, this.newest)) return;
+    this.newest = version;
+    void this.readSoon();
   }
 
-  async #readSoon(): Promise<void> {
-    this.#unread = this.#newest;
-    if (this.#isReading) return;
-    this.#isReading = true;
-    for (let version = this.#unread; version !== undefined; version = this.#unread) {
-      this.#unread = undefined;
-      await this.#apply(version);
+  private async readSoon(): Promise<void> {
+    this.unread = this.newest;
+    if (this.isReading) return;
+    this.isReading = true;
+    for (let version = this.unread; version !== undefined; version = this.unread) {
+      this.unread = undefined;
+      await this.apply(version);
       const bytes = Buffer.isBuffer(version.content) ? version.content.length : 0;
       await sleep(Math.max(READING_INTERVAL_MS, bytes * REST_MS_PER_BYTE));
     }
-    this.#isReading = false;
+    this.isReading = false;
   }
 
-  async #apply({ uid, key, content }: Version): Promise<void> {
+  private async apply({ uid, key, content }: Version): Promise<void> {
     const { listener, log } = this.parts;
     const { source } = this;
     const tenant = this.delegation.parent;
-    const reading = await this.#read(content);
-    if (reading === undefined || this.#stopping.signal.aborted) return;
+    const reading = await this.read(content);
+    if (reading === undefined || this.stopping.signal.aborted) return;
 
     const faults =
       'faults' in reading ? reading.faults.map((fault) => formatFault(key, fault)) : [];
@@ -169,14 +165,16 @@ class DelegatedConfigMap {
       );
     }
     this.isGood = faults.length === 0;
-    this.#events.report(uid, faults);
+    this.events.report(uid, faults);
   }
 
-  async #read(content: Version['content']): Promise<Reading<DelegatedEntries> | undefined> {
+  private async read(
+    content: Version['content'],
+  ): Promise<ParseResult<DelegatedEntries> | undefined> {
     if (content === undefined) return { value: { tenants: [] } };
     if (!Buffer.isBuffer(content))
       return { faults: [{ line: undefined, message: content.problem }] };
-    return this.parts.reader.readDelegated(content, this.delegation, this.#stopping.signal);
+    return this.parts.reader.readDelegated(content, this.delegation, this.stopping.signal);
   }
 }
 

@@ -12,7 +12,7 @@ export interface ConfigMapName {
 
 /** Leaves an Event where a ConfigMap's editor will look: for a bad version, and for the next good one. */
 export class PolicyEvents {
-  #wasRejected = false;
+  private wasRejected = false;
 
   /** `subject` starts each message, such as "The policy". */
   constructor(
@@ -27,14 +27,14 @@ export class PolicyEvents {
     const isRejected = faults.length > 0;
     if (uid !== undefined && isRejected) {
       const message = `${this.subject} was not applied. ${faults.join(' | ')}`;
-      void this.#post(uid, 'Warning', 'PolicyRejected', message.slice(0, MAX_MESSAGE_LENGTH));
-    } else if (uid !== undefined && this.#wasRejected) {
-      void this.#post(uid, 'Normal', 'PolicyApplied', `${this.subject} is in force.`);
+      void this.post(uid, 'Warning', 'PolicyRejected', message.slice(0, MAX_MESSAGE_LENGTH));
+    } else if (uid !== undefined && this.wasRejected) {
+      void this.post(uid, 'Normal', 'PolicyApplied', `${this.subject} is in force.`);
     }
-    this.#wasRejected = isRejected;
+    this.wasRejected = isRejected;
   }
 
-  async #post(uid: string, type: string, reason: string, message: string): Promise<void> {
+  private async post(uid: string, type: string, reason: string, message: string): Promise<void> {
     const { namespace, name } = this.configMap;
     const now = new Date().toISOString();
     try {

@@ -1,10 +1,10 @@
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import type { Readable } from 'node:stream';
-import { OperatorError } from '../../util/errors.ts';
+import { UserError } from '../../util/errors.ts';
 import { MAX_DOCUMENT_BYTES } from '../yaml/read-document.ts';
 import type { Log } from '../../telemetry/log.ts';
-import type { Follower } from '../../kube-client/reflector.ts';
+import type { Informer } from '../../kube-client/reflector.ts';
 import { PolicyUpdates, type PolicyContent, type PolicyListener } from './updates.ts';
 
 const POLL_MS = 250;
@@ -41,7 +41,7 @@ export async function followPolicyFile(
   path: string,
   listener: PolicyListener,
   log: Log,
-): Promise<Follower> {
+): Promise<Informer> {
   let seen = await fingerprint(path);
   let applied = seen;
   const updates = new PolicyUpdates(path, listener, log);
@@ -49,7 +49,7 @@ export async function followPolicyFile(
     (await updates.offer(await readPolicyBytes(createReadStream(path)))) ?? [];
   if (fault !== undefined) {
     const hint = others.length > 0 ? ` (and ${others.length} more: run "evenkeel check")` : '';
-    throw new OperatorError(fault + hint);
+    throw new UserError(fault + hint);
   }
 
   let lastHeardMs = Date.now();

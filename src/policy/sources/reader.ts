@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Worker, type ResourceLimits } from 'node:worker_threads';
 import type { Delegation } from '../policy.ts';
-import { MAX_DOCUMENT_BYTES, type Reading } from '../yaml/read-document.ts';
+import { MAX_DOCUMENT_BYTES, type ParseResult } from '../yaml/read-document.ts';
 import { readDelegatedEntries, readPolicyEntries } from '../read-policy.ts';
 import type { DelegatedEntries, PolicyEntries } from '../schema/policy-schema.ts';
 
@@ -26,13 +26,16 @@ export const FOR_TENANTS: Budget = {
   heap: { maxOldGenerationSizeMb: 96, maxYoungGenerationSizeMb: 8 },
 };
 
-export interface Job {
+export interface ReadTask {
   readonly bytes: Uint8Array;
   /** Set for a `tenantsFrom` ConfigMap. */
   readonly delegation?: Delegation;
 }
 
-export function read({ bytes, delegation }: Job): Reading<PolicyEntries | DelegatedEntries> {
+export function read({
+  bytes,
+  delegation,
+}: ReadTask): ParseResult<PolicyEntries | DelegatedEntries> {
   return delegation ? readDelegatedEntries(bytes, delegation) : readPolicyEntries(bytes);
 }
 
@@ -41,9 +44,9 @@ export function read({ bytes, delegation }: Job): Reading<PolicyEntries | Delega
  * Small ones are read here, one in each turn of the event loop.
  */
 export class PolicyReader {
-  #thread: Worker | undefined;
-  #idleTimer: NodeJS.Timeout | undefined;
-  readonly #lastInLine: Record<'here' | 'aside', Promise<unknown>> = {
+  private thread: Worker | undefined;
+  private idleTimer: NodeJS.Timeout | undefined;
+  private readonly lastInLine: Record<'here' | 'aside', Promise<unknown>> = {
     here: Promise.resolve(),
     aside: Promise.resolve(),
   };
@@ -51,51 +54,51 @@ export class PolicyReader {
   constructor(private readonly budget: Budget) {}
 
   /** Gives undefined if `signal` aborts before the document's turn. */
-  readPolicy(bytes: Buffer, signal: AbortSignal): Promise<Reading<PolicyEntries> | undefined> {
-    return this.#read({ bytes }, signal);
+  readPolicy(bytes: Buffer, signal: AbortSignal): Promise<ParseResult<PolicyEntries> | undefined> {
+    return this.read({ bytes }, signal);
   }
 
   readDelegated(
     bytes: Buffer,
     delegation: Delegation,
     signal: AbortSignal,
-  ): Promise<Reading<DelegatedEntries> | undefined> {
-    return this.#read({ bytes, delegation }, signal);
+  ): Promise<ParseResult<DelegatedEntries> | undefined> {
+    return this.read({ bytes, delegation }, signal);
   }
 
-  #read<T>(job: Job, signal: AbortSignal): Promise<Reading<T> | undefined> {
-    const { length } = job.bytes;
+  private read<T>(task: ReadTask, signal: AbortSignal): Promise<ParseResult<T> | undefined> {
+    const { length } = task.bytes;
     // One that is too large is refused unread.
     const line =
       length <= this.budget.maxInlineBytes || length > MAX_DOCUMENT_BYTES ? 'here' : 'aside';
-    const turn = this.#lastInLine[line].then(async () => {
+    const turn = this.lastInLine[line].then(async () => {
       await nextTurn();
       if (signal.aborted) return undefined;
-      return line === 'here' ? (read(job) as Reading<T>) : this.#readAside<T>(job);
+      return line === 'here' ? (read(task) as ParseResult<T>) : this.readAside<T>(task);
     });
-    this.#lastInLine[line] = turn;
+    this.lastInLine[line] = turn;
     return turn;
   }
 
-  async #readAside<T>(job: Job): Promise<Reading<T>> {
-    clearTimeout(this.#idleTimer);
+  private async readAside<T>(task: ReadTask): Promise<ParseResult<T>> {
+    clearTimeout(this.idleTimer);
     try {
-      this.#thread ??= new Worker(new URL('reader-thread.js', import.meta.url), {
+      this.thread ??= new Worker(new URL('reader-thread.js', import.meta.url), {
         resourceLimits: this.budget.heap,
       });
-      this.#thread.postMessage(job);
-      const [json] = (await once(this.#thread, 'message')) as [string];
-      this.#idleTimer = setTimeout(() => this.#endThread(), THREAD_IDLE_MS);
-      return JSON.parse(json) as Reading<T>;
+      this.thread.postMessage(task);
+      const [json] = (await once(this.thread, 'message')) as [string];
+      this.idleTimer = setTimeout(() => this.endThread(), THREAD_IDLE_MS);
+      return JSON.parse(json) as ParseResult<T>;
     } catch (error) {
-      this.#endThread();
+      this.endThread();
       const message = `cannot be read (${(error as Error).message}); run "evenkeel check" on it`;
       return { faults: [{ line: undefined, message }] };
     }
   }
 
-  #endThread(): void {
-    void this.#thread?.terminate();
-    this.#thread = undefined;
+  private endThread(): void {
+    void this.thread?.terminate();
+    this.thread = undefined;
   }
 }

@@ -18,20 +18,18 @@ export type PolicyContent = Buffer | { readonly problem: string };
 export class PolicyUpdates {
   /** Resolves at the first good policy. */
   readonly ready: Promise<void>;
-  readonly #source: string;
-  readonly #listener: PolicyListener;
-  readonly #log: Log;
-  readonly #reader = new PolicyReader(FOR_THE_POLICY);
-  #becomeReady?: () => void;
-  #hasPolicy = false;
-  #newest: PolicyContent | undefined;
-  #reading = new AbortController();
+  private readonly reader = new PolicyReader(FOR_THE_POLICY);
+  private becomeReady?: () => void;
+  private hasPolicy = false;
+  private newest: PolicyContent | undefined;
+  private reading = new AbortController();
 
-  constructor(source: string, listener: PolicyListener, log: Log) {
-    this.ready = new Promise((resolve) => (this.#becomeReady = resolve));
-    this.#source = source;
-    this.#listener = listener;
-    this.#log = log;
+  constructor(
+    private readonly source: string,
+    private readonly listener: PolicyListener,
+    private readonly log: Log,
+  ) {
+    this.ready = new Promise((resolve) => (this.becomeReady = resolve));
   }
 
   /**
@@ -39,31 +37,31 @@ export class PolicyUpdates {
    * was, or was replaced while it was being read.
    */
   async offer(content: PolicyContent): Promise<readonly string[] | undefined> {
-    if (isDeepStrictEqual(content, this.#newest)) return undefined;
-    this.#newest = content;
-    this.#reading.abort();
+    if (isDeepStrictEqual(content, this.newest)) return undefined;
+    this.newest = content;
+    this.reading.abort();
     if (!Buffer.isBuffer(content))
-      return this.#reject([{ line: undefined, message: content.problem }]);
+      return this.reject([{ line: undefined, message: content.problem }]);
 
-    const { signal } = (this.#reading = new AbortController());
-    const reading = await this.#reader.readPolicy(content, signal);
+    const { signal } = (this.reading = new AbortController());
+    const reading = await this.reader.readPolicy(content, signal);
     if (reading === undefined || signal.aborted) return undefined;
-    if ('faults' in reading) return this.#reject(reading.faults);
+    if ('faults' in reading) return this.reject(reading.faults);
     const policy = completePolicy(reading.value);
-    await this.#listener.changed(policy);
-    this.#log.info({ source: this.#source, tenants: policy.tenants.length }, 'policy applied');
-    this.#hasPolicy = true;
-    this.#becomeReady?.();
-    return this.#newest === content ? [] : undefined;
+    await this.listener.changed(policy);
+    this.log.info({ source: this.source, tenants: policy.tenants.length }, 'policy applied');
+    this.hasPolicy = true;
+    this.becomeReady?.();
+    return this.newest === content ? [] : undefined;
   }
 
-  #reject(faults: readonly Fault[]): string[] {
-    const lines = faults.map((fault) => formatFault(this.#source, fault));
-    const outcome = this.#hasPolicy
+  private reject(faults: readonly Fault[]): string[] {
+    const lines = faults.map((fault) => formatFault(this.source, fault));
+    const outcome = this.hasPolicy
       ? 'the last good one stays in force'
       : 'there is no earlier one to keep';
-    this.#log.error({ source: this.#source, faults: lines }, `policy rejected; ${outcome}`);
-    this.#listener.rejected();
+    this.log.error({ source: this.source, faults: lines }, `policy rejected; ${outcome}`);
+    this.listener.rejected();
     return lines;
   }
 }

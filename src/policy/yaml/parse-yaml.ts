@@ -4,7 +4,7 @@ import { YamlTree, type Flaw } from './yaml-tree.ts';
 
 const MAX_DEPTH = 64;
 const MAX_DOCUMENTS = 1000;
-/** One slip in YAML sets off many errors, and the later ones mislead. */
+/** One mistake in YAML sets off many errors, and the later ones mislead. */
 const MAX_SYNTAX_FLAWS = 5;
 
 /** A quarter more than a megabyte of the tersest real policy has. Each takes 500 bytes to parse. */
@@ -12,8 +12,8 @@ const MAX_TOKENS = 750_000;
 const OPENING_LENGTH = 16 * 1024;
 const ERRORS_OF_GARBAGE = 50;
 
-/** Common slips, which the parser describes only by their effects. */
-const SLIPS: readonly (readonly [pattern: RegExp, advice: string])[] = [
+/** Common mistakes, which the parser describes only by their effects. */
+const MISTAKES: readonly (readonly [pattern: RegExp, advice: string])[] = [
   [/\0/, 'this is not a text file; save it as UTF-8'],
   [/^```/m, 'remove the Markdown code fence'],
   [/^(?:<{7}|>{7}) /m, 'resolve the merge conflict'],
@@ -82,7 +82,7 @@ function tokenize(text: string): CST.Token[] | Flaw {
 
 function compose(tokens: CST.Token[], endOffset: number): Document.Parsed[] {
   const composer = new Composer({ schema: 'failsafe', uniqueKeys: false });
-  // It makes an Error for each slip, and a million stack traces would take seconds.
+  // It makes an Error for each mistake, and a million stack traces would take seconds.
   const { stackTraceLimit } = Error;
   Error.stackTraceLimit = 0;
   try {
@@ -100,8 +100,8 @@ function describeErrors(text: string, errors: YAMLError[]): Flaw[] {
     const [offset] = pos;
     if (flaws.length === MAX_SYNTAX_FLAWS) break;
     if (offset <= lineEnd) continue;
-    const slip = slipNear(text, offset);
-    if (slip) return [...flaws, slip];
+    const mistake = mistakeNear(text, offset);
+    if (mistake) return [...flaws, mistake];
     flaws.push({ offset, message: `not valid YAML: ${printable(message.slice(0, 200))}` });
     lineEnd = endOfLine(text, offset);
   }
@@ -114,11 +114,11 @@ function endOfLine(text: string, offset: number): number {
 }
 
 /** Looks from the line before an error to the line after it, as the parser may blame either. */
-function slipNear(text: string, offset: number): Flaw | undefined {
+function mistakeNear(text: string, offset: number): Flaw | undefined {
   const lineStart = text.lastIndexOf('\n', offset - 1);
   const start = text.lastIndexOf('\n', lineStart - 1) + 1;
   const lines = text.slice(start, endOfLine(text, endOfLine(text, offset) + 1));
-  for (const [pattern, advice] of SLIPS) {
+  for (const [pattern, advice] of MISTAKES) {
     const at = lines.search(pattern);
     if (at >= 0) return { offset: start + at, message: `not valid YAML: ${advice}` };
   }

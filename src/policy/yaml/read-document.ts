@@ -6,7 +6,7 @@ import type { Flaw, YamlTree } from './yaml-tree.ts';
 
 export const MAX_DOCUMENT_BYTES = 1024 * 1024;
 
-export type Reading<T> = { readonly value: T } | { readonly faults: readonly Fault[] };
+export type ParseResult<T> = { readonly value: T } | { readonly faults: readonly Fault[] };
 
 /** A reading whose faults are still offsets, and so can be moved into an enclosing text. */
 export type Draft<T> = { readonly value: T } | { readonly flaws: readonly Flaw[] };
@@ -19,7 +19,7 @@ export function readDocument<T>(
   input: string | Uint8Array,
   schema: z.ZodType<T>,
   noun: string,
-): Reading<T> {
+): ParseResult<T> {
   return readDocuments(input, noun, (trees) => applySchema(trees, schema, noun));
 }
 
@@ -27,7 +27,7 @@ export function readDocuments<T>(
   input: string | Uint8Array,
   noun: string,
   interpret: Interpreter<T>,
-): Reading<T> {
+): ParseResult<T> {
   if (Buffer.byteLength(input) > MAX_DOCUMENT_BYTES) {
     return {
       faults: [{ line: undefined, message: `the ${noun} is larger than 1 MiB; shorten it` }],

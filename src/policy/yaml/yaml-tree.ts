@@ -14,7 +14,7 @@ export interface Flaw {
   readonly message: string;
 }
 
-interface Place {
+interface SourceLocation {
   /** Of the key in a mapping, or of the item in a list. */
   readonly offset: number;
   readonly node: ParsedNode | null;
@@ -33,28 +33,24 @@ export class YamlTree {
   readonly flaws: Flaw[] = [];
   /** False if a flaw left a hole in `root`. */
   isWhole = true;
-  readonly #rootPlace: Place;
-  readonly #places = new Map<Value, Map<PropertyKey, Place>>();
-  readonly #anchors = new Map<string, { value: Value; weight: number }>();
-  #writtenWeight = 0;
-  #aliasWeight = 0;
+  private readonly rootPlace: SourceLocation;
+  private readonly places = new Map<Value, Map<PropertyKey, SourceLocation>>();
+  private readonly anchors = new Map<string, { value: Value; weight: number }>();
+  private writtenWeight = 0;
+  /** What its aliases stand for, roughly in bytes were they written out. */
+  aliasWeight = 0;
 
   constructor(contents: ParsedNode | null) {
-    this.#rootPlace = { offset: contents?.range[0] ?? 0, node: contents };
-    this.root = this.#convert(contents);
-  }
-
-  /** What its aliases stand for, roughly in bytes were they written out. */
-  get aliasWeight(): number {
-    return this.#aliasWeight;
+    this.rootPlace = { offset: contents?.range[0] ?? 0, node: contents };
+    this.root = this.convert(contents);
   }
 
   /** Where `path` was written or, if it was not, the nearest thing that encloses it. */
-  placeOf(path: readonly PropertyKey[]): Place {
-    let place = this.#rootPlace;
+  placeOf(path: readonly PropertyKey[]): SourceLocation {
+    let place = this.rootPlace;
     let value = this.root;
     for (const step of path) {
-      const next = this.#places.get(value)?.get(step);
+      const next = this.places.get(value)?.get(step);
       if (next === undefined) break;
       place = next;
       value = (value as Record<PropertyKey, Value>)[step] ?? null;
@@ -66,54 +62,54 @@ export class YamlTree {
     return { offset: this.placeOf(path).offset, message };
   }
 
-  #convert(node: ParsedNode | null): Value {
-    if (node === null || this.#aliasWeight > MAX_ALIAS_WEIGHT) return null;
-    if (isAlias(node)) return this.#resolve(node);
+  private convert(node: ParsedNode | null): Value {
+    if (node === null || this.aliasWeight > MAX_ALIAS_WEIGHT) return null;
+    if (isAlias(node)) return this.resolve(node);
     if (node.tag?.startsWith('!')) {
-      return this.#hole(node, `${quote(node.tag)} is a YAML tag, which a policy has no use for`);
+      return this.hole(node, `${quote(node.tag)} is a YAML tag, which a policy has no use for`);
     }
 
-    const weightBefore = this.#writtenWeight + this.#aliasWeight;
-    this.#writtenWeight += WEIGHT_PER_VALUE + (isScalar(node) ? node.source.length : 0);
+    const weightBefore = this.writtenWeight + this.aliasWeight;
+    this.writtenWeight += WEIGHT_PER_VALUE + (isScalar(node) ? node.source.length : 0);
     let value: Value;
-    if (isMap(node)) value = this.#convertMap(node);
-    else if (isSeq(node)) value = this.#convertList(node);
+    if (isMap(node)) value = this.convertMap(node);
+    else if (isSeq(node)) value = this.convertList(node);
     else value = textOf(node);
-    const weight = this.#writtenWeight + this.#aliasWeight - weightBefore;
-    if (node.anchor) this.#anchors.set(node.anchor, { value, weight });
+    const weight = this.writtenWeight + this.aliasWeight - weightBefore;
+    if (node.anchor) this.anchors.set(node.anchor, { value, weight });
     return value;
   }
 
-  #resolve(alias: Alias.Parsed): Value {
-    const anchor = this.#anchors.get(alias.source);
+  private resolve(alias: Alias.Parsed): Value {
+    const anchor = this.anchors.get(alias.source);
     if (anchor === undefined) {
       const text = quote(`*${alias.source}`);
-      return this.#hole(alias, `no anchor comes before ${text}; if it is a pattern, quote it`);
+      return this.hole(alias, `no anchor comes before ${text}; if it is a pattern, quote it`);
     }
-    this.#aliasWeight += anchor.weight;
-    if (this.#aliasWeight <= MAX_ALIAS_WEIGHT) return anchor.value;
-    return this.#hole(alias, 'the aliases expand to more than 4 MiB; use defaults in their place');
+    this.aliasWeight += anchor.weight;
+    if (this.aliasWeight <= MAX_ALIAS_WEIGHT) return anchor.value;
+    return this.hole(alias, 'the aliases expand to more than 4 MiB; use defaults in their place');
   }
 
-  #convertList(list: YAMLSeq.Parsed): Value {
-    const values = list.items.map((item) => this.#convert(item));
+  private convertList(list: YAMLSeq.Parsed): Value {
+    const values = list.items.map((item) => this.convert(item));
     const places = list.items.map(
       (node, index) => [index, { offset: node.range[0], node }] as const,
     );
-    this.#places.set(values, new Map(places));
+    this.places.set(values, new Map(places));
     return values;
   }
 
-  #convertMap(map: YAMLMap.Parsed): Value {
+  private convertMap(map: YAMLMap.Parsed): Value {
     const values = new Map<string, Value>();
-    const places = new Map<PropertyKey, Place>();
+    const places = new Map<PropertyKey, SourceLocation>();
     const merges: [key: ParsedNode, source: Value][] = [];
     for (const { key: keyNode, value: node } of map.items) {
-      const key = this.#convert(keyNode);
-      const value = this.#convert(node);
-      if (this.#aliasWeight > MAX_ALIAS_WEIGHT) return null;
+      const key = this.convert(keyNode);
+      const value = this.convert(node);
+      if (this.aliasWeight > MAX_ALIAS_WEIGHT) return null;
       if (typeof key !== 'string' || key === '__proto__') {
-        this.#hole(
+        this.hole(
           keyNode,
           'a key must be a plain name; is this a template that was not filled in?',
         );
@@ -129,20 +125,19 @@ export class YamlTree {
     }
 
     for (const [keyNode, source] of merges) {
-      if (!isMapping(source))
-        return this.#hole(keyNode, '"<<" takes a mapping, or an alias of one');
-      for (const [key, place] of this.#places.get(source) ?? []) {
+      if (!isMapping(source)) return this.hole(keyNode, '"<<" takes a mapping, or an alias of one');
+      for (const [key, place] of this.places.get(source) ?? []) {
         if (places.has(key)) continue;
         values.set(String(key), source[String(key)] ?? null);
         places.set(key, place);
       }
     }
     const mapping = Object.fromEntries(values);
-    this.#places.set(mapping, places);
+    this.places.set(mapping, places);
     return mapping;
   }
 
-  #hole(node: ParsedNode, message: string): null {
+  private hole(node: ParsedNode, message: string): null {
     this.flaws.push({ offset: node.range[0], message });
     this.isWhole = false;
     return null;

@@ -5,7 +5,7 @@ const spare: Buffer[] = [];
 const pooled = new WeakSet<ArrayBufferLike>();
 
 /**
- * Large replies pass through blocks that are used again. Fresh buffers at that rate make V8 collect
+ * Large responses pass through blocks that are used again. Fresh buffers at that rate make V8 collect
  * its whole heap several times a second, which every other request then waits for.
  */
 export function takeBlock(): Buffer {

@@ -3,7 +3,7 @@ import { BLOCK_BYTES, giveBackBlock, liesInBlock, takeBlock } from './blocks.ts'
 /** What a chunk costs beyond its bytes, so that tiny chunks cannot hide from the budget. */
 const CHUNK_OVERHEAD_BYTES = 256;
 
-/** The chunks of a reply that leave in one write, which is small enough to show a reader's progress. */
+/** The chunks of a response that leave in one write, which is small enough to show a reader's progress. */
 export class Parcel {
   /** The memory that it holds. */
   costBytes = 0;

@@ -1,7 +1,7 @@
 import { PassThrough, type Readable } from 'node:stream';
-import type { Refusal } from '../../kube/status.ts';
+import type { Rejection } from '../../kube/status.ts';
 import type { Payer } from '../../policy/tenant.ts';
-import { accountOf, ByteBudget } from '../../util/memory-budget.ts';
+import { accountOf, MemoryBudget } from '../../util/memory-budget.ts';
 import { jitteredRetrySeconds, type Exchange } from '../../http/exchange.ts';
 import type { Limits } from '../../http/limits.ts';
 
@@ -13,7 +13,7 @@ const EMPTY = Buffer.alloc(0);
 
 export interface UploadListener {
   received(body: Buffer): void;
-  refused(refusal: Refusal): void;
+  refused(rejection: Rejection): void;
 }
 
 interface Upload {
@@ -33,15 +33,15 @@ interface Upload {
  * body's whole length is reserved first: half-read bodies that wait for each other would deadlock.
  */
 export class Uploads {
-  private readonly budget: ByteBudget;
-  private readonly waitingRoom: ByteBudget;
+  private readonly budget: MemoryBudget;
+  private readonly waitingRoom: MemoryBudget;
   private readonly waitingByAccount = new Map<string, Set<Upload>>();
   private isLettingIn = false;
   private hasNewRoom = false;
 
   constructor(private readonly limits: Limits) {
-    this.budget = new ByteBudget(limits.uploadBudgetBytes);
-    this.waitingRoom = new ByteBudget(limits.waitingUploadBudgetBytes);
+    this.budget = new MemoryBudget(limits.uploadBudgetBytes);
+    this.waitingRoom = new MemoryBudget(limits.waitingUploadBudgetBytes);
   }
 
   /** Returns what gives the memory back, in any phase, if the request needs any. */
@@ -155,9 +155,9 @@ export class Uploads {
     });
   }
 
-  private fail(upload: Upload, refusal: Refusal): void {
+  private fail(upload: Upload, rejection: Rejection): void {
     this.release(upload);
-    upload.listener.refused(refusal);
+    upload.listener.refused(rejection);
   }
 
   private release(upload: Upload): void {
@@ -195,14 +195,14 @@ export class Uploads {
     return this.hasNewRoom;
   }
 
-  private tooLarge(): Refusal {
+  private tooLarge(): Rejection {
     return {
       code: 413,
       message: `Request entity too large: limit is ${this.limits.bodyBytes}. Send a smaller object.`,
     };
   }
 
-  private tooSlow(): Refusal {
+  private tooSlow(): Rejection {
     const seconds = this.limits.sendMs / 1000;
     return {
       code: 408,
@@ -220,7 +220,7 @@ export function streamedBody(exchange: Exchange): Readable {
   return standIn;
 }
 
-function noRoom({ limitedBy }: Payer): Refusal {
+function noRoom({ limitedBy }: Payer): Rejection {
   return {
     code: 429,
     message: `Tenant "${limitedBy.name}" has used up the memory that Evenkeel keeps for its waiting requests. Send fewer large requests at once.`,

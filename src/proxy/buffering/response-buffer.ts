@@ -1,28 +1,28 @@
 import type { RequestInfo } from '../../kube/request/request-info.ts';
 import type { Payer } from '../../policy/tenant.ts';
-import { accountOf, ByteBudget } from '../../util/memory-budget.ts';
+import { accountOf, MemoryBudget } from '../../util/memory-budget.ts';
 import type { Exchange } from '../../http/exchange.ts';
 import type { Limits } from '../../http/limits.ts';
 import { Parcel } from './parcel.ts';
 import { Roll } from '../../util/roll.ts';
 
-/** A reply may always hold this much, so that it moves even when its budget is spent. */
+/** A response may always hold this much, so that it moves even when its budget is spent. */
 const FLOOR_BYTES = 16 * 1024;
 /** A watch or stream holds no seat, so running far ahead of its reader would free nothing. */
 const LONG_RUNNING_CEILING_BYTES = 1024 * 1024;
-/** Stalled replies also fill buffers that no budget sees, so their number is bounded too. */
+/** Stalled responses also fill buffers that no budget sees, so their number is bounded too. */
 const STALLED_PER_ACCOUNT = 256;
 const STALLED_OVERALL = 1024;
 const SWEEPS_PER_STALL = 30;
 
-/** The memory of all replies that are ahead of their readers. Cuts those that have stalled. */
-export class ReplyBuffers {
-  readonly budget: ByteBudget;
-  readonly unsent = new Roll<ReplyBuffer>();
+/** The memory of all responses that are ahead of their readers. Cuts those that have stalled. */
+export class ResponseBuffers {
+  readonly budget: MemoryBudget;
+  readonly unsent = new Roll<ResponseBuffer>();
   private readonly sweeper: NodeJS.Timeout;
 
   constructor(limits: Limits) {
-    this.budget = new ByteBudget(limits.replyBudgetBytes);
+    this.budget = new MemoryBudget(limits.responseBudgetBytes);
     this.sweeper = setInterval(() => this.sweep(), limits.readerStallMs / SWEEPS_PER_STALL).unref();
   }
 
@@ -36,16 +36,16 @@ export class ReplyBuffers {
     const oldestFirst = [...this.unsent].sort(
       (a, b) => b.sweepsWithoutProgress - a.sweepsWithoutProgress,
     );
-    for (const reply of oldestFirst) {
-      if (++reply.sweepsWithoutProgress < 2) continue;
-      const account = accountOf(reply.payer);
+    for (const response of oldestFirst) {
+      if (++response.sweepsWithoutProgress < 2) continue;
+      const account = accountOf(response.payer);
       const kept = keptByAccount.get(account) ?? 0;
       const isCrowded = kept >= STALLED_PER_ACCOUNT || keptOverall >= STALLED_OVERALL;
       // Someone may page through a log for as long as they like.
       const isOverdue =
-        reply.lifetime !== 'stream' && reply.sweepsWithoutProgress > SWEEPS_PER_STALL;
-      if (isOverdue || (isCrowded && !this.budget.hasRoom(reply.payer, FLOOR_BYTES))) {
-        reply.exchange.cut();
+        response.lifetime !== 'stream' && response.sweepsWithoutProgress > SWEEPS_PER_STALL;
+      if (isOverdue || (isCrowded && !this.budget.hasRoom(response.payer, FLOOR_BYTES))) {
+        response.exchange.cut();
       } else {
         keptByAccount.set(account, kept + 1);
         keptOverall++;
@@ -55,10 +55,10 @@ export class ReplyBuffers {
 }
 
 /**
- * One reply's body on its way to the client. The server sends a large list as a thousand small
+ * One response's body on its way to the client. The server sends a large list as a thousand small
  * chunks; all that arrive together, or during the write before, leave as one write.
  */
-export class ReplyBuffer {
+export class ResponseBuffer {
   rollPosition = -1;
   sweepsWithoutProgress = 0;
   private parcels: Parcel[] = [];
@@ -69,11 +69,11 @@ export class ReplyBuffer {
   private isFull = false;
 
   constructor(
-    private readonly all: ReplyBuffers,
+    private readonly all: ResponseBuffers,
     readonly exchange: Exchange,
     readonly payer: Payer,
     readonly lifetime: RequestInfo['lifetime'],
-    private readonly source: { replyHasRoom(): void },
+    private readonly source: { responseHasRoom(): void },
   ) {}
 
   /** After false, the source must stop until it hears `replyHasRoom`. */
@@ -86,8 +86,8 @@ export class ReplyBuffer {
     this.all.budget.take(this.payer, costBytes);
     if (!this.isWriting && !this.isFlushDue) {
       this.isFlushDue = true;
-      // A short reply usually ends in this tick, and then nothing is left to flush.
-      process.nextTick(ReplyBuffer.flushWhenDue, this);
+      // A short response usually ends in this tick, and then nothing is left to flush.
+      process.nextTick(ResponseBuffer.flushWhenDue, this);
     }
     // What was already on its way still comes, maybe when there is room again. Only `written` wakes.
     this.isFull ||= !this.hasRoom();
@@ -111,9 +111,9 @@ export class ReplyBuffer {
     return this.all.budget.hasRoom(this.payer, 0);
   }
 
-  private static readonly flushWhenDue = (reply: ReplyBuffer): void => {
-    reply.isFlushDue = false;
-    reply.flush();
+  private static readonly flushWhenDue = (response: ResponseBuffer): void => {
+    response.isFlushDue = false;
+    response.flush();
   };
 
   private flush(): void {
@@ -138,7 +138,7 @@ export class ReplyBuffer {
     this.flush();
     if (this.isFull && this.hasRoom()) {
       this.isFull = false;
-      this.source.replyHasRoom();
+      this.source.responseHasRoom();
     }
   }
 

@@ -3,9 +3,9 @@ import type { HeaderLines } from '../../http/exchange.ts';
 const NEWLINE = 0x0a;
 const LENGTH_BYTES = 4;
 
-/** Follows an endless reply, to find where it can end without cutting an event in two. */
+/** Follows an long-running response, to find where it can end without cutting an event in two. */
 export interface EventBoundary {
-  /** False if a reply may rest for good where `advance` sees no end. */
+  /** False if a response may rest for good where `advance` sees no end. */
   readonly isCertain: boolean;
   /** Takes the next chunk. Gives the length of its start that ends with a whole event, or 0. */
   advance(chunk: Buffer): number;
@@ -15,7 +15,7 @@ const wholeLineBytes = (chunk: Buffer): number => chunk.lastIndexOf(NEWLINE) + 1
 
 const JSON_LINES: EventBoundary = { isCertain: true, advance: wholeLineBytes };
 const LOG_LINES: EventBoundary = { isCertain: false, advance: wholeLineBytes };
-/** CBOR and compressed replies would have to be decoded. */
+/** CBOR and compressed responses would have to be decoded. */
 const OPAQUE: EventBoundary = { isCertain: false, advance: () => 0 };
 
 /** Protobuf watches: each event follows its length. */

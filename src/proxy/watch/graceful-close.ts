@@ -7,14 +7,14 @@ const BUSY_PATIENCE_MS = 2000;
 /** Where the end of an event cannot be seen, this much silence stands for one. */
 const SILENCE_MS = 500;
 
-/** Finds the moment at which an endless reply can end so that its client simply resumes. */
-export class WindDown {
+/** Finds the moment at which an long-running response can end so that its client simply resumes. */
+export class GracefulClose {
   private readonly startedMs = performance.now();
   private isBetweenEvents = true;
   private hasNews = false;
   private newsMs = 0;
   private firstAskedMs: number | undefined;
-  /** Set once waiting for quiet has proved in vain: the reply ends with its next whole event. */
+  /** Set once waiting for quiet has proved in vain: the response ends with its next whole event. */
   private isOverdue = false;
 
   constructor(
@@ -29,7 +29,7 @@ export class WindDown {
     );
   }
 
-  /** Takes each chunk. If the reply is to end in this one, gives how many of its bytes still go. */
+  /** Takes each chunk. If the response is to end in this one, gives how many of its bytes still go. */
   finalBytesOf(chunk: Buffer): number | undefined {
     const wholeBytes = this.boundary.advance(chunk);
     this.isBetweenEvents = wholeBytes === chunk.length;
@@ -37,7 +37,7 @@ export class WindDown {
     return this.isOverdue && wholeBytes > 0 ? wholeBytes : undefined;
   }
 
-  /** Ask at intervals, from when the reply should end. */
+  /** Ask at intervals, from when the response should end. */
   mayEndNow(): boolean {
     const nowMs = performance.now();
     if (this.isWatch && nowMs - this.startedMs < YOUNGEST_MS) return false;

@@ -1,14 +1,14 @@
 import { REMAINDER_SHARES } from '../../policy/tenant.ts';
-import { divide, sumOf, type Claimant } from './max-min.ts';
+import { divide, sumOf, type WeightedDemand } from './max-min.ts';
 import type { Want } from '../lease/report.ts';
 
 /** One replica's piece of a tenant's demand. The replicas of a tenant weigh the same. */
-interface Portion extends Claimant {
+interface Portion extends WeightedDemand {
   readonly isHere: boolean;
 }
 
 /** The group, a tenant in it, or a sub-tenant in that, with the demand of all replicas. */
-export class ClaimTree implements Claimant {
+export class DemandTree implements WeightedDemand {
   weight = Infinity;
   ceiling = Infinity;
   /** No more than the ceiling. */
@@ -18,14 +18,14 @@ export class ClaimTree implements Claimant {
   isWantedHere = false;
   /** How many replicas have demand for it. */
   replicas = 0;
-  readonly branches: ClaimTree[] = [];
+  readonly branches: DemandTree[] = [];
   private readonly portions: Portion[] = [];
-  private branchesByName: Map<string, ClaimTree> | undefined;
+  private branchesByName: Map<string, DemandTree> | undefined;
 
   private constructor(readonly name: string | undefined) {}
 
-  static of(here: readonly Want[], elsewhere: readonly (readonly Want[])[]): ClaimTree {
-    const group = new ClaimTree(undefined);
+  static of(here: readonly Want[], elsewhere: readonly (readonly Want[])[]): DemandTree {
+    const group = new DemandTree(undefined);
     for (const wants of [here, ...elsewhere]) {
       const isHere = wants === here;
       for (const want of wants) {
@@ -53,10 +53,10 @@ export class ClaimTree implements Claimant {
   }
 
   /** Replicas differ about a tenant while a new policy spreads: the lower terms count. */
-  private branchFor({ name, shares, ceiling = Infinity }: Want, isHere: boolean): ClaimTree {
+  private branchFor({ name, shares, ceiling = Infinity }: Want, isHere: boolean): DemandTree {
     let branch = name === undefined ? undefined : this.branchesByName?.get(name);
     if (branch === undefined) {
-      this.branches.push((branch = new ClaimTree(name)));
+      this.branches.push((branch = new DemandTree(name)));
       if (name !== undefined) (this.branchesByName ??= new Map()).set(name, branch);
     }
     branch.weight = Math.min(branch.weight, shares);
@@ -68,7 +68,7 @@ export class ClaimTree implements Claimant {
 
   private addUpDemand(): void {
     for (const branch of this.branches) branch.addUpDemand();
-    const demandOf = ({ demand }: Claimant): number => demand;
+    const demandOf = ({ demand }: WeightedDemand): number => demand;
     const demand = sumOf(this.branches, demandOf) + sumOf(this.portions, demandOf);
     this.demand = Math.min(demand, this.ceiling);
   }

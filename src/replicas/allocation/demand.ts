@@ -13,18 +13,18 @@ const LEAST_SEATS = 0.001;
 /** A tenant is named for its seats or for nearing its ceiling: this many seats weigh like reaching it. */
 const LARGE_SEATS = 100;
 
-interface Demand {
+interface TenantDemand {
   readonly tenant: Tenant;
   readonly seats: number;
 }
 
 /** Follows how many seats each tenant uses or waits for at this replica. */
 export class DemandMeter {
-  private demands = new Map<string, Demand>();
+  private demands = new Map<string, TenantDemand>();
 
   /** `loads` covers the last `spanMs`. The result is short, however many tenants are busy. */
   measure(loads: readonly TenantLoad[], spanMs: number): Want[] {
-    const demands = new Map<string, Demand>();
+    const demands = new Map<string, TenantDemand>();
     for (const { tenant, usedSeatMs, waitingSeats } of loads) {
       const seats = usedSeatMs / spanMs + waitingSeats;
       if (seats > 0 && !tenant.exempt)
@@ -64,7 +64,7 @@ export function openCountsOf(loads: readonly TenantLoad[]): OpenCounts[] {
     .map(({ name, watches, streams }) => ({ name, watches, streams }));
 }
 
-function byTopTenant(demands: Iterable<Demand>): Want[] {
+function byTopTenant(demands: Iterable<TenantDemand>): Want[] {
   const families = new Map<string, { top: Tenant; members: Want[] }>();
   for (const { tenant, seats } of demands) {
     const top = tenant.parent ?? tenant;

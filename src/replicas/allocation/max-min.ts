@@ -1,5 +1,5 @@
 /** Something that competes for seats. */
-export interface Claimant {
+export interface WeightedDemand {
   readonly weight: number;
   readonly demand: number;
   /** What it has been given. */
@@ -7,15 +7,15 @@ export interface Claimant {
 }
 
 /** Weighted max-min: each gets its demand, or its weight's worth of what the modest ones leave. */
-export function divide(seats: number, claimants: Claimant[]): void {
-  claimants.sort((a, b) => a.demand / a.weight - b.demand / b.weight);
-  let weightLeft = sumOf(claimants, ({ weight }) => weight);
+export function divide(seats: number, demands: WeightedDemand[]): void {
+  demands.sort((a, b) => a.demand / a.weight - b.demand / b.weight);
+  let weightLeft = sumOf(demands, ({ weight }) => weight);
   let seatsLeft = seats;
-  for (const claimant of claimants) {
-    const owed = seatsLeft * Math.min(1, claimant.weight / weightLeft);
-    claimant.seats = Math.min(claimant.demand, owed);
-    seatsLeft -= claimant.seats;
-    weightLeft -= claimant.weight;
+  for (const each of demands) {
+    const owed = seatsLeft * Math.min(1, each.weight / weightLeft);
+    each.seats = Math.min(each.demand, owed);
+    seatsLeft -= each.seats;
+    weightLeft -= each.weight;
   }
 }
 

@@ -1,6 +1,6 @@
-import type { GroupTerms } from '../../admission/tenant-state.ts';
+import type { GroupAllocation } from '../../admission/tenant-state.ts';
 import { HEAVY_WIDTH } from '../../scheduler/seats.ts';
-import { ClaimTree } from './demand-tree.ts';
+import { DemandTree } from './demand-tree.ts';
 import { sumOf } from './max-min.ts';
 import type { Report, Want } from '../lease/report.ts';
 
@@ -21,7 +21,7 @@ export interface Split {
   readonly isSparse: boolean;
   /** More than one tenant wants seats. */
   readonly isContended: boolean;
-  readonly terms: ReadonlyMap<string, GroupTerms>;
+  readonly allocation: ReadonlyMap<string, GroupAllocation>;
 }
 
 /**
@@ -29,23 +29,23 @@ export interface Split {
  * replicas at which they ask. Every replica does the same sum, so their parts add up to the whole.
  */
 export function splitSeats(limit: number, here: readonly Want[], peers: readonly Report[]): Split {
-  const group = ClaimTree.of(
+  const group = DemandTree.of(
     here,
     peers.map(({ wants }) => wants),
   );
-  const terms = new TermsByTenant();
+  const allocation = new AllocationByTenant();
   for (const tenant of group.branches) {
-    for (const claim of [tenant, ...tenant.branches]) {
-      if (claim.ceiling === Infinity || claim.name === undefined) continue;
+    for (const node of [tenant, ...tenant.branches]) {
+      if (node.ceiling === Infinity || node.name === undefined) continue;
       // A ceiling is divided as if the server had room, or it would hold back a growing limit.
-      claim.give(Infinity);
-      const seatsElsewhere = Math.ceil(claim.seats - claim.seatsHere - ROUNDING_SEATS);
-      if (seatsElsewhere > 0) terms.of(claim.name).seatsElsewhere = seatsElsewhere;
+      node.give(Infinity);
+      const seatsElsewhere = Math.ceil(node.seats - node.seatsHere - ROUNDING_SEATS);
+      if (seatsElsewhere > 0) allocation.of(node.name).seatsElsewhere = seatsElsewhere;
     }
   }
   for (const { name, watches, streams } of peers.flatMap(({ open }) => open)) {
-    terms.of(name).watchesElsewhere += watches;
-    terms.of(name).streamsElsewhere += streams;
+    allocation.of(name).watchesElsewhere += watches;
+    allocation.of(name).streamsElsewhere += streams;
   }
 
   group.give(limit);
@@ -57,9 +57,9 @@ export function splitSeats(limit: number, here: readonly Want[], peers: readonly
       weightElsewhere += tenant.weight * partElsewhere;
     if (!tenant.isWantedHere) continue;
     weightHere += tenant.weight * sharePartOf(tenant);
-    for (const claim of [tenant, ...tenant.branches.filter(({ name }) => name !== tenant.name)]) {
-      if (claim.name !== undefined && claim.isWantedHere && claim.replicas > 1)
-        terms.of(claim.name).sharePart = sharePartOf(claim);
+    for (const node of [tenant, ...tenant.branches.filter(({ name }) => name !== tenant.name)]) {
+      if (node.name !== undefined && node.isWantedHere && node.replicas > 1)
+        allocation.of(node.name).sharePart = sharePartOf(node);
     }
   }
 
@@ -75,24 +75,24 @@ export function splitSeats(limit: number, here: readonly Want[], peers: readonly
     isShortOfSeats: wantedSeats > group.seatsHere + HEAVY_WIDTH,
     isSparse: weightElsewhere > 0 && wantedSeats < owedSeats / 2,
     isContended: group.branches.length > 1,
-    terms,
+    allocation,
   };
 }
 
-type DraftTerms = { -readonly [Key in keyof GroupTerms]: number };
+type DraftAllocation = { -readonly [Key in keyof GroupAllocation]: number };
 
-class TermsByTenant extends Map<string, DraftTerms> {
-  of(name: string): DraftTerms {
-    let terms = this.get(name);
-    if (terms === undefined) {
-      terms = { sharePart: 1, seatsElsewhere: 0, watchesElsewhere: 0, streamsElsewhere: 0 };
-      this.set(name, terms);
+class AllocationByTenant extends Map<string, DraftAllocation> {
+  of(name: string): DraftAllocation {
+    let allocation = this.get(name);
+    if (allocation === undefined) {
+      allocation = { sharePart: 1, seatsElsewhere: 0, watchesElsewhere: 0, streamsElsewhere: 0 };
+      this.set(name, allocation);
     }
-    return terms;
+    return allocation;
   }
 }
 
 /** A tenant that floods another replica keeps enough weight here for its quiet users. */
-function sharePartOf({ seats, seatsHere, replicas }: ClaimTree): number {
+function sharePartOf({ seats, seatsHere, replicas }: DemandTree): number {
   return Math.min(1, Math.max(seats > 0 ? seatsHere / seats : 0, 1 / replicas));
 }

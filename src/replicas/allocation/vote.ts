@@ -6,7 +6,7 @@ const MAX_VOTERS = 3;
 /** A replica with less of the mean load has too little to judge the server by. */
 const LEAST_OF_MEAN_LOAD = 1 / 3;
 
-export interface Ballot {
+export interface LimitEstimate {
   readonly name: string;
   readonly report: Pick<Report, 'heldSeats' | 'estimate' | 'seesOutsideLoad'>;
 }
@@ -19,10 +19,10 @@ export interface Vote {
 }
 
 /** The group's limit is the median of the estimates of a few replicas that carry load. */
-export function countVotes(self: string, ballots: readonly Ballot[]): Vote {
-  const heldSeats = sumOf(ballots, ({ report }) => report.heldSeats);
-  const voters = ballots
-    .filter(({ report }) => report.heldSeats >= (LEAST_OF_MEAN_LOAD * heldSeats) / ballots.length)
+export function countVotes(self: string, votes: readonly LimitEstimate[]): Vote {
+  const heldSeats = sumOf(votes, ({ report }) => report.heldSeats);
+  const voters = votes
+    .filter(({ report }) => report.heldSeats >= (LEAST_OF_MEAN_LOAD * heldSeats) / votes.length)
     .sort((a, b) => (a.name < b.name ? -1 : 1))
     .slice(0, MAX_VOTERS);
   if (heldSeats < 1 || voters.every(({ name }) => name === self))

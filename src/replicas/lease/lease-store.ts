@@ -1,8 +1,8 @@
 import type { ApiClient, ApiRequest } from '../../kube-client/api-client.ts';
-import { ListWatch, type KubeObject } from '../../kube-client/reflector.ts';
+import { Reflector, type KubeObject } from '../../kube-client/reflector.ts';
 import type { Log } from '../../telemetry/log.ts';
 import { leaseOf, leasesPath, GROUP_LABEL, REPORT_ANNOTATION, type GroupName } from './lease.ts';
-import type { Board } from '../replica.ts';
+import type { LeaseStore } from '../replica.ts';
 import { readReport, type Report } from './report.ts';
 
 const CALL_TIMEOUT_MS = 3000;
@@ -14,22 +14,22 @@ interface Lease extends KubeObject {
   };
 }
 
-export interface BoardListener {
+export interface LeaseListener {
   /** Without a report if it is this replica's own, or unusable. */
-  heard(name: string, report: Report | undefined): void;
+  updated(name: string, report: Report | undefined): void;
   gone(name: string): void;
   /** Called once, when every Lease has been heard. */
   joined(): void;
 }
 
 /** Keeps this replica's report in a Lease of its own, and follows the Leases of its group. */
-export class LeaseBoard implements Board {
+export class KubeLeaseStore implements LeaseStore {
   /** When this replica last read its own renewal back, as a Unix time. */
   lastSyncMs = 0;
   private readonly versionsByName = new Map<string, string>();
   private readonly ignored = new Set<string>();
   private readonly path: string;
-  private watch: ListWatch<Lease> | undefined;
+  private watch: Reflector<Lease> | undefined;
   private renewal: Promise<unknown> = Promise.resolve();
   private lastAdvice: string | undefined;
 
@@ -42,14 +42,14 @@ export class LeaseBoard implements Board {
     this.path = leasesPath(group);
   }
 
-  follow(listener: BoardListener): void {
+  follow(listener: LeaseListener): void {
     const { group, api, log } = this;
     let hasJoined = false;
     const drop = (name: string): void => {
       this.ignored.delete(name);
       if (this.versionsByName.delete(name)) listener.gone(name);
     };
-    this.watch = new ListWatch<Lease>(
+    this.watch = new Reflector<Lease>(
       api,
       {
         description: `the Leases in ${group.namespace}`,
@@ -91,13 +91,13 @@ export class LeaseBoard implements Board {
     await this.call({ method: 'DELETE', path: `${this.path}/${this.ownName}` });
   }
 
-  private read({ metadata }: Lease, listener: BoardListener): void {
+  private read({ metadata }: Lease, listener: LeaseListener): void {
     const { name, resourceVersion, annotations } = metadata;
     if (this.versionsByName.get(name) === resourceVersion) return;
     this.versionsByName.set(name, resourceVersion);
     if (name === this.ownName) {
       this.lastSyncMs = Date.now();
-      listener.heard(name, undefined);
+      listener.updated(name, undefined);
       return;
     }
     const report = readReport(annotations?.[REPORT_ANNOTATION]);
@@ -106,14 +106,16 @@ export class LeaseBoard implements Board {
       this.log.warn({ lease: name }, 'ignoring a Lease that holds no report of this version');
     }
     if (report === 'foreign') listener.gone(name);
-    else listener.heard(name, report === 'unusable' ? undefined : report);
+    else listener.updated(name, report === 'unusable' ? undefined : report);
   }
 
   private async renew(report: Report): Promise<{ status: number; text: string }> {
     const body = leaseOf(this.group, this.ownName, report);
     const path = `${this.path}/${this.ownName}`;
-    const reply = await this.call({ method: 'PATCH', path, body, contentType: MERGE_PATCH });
-    return reply.status === 404 ? this.call({ method: 'POST', path: this.path, body }) : reply;
+    const response = await this.call({ method: 'PATCH', path, body, contentType: MERGE_PATCH });
+    return response.status === 404
+      ? this.call({ method: 'POST', path: this.path, body })
+      : response;
   }
 
   /** The status is 0 if no answer came. */

@@ -1,37 +1,37 @@
-import type { Claim, JobKind } from '../queued-request.ts';
-import { Competitor } from './virtual-time-queue.ts';
+import type { QueuedRequest, WorkKind } from '../queued-request.ts';
+import { VirtualTimeEntry } from './virtual-time-queue.ts';
 
-/** A siding holds jobs that tend to stall, and competes only while their tenant has room for them. */
-export type LaneKind = JobKind | 'siding';
+/** A stalled FIFO holds requests that tend to stall, and competes only while their tenant has room for them. */
+export type FifoKind = WorkKind | 'stalled';
 
-/** A first-in, first-out list of claims that any of them can leave in constant time. */
-export class Lane extends Competitor {
-  head: Claim | undefined;
-  tail: Claim | undefined;
+/** A first-in, first-out list of requests that any of them can leave in constant time. */
+export class Fifo extends VirtualTimeEntry {
+  head: QueuedRequest | undefined;
+  tail: QueuedRequest | undefined;
   length = 0;
   waitingSeatMs = 0;
 
-  constructor(readonly kind: LaneKind) {
+  constructor(readonly kind: FifoKind) {
     super();
   }
 
-  append(claim: Claim): void {
-    claim.lane = this;
-    claim.previous = this.tail;
-    if (this.tail === undefined) this.head = claim;
-    else this.tail.next = claim;
-    this.tail = claim;
+  append(request: QueuedRequest): void {
+    request.fifo = this;
+    request.previous = this.tail;
+    if (this.tail === undefined) this.head = request;
+    else this.tail.next = request;
+    this.tail = request;
     this.length++;
-    this.waitingSeatMs += claim.waitingSeatMs;
+    this.waitingSeatMs += request.waitingSeatMs;
   }
 
-  unlink(claim: Claim): void {
-    if (claim.previous === undefined) this.head = claim.next;
-    else claim.previous.next = claim.next;
-    if (claim.next === undefined) this.tail = claim.previous;
-    else claim.next.previous = claim.previous;
-    claim.previous = claim.next = undefined;
+  unlink(request: QueuedRequest): void {
+    if (request.previous === undefined) this.head = request.next;
+    else request.previous.next = request.next;
+    if (request.next === undefined) this.tail = request.previous;
+    else request.next.previous = request.previous;
+    request.previous = request.next = undefined;
     this.length--;
-    this.waitingSeatMs = this.length === 0 ? 0 : this.waitingSeatMs - claim.waitingSeatMs;
+    this.waitingSeatMs = this.length === 0 ? 0 : this.waitingSeatMs - request.waitingSeatMs;
   }
 }

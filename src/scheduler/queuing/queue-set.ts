@@ -1,6 +1,6 @@
-import type { Claim } from '../queued-request.ts';
-import { FairOrder } from './virtual-time-queue.ts';
-import { Lane, type LaneKind } from './fifo.ts';
+import type { QueuedRequest } from '../queued-request.ts';
+import { VirtualTimeQueue } from './virtual-time-queue.ts';
+import { Fifo, type FifoKind } from './fifo.ts';
 import { dealHand } from './shuffle-shard.ts';
 import { Usage } from '../usage.ts';
 
@@ -9,18 +9,23 @@ export interface Sharding {
   readonly handSize: number;
 }
 
-const LANE_OF_KIND: Readonly<Record<LaneKind, number>> = { read: 0, write: 1, heavy: 2, siding: 3 };
-const LANES_PER_QUEUE = 4;
+const FIFO_OF_KIND: Readonly<Record<FifoKind, number>> = {
+  read: 0,
+  write: 1,
+  heavy: 2,
+  stalled: 3,
+};
+const FIFOS_PER_QUEUE = 4;
 const MAX_FLOWS = 1024;
-/** Just enough that a lane which was idle goes before the busy ones. */
-const LANE_CREDIT_SEAT_MS = 50;
+/** Just enough that a FIFO which was idle goes before the busy ones. */
+const FIFO_CREDIT_SEAT_MS = 50;
 
 /** What is remembered of a flow. */
 export class Flow {
   /** Reads and writes count apart, so that a flow's own GETs do not hold up its lease renewals. */
   readonly readUsage = new Usage();
   readonly writeUsage = new Usage();
-  lastLane: Lane | undefined;
+  lastFifo: Fifo | undefined;
 
   constructor(
     readonly name: string,
@@ -28,16 +33,16 @@ export class Flow {
   ) {}
 }
 
-/** The shuffle-sharded queues in which the flows of one account wait, and their fair order. */
-export class Queues extends FairOrder<Lane> {
-  /** The usage of the flow to which a typical light job belongs. */
+/** The shuffle-sharded queues in which the flows of one node wait, and their fair order. */
+export class QueueSet extends VirtualTimeQueue<Fifo> {
+  /** The usage of the flow to which a typical light request belongs. */
   typicalFlowSeats = 0;
   private length = 0;
   private lastFlow: Flow | undefined;
-  private areSidingsOpen = true;
+  private areStalledFifosOpen = true;
   private turn = 0;
   /** Those that have ever been used. */
-  private readonly lanes = new Map<number, Lane>();
+  private readonly fifos = new Map<number, Fifo>();
   private readonly flows = new Map<string, Flow>();
 
   constructor(public sharding: Sharding) {
@@ -64,76 +69,77 @@ export class Queues extends FairOrder<Lane> {
     return (this.lastFlow = flow);
   }
 
-  laneFor(flow: Flow, kind: LaneKind): Lane {
-    // While nothing waits, one lane is as good as another.
-    if (this.length > 0 || flow.lastLane?.kind !== kind)
-      flow.lastLane = this.shortestLane(flow.hand, kind);
-    this.catchUp(flow.lastLane, LANE_CREDIT_SEAT_MS);
-    return flow.lastLane;
+  fifoFor(flow: Flow, kind: FifoKind): Fifo {
+    // While nothing waits, one FIFO is as good as another.
+    if (this.length > 0 || flow.lastFifo?.kind !== kind)
+      flow.lastFifo = this.shortestFifo(flow.hand, kind);
+    this.clampToVirtualTime(flow.lastFifo, FIFO_CREDIT_SEAT_MS);
+    return flow.lastFifo;
   }
 
   noteFlowServed(flowSeats: number): void {
     this.typicalFlowSeats += (flowSeats - this.typicalFlowSeats) / 16;
   }
 
-  enqueue(claim: Claim, lane: Lane): void {
-    lane.append(claim);
+  enqueue(request: QueuedRequest, fifo: Fifo): void {
+    fifo.append(request);
     this.length++;
-    if (lane.kind !== 'siding' || this.areSidingsOpen) this.join(lane, LANE_CREDIT_SEAT_MS);
+    if (fifo.kind !== 'stalled' || this.areStalledFifosOpen) this.join(fifo, FIFO_CREDIT_SEAT_MS);
   }
 
-  dequeue(claim: Claim): void {
-    const { lane } = claim;
-    if (lane === undefined) return;
-    lane.unlink(claim);
+  dequeue(request: QueuedRequest): void {
+    const { fifo } = request;
+    if (fifo === undefined) return;
+    fifo.unlink(request);
     this.length--;
-    if (lane.length === 0) this.leave(lane);
+    if (fifo.length === 0) this.leave(fifo);
   }
 
-  /** Lets the sidings compete with the other lanes, or takes them out of the order. */
-  openSidings(areOpen: boolean): void {
-    if (areOpen === this.areSidingsOpen) return;
-    this.areSidingsOpen = areOpen;
-    for (const lane of this.lanes.values()) {
-      if (lane.kind !== 'siding' || lane.length === 0) continue;
-      if (areOpen) this.join(lane, LANE_CREDIT_SEAT_MS);
-      else this.leave(lane);
+  /** Lets the stalled FIFOs compete with the other FIFOs, or takes them out of the order. */
+  openStalledFifos(areOpen: boolean): void {
+    if (areOpen === this.areStalledFifosOpen) return;
+    this.areStalledFifosOpen = areOpen;
+    for (const fifo of this.fifos.values()) {
+      if (fifo.kind !== 'stalled' || fifo.length === 0) continue;
+      if (areOpen) this.join(fifo, FIFO_CREDIT_SEAT_MS);
+      else this.leave(fifo);
     }
   }
 
-  fullestLane(): Lane | undefined {
-    let fullest: Lane | undefined;
-    for (const lane of this.lanes.values())
-      if (lane.length > (fullest?.length ?? 0)) fullest = lane;
+  fullestFifo(): Fifo | undefined {
+    let fullest: Fifo | undefined;
+    for (const fifo of this.fifos.values())
+      if (fifo.length > (fullest?.length ?? 0)) fullest = fifo;
     return fullest;
   }
 
-  collectClaims(claims: Claim[]): void {
-    for (const lane of this.lanes.values()) {
-      for (let claim = lane.head; claim !== undefined; claim = claim.next) claims.push(claim);
+  collectRequests(requests: QueuedRequest[]): void {
+    for (const fifo of this.fifos.values()) {
+      for (let request = fifo.head; request !== undefined; request = request.next)
+        requests.push(request);
     }
   }
 
-  /** The one in which a job would start soonest. Those with nothing in the way take turns. */
-  private shortestLane(hand: readonly number[], kind: LaneKind): Lane {
+  /** The one in which a request would start soonest. Those with nothing in the way take turns. */
+  private shortestFifo(hand: readonly number[], kind: FifoKind): Fifo {
     const firstCard = (this.turn = (this.turn + 1) % hand.length);
-    let best = this.laneOf(hand[firstCard] ?? 0, kind);
+    let best = this.fifoOf(hand[firstCard] ?? 0, kind);
     for (let card = 1; card < hand.length && this.seatMsAheadIn(best) > 0; card++) {
-      const lane = this.laneOf(hand[(firstCard + card) % hand.length] ?? 0, kind);
-      if (this.seatMsAheadIn(lane) < this.seatMsAheadIn(best)) best = lane;
+      const fifo = this.fifoOf(hand[(firstCard + card) % hand.length] ?? 0, kind);
+      if (this.seatMsAheadIn(fifo) < this.seatMsAheadIn(best)) best = fifo;
     }
     return best;
   }
 
-  /** An empty lane may still be in debt for many jobs that it started at once. */
-  private seatMsAheadIn(lane: Lane): number {
-    return lane.waitingSeatMs + Math.max(0, this.debtSeatMs(lane));
+  /** An empty FIFO may still be in debt for many requests that it started at once. */
+  private seatMsAheadIn(fifo: Fifo): number {
+    return fifo.waitingSeatMs + Math.max(0, this.debtSeatMs(fifo));
   }
 
-  private laneOf(queue: number, kind: LaneKind): Lane {
-    const index = queue * LANES_PER_QUEUE + LANE_OF_KIND[kind];
-    let lane = this.lanes.get(index);
-    if (lane === undefined) this.lanes.set(index, (lane = new Lane(kind)));
-    return lane;
+  private fifoOf(queue: number, kind: FifoKind): Fifo {
+    const index = queue * FIFOS_PER_QUEUE + FIFO_OF_KIND[kind];
+    let fifo = this.fifos.get(index);
+    if (fifo === undefined) this.fifos.set(index, (fifo = new Fifo(kind)));
+    return fifo;
   }
 }

@@ -3,8 +3,8 @@ import { Heap } from './heap.ts';
 /** Tags are shifted back to zero here, long before a small charge would vanish in rounding. */
 const REBASE_AT_TAG = 1e9;
 
-/** One competitor in a {@link FairOrder}. */
-export class Competitor {
+/** One entry in a {@link VirtualTimeQueue}. */
+export class VirtualTimeEntry {
   /** The seat-milliseconds served so far, divided by the weight. The lowest goes next. */
   tag = 0;
   weight = 1;
@@ -15,10 +15,10 @@ export class Competitor {
 }
 
 /**
- * Start-time fair queuing: of the competitors that wait, the one that has been served least for
- * its weight goes first. Each step costs O(log waiting), however many competitors are idle.
+ * Start-time fair queuing: of the entries that wait, the one that has been served least for
+ * its weight goes first. Each step costs O(log waiting), however many entries are idle.
  */
-export class FairOrder<T extends Competitor> {
+export class VirtualTimeQueue<T extends VirtualTimeEntry> {
   first: T | undefined;
   waitingWeight = 0;
   /** Empty while only one waits, as in most orders, where reaching into it would be the main cost. */
@@ -29,53 +29,53 @@ export class FairOrder<T extends Competitor> {
   private rebasedBy = 0;
 
   /** Idleness earns at most `creditSeatMs`. Debt survives it, or a pause would erase a huge LIST. */
-  catchUp(competitor: T, creditSeatMs: number): void {
-    if (competitor.position >= 0) return;
-    const earliestTag = this.virtualNow - creditSeatMs / competitor.weight;
-    competitor.tag = Math.max(this.tagOf(competitor), earliestTag);
+  clampToVirtualTime(entry: T, creditSeatMs: number): void {
+    if (entry.position >= 0) return;
+    const earliestTag = this.virtualNow - creditSeatMs / entry.weight;
+    entry.tag = Math.max(this.tagOf(entry), earliestTag);
   }
 
-  join(competitor: T, creditSeatMs: number): void {
-    if (competitor.position >= 0) return;
-    this.catchUp(competitor, creditSeatMs);
-    this.waitingWeight += competitor.weight;
+  join(entry: T, creditSeatMs: number): void {
+    if (entry.position >= 0) return;
+    this.clampToVirtualTime(entry, creditSeatMs);
+    this.waitingWeight += entry.weight;
     if (this.first === undefined) {
-      this.first = competitor;
-      competitor.position = 0;
+      this.first = entry;
+      entry.position = 0;
     } else {
       const heap = (this.heap ??= new Heap());
       if (this.waiting === 1) heap.add(this.first, this.tagOf(this.first));
-      heap.add(competitor, competitor.tag);
+      heap.add(entry, entry.tag);
       this.first = heap.first;
     }
     this.waiting++;
   }
 
-  leave(competitor: T): void {
-    if (competitor.position < 0) return;
+  leave(entry: T): void {
+    if (entry.position < 0) return;
     const { heap } = this;
     if (--this.waiting === 0 || heap === undefined) {
-      competitor.position = -1;
+      entry.position = -1;
       this.first = undefined;
       // Weights may be fractions, whose rounding errors would add up.
       this.waitingWeight = 0;
       return;
     }
-    heap.remove(competitor);
+    heap.remove(entry);
     this.first = heap.first;
     if (this.waiting === 1) heap.clear();
-    this.waitingWeight -= competitor.weight;
+    this.waitingWeight -= entry.weight;
   }
 
-  /** Takes over a competitor that has left another order, with neither debt nor credit. */
-  adopt(competitor: T): void {
-    competitor.tag = this.virtualNow;
-    competitor.rebasedBy = this.rebasedBy;
+  /** Takes over an entry that has left another order, with neither debt nor credit. */
+  adopt(entry: T): void {
+    entry.tag = this.virtualNow;
+    entry.rebasedBy = this.rebasedBy;
   }
 
-  /** The competitor is served in its turn, which moves virtual time up to it. */
-  takeTurn(competitor: T): void {
-    this.virtualNow = Math.max(this.virtualNow, this.tagOf(competitor));
+  /** The entry is served in its turn, which moves virtual time up to it. */
+  advance(entry: T): void {
+    this.virtualNow = Math.max(this.virtualNow, this.tagOf(entry));
     if (this.virtualNow < REBASE_AT_TAG) return;
     this.rebasedBy += this.virtualNow;
     this.heap?.shiftKeys(this.virtualNow);
@@ -83,32 +83,32 @@ export class FairOrder<T extends Competitor> {
   }
 
   /** A negative amount is a refund. */
-  charge(competitor: T, seatMs: number): void {
-    competitor.tag = this.tagOf(competitor) + seatMs / competitor.weight;
-    if (competitor.position < 0 || this.waiting === 1) return;
-    this.heap?.rekey(competitor, competitor.tag);
+  charge(entry: T, seatMs: number): void {
+    entry.tag = this.tagOf(entry) + seatMs / entry.weight;
+    if (entry.position < 0 || this.waiting === 1) return;
+    this.heap?.rekey(entry, entry.tag);
     this.first = this.heap?.first;
   }
 
-  debtSeatMs(competitor: T): number {
-    return (this.tagOf(competitor) - this.virtualNow) * competitor.weight;
+  debtSeatMs(entry: T): number {
+    return (this.tagOf(entry) - this.virtualNow) * entry.weight;
   }
 
-  /** Keeps the competitor's debt or credit, in seat-milliseconds. */
-  reweigh(competitor: T, weight: number): void {
-    if (weight === competitor.weight) return;
-    const wasWaiting = competitor.position >= 0;
-    this.leave(competitor);
-    competitor.tag = this.virtualNow + this.debtSeatMs(competitor) / weight;
-    competitor.weight = weight;
-    if (wasWaiting) this.join(competitor, Infinity);
+  /** Keeps the entry's debt or credit, in seat-milliseconds. */
+  reweigh(entry: T, weight: number): void {
+    if (weight === entry.weight) return;
+    const wasWaiting = entry.position >= 0;
+    this.leave(entry);
+    entry.tag = this.virtualNow + this.debtSeatMs(entry) / weight;
+    entry.weight = weight;
+    if (wasWaiting) this.join(entry, Infinity);
   }
 
-  private tagOf(competitor: T): number {
-    if (competitor.rebasedBy !== this.rebasedBy) {
-      competitor.tag -= this.rebasedBy - competitor.rebasedBy;
-      competitor.rebasedBy = this.rebasedBy;
+  private tagOf(entry: T): number {
+    if (entry.rebasedBy !== this.rebasedBy) {
+      entry.tag -= this.rebasedBy - entry.rebasedBy;
+      entry.rebasedBy = this.rebasedBy;
     }
-    return competitor.tag;
+    return entry.tag;
   }
 }

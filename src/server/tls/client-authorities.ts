@@ -4,7 +4,7 @@ import { followFiles, readText } from '../../util/files.ts';
 import { parseCertificates } from '../../util/pem.ts';
 import type { ClientAuthorities } from '../../auth/certificate.ts';
 import { unauthorized } from '../../auth/rejections.ts';
-import type { Refusal } from '../../kube/status.ts';
+import type { Rejection } from '../../kube/status.ts';
 import type { Log } from '../../telemetry/log.ts';
 
 type Authorities = ClientAuthorities['current'];
@@ -14,7 +14,7 @@ const POLL_MS = 10_000;
 const RETRY_MS = 1000;
 const TIMEOUT_MS = 3000;
 
-const unserved = (cause: string): Refusal =>
+const unserved = (cause: string): Rejection =>
   unauthorized(
     `Evenkeel does not accept client certificates, as ${cause}; use a token, or ask its operator to pass --client-ca-file`,
   );
@@ -22,7 +22,7 @@ const unserved = (cause: string): Refusal =>
 export const NOT_ON_LOOPBACK = unserved('it was given no CA for them');
 const NOT_PUBLISHED = unserved(`the cluster publishes no client CA in kube-system/${CONFIG_MAP}`);
 const NOT_READABLE = unserved(`it may not read the ConfigMap kube-system/${CONFIG_MAP}`);
-const NOT_YET_KNOWN: Refusal = {
+const NOT_YET_KNOWN: Rejection = {
   code: 503,
   message: 'Evenkeel has not yet been able to read the client CA from the API server; try again',
   retryAfterSeconds: 1,

@@ -5,7 +5,7 @@ import { homedir, hostname, networkInterfaces } from 'node:os';
 import { isAbsolute, join, resolve } from 'node:path';
 import { messageOf, readText } from '../../util/files.ts';
 import { expiryMs, parseKeyPair, type KeyPair } from '../../util/pem.ts';
-import { OperatorError } from '../../util/errors.ts';
+import { UserError } from '../../util/errors.ts';
 
 // A key and its certificate share a file, so that one rename replaces both.
 const AUTHORITY_FILE = 'ca-pair.v1.pem';
@@ -102,7 +102,7 @@ function readPair(path: string): KeyPair {
   try {
     return parseKeyPair({ cert: pem, key: pem }, path, path);
   } catch {
-    throw new OperatorError(
+    throw new UserError(
       `${path} is damaged; restore it, or delete it and run "evenkeel kubeconfig" again`,
     );
   }
@@ -124,7 +124,7 @@ function writeWhole(
       rmSync(draft, { force: true });
     }
   } catch (error) {
-    throw new OperatorError(
+    throw new UserError(
       `cannot keep the self-signed certificate in ${folder} (${messageOf(error)}); pass a writable --cert-dir`,
     );
   }

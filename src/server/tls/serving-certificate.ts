@@ -10,7 +10,7 @@ import {
   type KeyPair,
 } from '../../util/pem.ts';
 import type { ClientAuthorities } from '../../auth/certificate.ts';
-import { OperatorError } from '../../util/errors.ts';
+import { UserError } from '../../util/errors.ts';
 import type { Log } from '../../telemetry/log.ts';
 import {
   followAuthorityFile,
@@ -106,7 +106,7 @@ async function followPair(
     return followFiles(() => [certFile, keyFile], load, log);
   }
   if (certFile || keyFile) {
-    throw new OperatorError('pass both --tls-cert-file and --tls-private-key-file, or neither');
+    throw new UserError('pass both --tls-cert-file and --tls-private-key-file, or neither');
   }
   const folder = certificateFolder(certDir);
   const renew = async (): Promise<void> => report(await selfSignedPair(folder, listenHost));
@@ -125,7 +125,7 @@ function readServingPair(certFile: string, keyFile: string, log: Log): KeyPair {
   try {
     createSecureContext(pair);
   } catch (error) {
-    throw new OperatorError(`TLS cannot use ${certFile} (${messageOf(error)}); issue a new pair`);
+    throw new UserError(`TLS cannot use ${certFile} (${messageOf(error)}); issue a new pair`);
   }
   if (expiryMs(parseCertificates(cert, certFile)[0]) < Date.now()) {
     log.warn(`the certificate in ${certFile} has expired, so clients will refuse it; renew it`);

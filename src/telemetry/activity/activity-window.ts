@@ -1,6 +1,6 @@
 import type { RequestInfo } from '../../kube/request/request-info.ts';
-import type { Leaderboard } from './top-k.ts';
-import type { BoardName } from './consumers.ts';
+import type { TopK } from './top-k.ts';
+import type { RankingName } from './consumers.ts';
 import {
   addRates,
   SEAT_MS_PER_REQUEST,
@@ -16,7 +16,7 @@ export interface Origin {
 }
 
 /** One tenant in one period. */
-export class Sheet {
+export class ActivityWindow {
   requests = 0;
   waitMs = 0;
   heldSeatMs = 0;
@@ -24,7 +24,7 @@ export class Sheet {
   refused: Map<string, number> | undefined;
   wouldRefuse: Map<string, number> | undefined;
 
-  constructor(readonly boards: Readonly<Record<BoardName, Leaderboard>> | undefined) {}
+  constructor(readonly rankings: Readonly<Record<RankingName, TopK>> | undefined) {}
 
   /** Its work, and a little for each request. */
   get rankSeatMs(): number {
@@ -50,11 +50,11 @@ export class Sheet {
   ): void {
     this.heldSeatMs += cost.heldSeatMs;
     this.workSeatMs += cost.workSeatMs;
-    const { boards } = this;
-    if (!boards) return;
-    boards.users.add(payer.user, requests, refused, cost);
-    boards.userAgents.add(userAgent, requests, refused, cost);
-    boards.requestKinds.add(kindOf(request), requests, refused, cost);
+    const { rankings } = this;
+    if (!rankings) return;
+    rankings.users.add(payer.user, requests, refused, cost);
+    rankings.userAgents.add(userAgent, requests, refused, cost);
+    rankings.requestKinds.add(kindOf(request), requests, refused, cost);
   }
 }
 

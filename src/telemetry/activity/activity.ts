@@ -1,6 +1,6 @@
-import { Leaderboard } from './top-k.ts';
-import { Sheet, type Origin } from './activity-window.ts';
-import { mapBoards, rankSpenders, type Spenders } from './consumers.ts';
+import { TopK } from './top-k.ts';
+import { ActivityWindow, type Origin } from './activity-window.ts';
+import { mapRankings, rankConsumers, type Consumers } from './consumers.ts';
 import {
   busynessOfOpen,
   noActivity,
@@ -13,17 +13,17 @@ import {
 
 const PERIOD_MS = 5000;
 const PERIODS_KEPT = 3;
-/** The tenants of a period that get leaderboards. The busy ones are among the first to come. */
-const MAX_TENANTS_WITH_BOARDS = 1000;
+/** The tenants of a period that get rankings. The busy ones are among the first to come. */
+const MAX_TENANTS_WITH_RANKINGS = 1000;
 const NO_COST: Cost = { heldSeatMs: 0, workSeatMs: 0 };
 
 /** What each tenant has done in the last 10 to 15 seconds. Idle tenants cost nothing. */
 export class Activity {
   private readonly startMs: number;
-  private periods: { readonly index: number; readonly sheets: Map<string, Sheet> }[] = [];
+  private periods: { readonly index: number; readonly windows: Map<string, ActivityWindow> }[] = [];
 
   constructor(
-    private readonly admission: { standings(): readonly OpenNow[] },
+    private readonly admission: { snapshots(): readonly OpenNow[] },
     private readonly nowMs: () => number = () => performance.now(),
   ) {
     this.startMs = nowMs();
@@ -37,35 +37,35 @@ export class Activity {
   }
 
   noteServed(origin: Origin, waitedMs: number, cost: Cost, wouldRefuse?: string): void {
-    const sheet = this.sheetOf(origin);
-    sheet.requests++;
-    sheet.waitMs += waitedMs;
-    if (wouldRefuse !== undefined) sheet.wouldRefuse = counted(sheet.wouldRefuse, wouldRefuse);
-    sheet.charge(origin, 1, 0, cost);
+    const window = this.windowOf(origin);
+    window.requests++;
+    window.waitMs += waitedMs;
+    if (wouldRefuse !== undefined) window.wouldRefuse = counted(window.wouldRefuse, wouldRefuse);
+    window.charge(origin, 1, 0, cost);
   }
 
   /** What a watch or stream has cost since it was last noted. */
   noteCost(origin: Origin, cost: Cost): void {
-    this.sheetOf(origin).charge(origin, 0, 0, cost);
+    this.windowOf(origin).charge(origin, 0, 0, cost);
   }
 
   noteRefused(origin: Origin, reason: string): void {
-    const sheet = this.sheetOf(origin);
-    sheet.refused = counted(sheet.refused, reason);
-    sheet.charge(origin, 0, 1, NO_COST);
+    const window = this.windowOf(origin);
+    window.refused = counted(window.refused, reason);
+    window.charge(origin, 0, 1, NO_COST);
   }
 
   /** Each tenant that has lately sent a request, or has one waiting or open. */
   byTenant(): Map<string, TenantActivity> {
     const rows = new Map<string, TenantActivity>();
-    for (const open of this.admission.standings()) {
+    for (const open of this.admission.snapshots()) {
       if (open.queued + open.watches + open.streams > 0) rows.set(open.tenant, rowOf(open));
     }
-    for (const sheets of this.recentSheets()) {
-      for (const tenant of sheets.keys())
+    for (const windows of this.recentWindows()) {
+      for (const tenant of windows.keys())
         if (!rows.has(tenant)) rows.set(tenant, noActivity(tenant));
     }
-    this.addSheetsTo([...rows.values()]);
+    this.addWindowsTo([...rows.values()]);
     return rows;
   }
 
@@ -73,18 +73,18 @@ export class Activity {
   busiest(count: number): TenantActivity[] {
     const perSecond = 1 / this.windowSeconds;
     const scores = new Map<string, { open: OpenNow; score: number }>();
-    for (const open of this.admission.standings()) {
+    for (const open of this.admission.snapshots()) {
       const score = busynessOfOpen(open);
       if (score > 0) scores.set(open.tenant, { open, score });
     }
-    for (const sheets of this.recentSheets()) {
-      sheets.forEach((sheet, tenant) => {
+    for (const windows of this.recentWindows()) {
+      windows.forEach((window, tenant) => {
         let entry = scores.get(tenant);
         if (!entry) {
           entry = { open: { tenant, queued: 0, watches: 0, streams: 0 }, score: 0 };
           scores.set(tenant, entry);
         }
-        entry.score += (sheet.rankSeatMs / 1000) * perSecond;
+        entry.score += (window.rankSeatMs / 1000) * perSecond;
       });
     }
     const entries = [...scores.values()];
@@ -97,7 +97,7 @@ export class Activity {
       .sort((a, b) => b.score - a.score)
       .slice(0, count)
       .map(({ open }) => rowOf(open));
-    this.addSheetsTo(rows);
+    this.addWindowsTo(rows);
     return rows.map((row) => ({
       ...row,
       usedSeats: rounded(row.usedSeats),
@@ -110,15 +110,15 @@ export class Activity {
   }
 
   /** Within these tenants together, costliest first. */
-  spendersOf(tenants: readonly string[]): Spenders {
+  consumersOf(tenants: readonly string[]): Consumers {
     const perSecond = 1 / this.windowSeconds;
-    const boards = this.recentSheets().flatMap((sheets) =>
-      tenants.flatMap((tenant) => sheets.get(tenant)?.boards ?? []),
+    const rankings = this.recentWindows().flatMap((windows) =>
+      tenants.flatMap((tenant) => windows.get(tenant)?.rankings ?? []),
     );
-    return mapBoards((board) =>
-      rankSpenders(
-        boards
-          .flatMap((each) => [...each[board].scores.values()])
+    return mapRankings((ranking) =>
+      rankConsumers(
+        rankings
+          .flatMap((each) => [...each[ranking].scores.values()])
           .map(({ name, requests, refused, heldSeatMs, workSeatMs }) => ({
             name,
             usedSeats: (heldSeatMs / 1000) * perSecond,
@@ -130,32 +130,32 @@ export class Activity {
     );
   }
 
-  private addSheetsTo(rows: readonly TenantActivity[]): void {
+  private addWindowsTo(rows: readonly TenantActivity[]): void {
     const perSecond = 1 / this.windowSeconds;
-    for (const sheets of this.recentSheets()) {
-      for (const row of rows) sheets.get(row.tenant)?.addTo(row, perSecond);
+    for (const windows of this.recentWindows()) {
+      for (const row of rows) windows.get(row.tenant)?.addTo(row, perSecond);
     }
   }
 
-  private sheetOf({ payer }: Origin): Sheet {
+  private windowOf({ payer }: Origin): ActivityWindow {
     const index = this.periodIndex();
     let [period] = this.periods;
     if (period?.index !== index) {
-      period = { index, sheets: new Map() };
+      period = { index, windows: new Map() };
       this.periods = [period, ...this.periods.slice(0, PERIODS_KEPT - 1)];
     }
-    let sheet = period.sheets.get(payer.tenant.name);
-    if (!sheet) {
-      const hasBoards = period.sheets.size < MAX_TENANTS_WITH_BOARDS;
-      sheet = new Sheet(hasBoards ? mapBoards(() => new Leaderboard()) : undefined);
-      period.sheets.set(payer.tenant.name, sheet);
+    let window = period.windows.get(payer.tenant.name);
+    if (!window) {
+      const hasRankings = period.windows.size < MAX_TENANTS_WITH_RANKINGS;
+      window = new ActivityWindow(hasRankings ? mapRankings(() => new TopK()) : undefined);
+      period.windows.set(payer.tenant.name, window);
     }
-    return sheet;
+    return window;
   }
 
-  private recentSheets(): Map<string, Sheet>[] {
+  private recentWindows(): Map<string, ActivityWindow>[] {
     const oldest = this.periodIndex() - PERIODS_KEPT + 1;
-    return this.periods.filter(({ index }) => index >= oldest).map(({ sheets }) => sheets);
+    return this.periods.filter(({ index }) => index >= oldest).map(({ windows }) => windows);
   }
 
   private periodIndex(): number {

@@ -1,9 +1,9 @@
 import { rounded, SEAT_MS_PER_REQUEST, sumOfWork } from './tenant-activity.ts';
 
-export const BOARDS = ['users', 'userAgents', 'requestKinds'] as const;
-export type BoardName = (typeof BOARDS)[number];
+export const RANKINGS = ['users', 'userAgents', 'requestKinds'] as const;
+export type RankingName = (typeof RANKINGS)[number];
 
-export interface Spender {
+export interface Consumer {
   readonly name: string;
   usedSeats: number;
   /** Absent if a replica that was asked does not report it. */
@@ -12,9 +12,9 @@ export interface Spender {
   refusedPerSecond: number;
 }
 
-export type Spenders = Record<BoardName, Spender[]>;
+export type Consumers = Record<RankingName, Consumer[]>;
 
-export function mapBoards<T>(make: (board: BoardName) => T): Record<BoardName, T> {
+export function mapRankings<T>(make: (ranking: RankingName) => T): Record<RankingName, T> {
   return {
     users: make('users'),
     userAgents: make('userAgents'),
@@ -23,8 +23,8 @@ export function mapBoards<T>(make: (board: BoardName) => T): Record<BoardName, T
 }
 
 /** Adds up the entries of each name, and puts the costliest first. */
-export function rankSpenders(entries: readonly Spender[]): Spender[] {
-  const byName = new Map<string, Spender>();
+export function rankConsumers(entries: readonly Consumer[]): Consumer[] {
+  const byName = new Map<string, Consumer>();
   for (const { name, usedSeats, workSeats, requestsPerSecond, refusedPerSecond } of entries) {
     const sum = byName.get(name);
     byName.set(name, {
@@ -41,7 +41,7 @@ export function rankSpenders(entries: readonly Spender[]): Spender[] {
     workSeats = 0,
     requestsPerSecond,
     refusedPerSecond,
-  }: Spender): number =>
+  }: Consumer): number =>
     (isWorkKnown ? workSeats : usedSeats) * 1000 +
     (requestsPerSecond + refusedPerSecond) * SEAT_MS_PER_REQUEST;
   return [...byName.values()].sort((a, b) => workOf(b) - workOf(a));

@@ -1,6 +1,6 @@
 import { SEAT_MS_PER_REQUEST, type Cost } from './tenant-activity.ts';
 
-export const LEADERBOARD_SIZE = 32;
+export const TOP_K_SIZE = 32;
 const MAX_NAME_LENGTH = 200;
 
 export interface Score {
@@ -15,10 +15,10 @@ export interface Score {
 
 /**
  * The costliest of any number of names, in bounded memory (the Space-Saving algorithm). A newcomer
- * takes the place and rank of the last, so whoever causes over 1/32 of the work is on the board.
+ * takes the place and rank of the last, so whoever causes over 1/32 of the work is in the ranking.
  * The counts are what a name did while it was there: never too high.
  */
-export class Leaderboard {
+export class TopK {
   readonly scores = new Map<string, Score>();
 
   add(name: string, requests: number, refused: number, cost: Cost): void {
@@ -33,7 +33,7 @@ export class Leaderboard {
 
   private enter(key: string): Score {
     let last: Score | undefined;
-    if (this.scores.size >= LEADERBOARD_SIZE) {
+    if (this.scores.size >= TOP_K_SIZE) {
       for (const score of this.scores.values()) if (!last || score.rank < last.rank) last = score;
       if (last) this.scores.delete(last.name);
     }

@@ -19,134 +19,129 @@ export const MAX_DISCOVERED = 20_000;
  */
 export class Discovery {
   readonly readsNamespaces: boolean;
-  readonly #policy: Policy;
-  readonly #listed: TenantIndex;
-  readonly #tenants = new Map<string, PolicyTenant>();
+  readonly tenants = new Map<string, PolicyTenant>();
   /** How many namespaces lead to each name. */
-  readonly #inNamespaces = new Map<string, number>();
+  private readonly inNamespaces = new Map<string, number>();
   /** The same, for the names that wait for room, oldest first. */
-  readonly #turnedAway = new Map<string, number>();
+  private readonly turnedAway = new Map<string, number>();
   /** Whether each has paid for a request since the last sweep. */
-  readonly #inCallers = new Map<string, boolean>();
+  private readonly inCallers = new Map<string, boolean>();
 
-  constructor(policy: Policy, listed: TenantIndex) {
-    this.#policy = policy;
-    this.#listed = listed;
+  constructor(
+    private readonly policy: Policy,
+    private readonly listed: TenantIndex,
+  ) {
     this.readsNamespaces = policy.discover.some(isOfNamespaces);
   }
 
-  get tenants(): ReadonlyMap<string, PolicyTenant> {
-    return this.#tenants;
-  }
-
   get isFull(): boolean {
-    return Math.max(this.#inNamespaces.size, this.#inCallers.size) >= MAX_DISCOVERED;
+    return Math.max(this.inNamespaces.size, this.inCallers.size) >= MAX_DISCOVERED;
   }
 
   /** Whether discovery can lead to the tenant of this name. */
   isOpen(name: string): boolean {
-    return name !== SYSTEM_TENANT && name !== DEFAULT_TENANT && !this.#listed.named(name)?.exempt;
+    return name !== SYSTEM_TENANT && name !== DEFAULT_TENANT && !this.listed.named(name)?.exempt;
   }
 
   addNamespace(namespace: string, labels: Labels): void {
-    for (const name of this.#namesIn(namespace, labels)) {
-      if (this.#listed.named(name)) continue;
-      const hasRoom = this.#inNamespaces.has(name) || this.#inNamespaces.size < MAX_DISCOVERED;
-      const counts = hasRoom ? this.#inNamespaces : this.#turnedAway;
+    for (const name of this.namesIn(namespace, labels)) {
+      if (this.listed.named(name)) continue;
+      const hasRoom = this.inNamespaces.has(name) || this.inNamespaces.size < MAX_DISCOVERED;
+      const counts = hasRoom ? this.inNamespaces : this.turnedAway;
       counts.set(name, (counts.get(name) ?? 0) + 1);
-      if (hasRoom) this.#enrol(name);
+      if (hasRoom) this.add(name);
     }
   }
 
   /** Tells whether the room that it left let in a tenant of other namespaces. */
   removeNamespace(namespace: string, labels: Labels): boolean {
-    for (const name of this.#namesIn(namespace, labels)) {
-      const counts = this.#inNamespaces.has(name) ? this.#inNamespaces : this.#turnedAway;
+    for (const name of this.namesIn(namespace, labels)) {
+      const counts = this.inNamespaces.has(name) ? this.inNamespaces : this.turnedAway;
       const left = (counts.get(name) ?? 0) - 1;
       if (left > 0) counts.set(name, left);
       else counts.delete(name);
-      this.#dropIfUnused(name);
+      this.dropIfUnused(name);
     }
-    const waiting = this.#turnedAway.size;
-    for (const [name, count] of this.#turnedAway) {
-      if (this.#inNamespaces.size >= MAX_DISCOVERED) break;
-      this.#turnedAway.delete(name);
-      this.#inNamespaces.set(name, count);
-      this.#enrol(name);
+    const waiting = this.turnedAway.size;
+    for (const [name, count] of this.turnedAway) {
+      if (this.inNamespaces.size >= MAX_DISCOVERED) break;
+      this.turnedAway.delete(name);
+      this.inNamespaces.set(name, count);
+      this.add(name);
     }
-    return this.#turnedAway.size < waiting;
+    return this.turnedAway.size < waiting;
   }
 
   /** Adds to `found` the tenants, listed or not, that the rules find in a namespace. */
   collectHolders(namespace: string, labels: Labels, found: Set<PolicyTenant>): void {
-    for (const name of this.#namesIn(namespace, labels)) {
-      if (this.#turnedAway.has(name)) continue;
-      found.add(this.#listed.named(name) ?? this.#tenants.get(name) ?? this.#draft(name));
+    for (const name of this.namesIn(namespace, labels)) {
+      if (this.turnedAway.has(name)) continue;
+      found.add(this.listed.named(name) ?? this.tenants.get(name) ?? this.draft(name));
     }
   }
 
   /** The tenants that the rules find in a caller. One that is new is not in force until `keep`. */
   tenantsIn(user: UserInfo): PolicyTenant[] {
-    const names = this.#policy.discover.flatMap((rule) => namesInCaller(rule, user));
-    const hasRoom = this.#inCallers.size < MAX_DISCOVERED;
+    const names = this.policy.discover.flatMap((rule) => namesInCaller(rule, user));
+    const hasRoom = this.inCallers.size < MAX_DISCOVERED;
     return [...new Set(names)].flatMap((name) => {
       if (!this.isOpen(name)) return [];
-      const known = this.#listed.named(name) ?? this.#tenants.get(name);
-      return known ?? (hasRoom ? this.#draft(name) : []);
+      const known = this.listed.named(name) ?? this.tenants.get(name);
+      return known ?? (hasRoom ? this.draft(name) : []);
     });
   }
 
   /** Notes that a tenant found in a caller is in use. False if it is new and there is no room. */
   keep(tenant: PolicyTenant): boolean {
     const { name } = tenant;
-    if (this.#inCallers.get(name) === true || this.#listed.named(name)) return true;
-    if (!this.#inCallers.has(name) && this.#inCallers.size >= MAX_DISCOVERED) {
-      return this.#tenants.has(name);
+    if (this.inCallers.get(name) === true || this.listed.named(name)) return true;
+    if (!this.inCallers.has(name) && this.inCallers.size >= MAX_DISCOVERED) {
+      return this.tenants.has(name);
     }
-    this.#inCallers.set(name, true);
-    if (!this.#tenants.has(name)) this.#tenants.set(name, tenant);
+    this.inCallers.set(name, true);
+    if (!this.tenants.has(name)) this.tenants.set(name, tenant);
     return true;
   }
 
   /** Takes over the tenants that an earlier policy found in callers, if the same rules still hold. */
   *inheritFrom(earlier: Discovery): Generator<void> {
     const isKept = ({ from, value }: DiscoveryRule): boolean =>
-      this.#policy.discover.some((rule) => rule.from === from && rule.value === value);
-    if (!earlier.#policy.discover.every((rule) => isOfNamespaces(rule) || isKept(rule))) return;
-    for (const [name, wasUsed] of earlier.#inCallers) {
-      if (this.#listed.named(name)) continue;
-      this.#inCallers.set(name, wasUsed);
-      this.#enrol(name);
+      this.policy.discover.some((rule) => rule.from === from && rule.value === value);
+    if (!earlier.policy.discover.every((rule) => isOfNamespaces(rule) || isKept(rule))) return;
+    for (const [name, wasUsed] of earlier.inCallers) {
+      if (this.listed.named(name)) continue;
+      this.inCallers.set(name, wasUsed);
+      this.add(name);
       yield;
     }
   }
 
   sweep(): void {
-    for (const [name, wasUsed] of this.#inCallers) {
-      if (wasUsed) this.#inCallers.set(name, false);
-      else this.#inCallers.delete(name);
-      this.#dropIfUnused(name);
+    for (const [name, wasUsed] of this.inCallers) {
+      if (wasUsed) this.inCallers.set(name, false);
+      else this.inCallers.delete(name);
+      this.dropIfUnused(name);
     }
   }
 
-  #namesIn(namespace: string, labels: Labels): string[] {
+  private namesIn(namespace: string, labels: Labels): string[] {
     const names: string[] = [];
-    for (const rule of this.#policy.discover) {
+    for (const rule of this.policy.discover) {
       const name = nameInNamespace(rule, namespace, labels);
       if (name !== undefined && this.isOpen(name)) names.push(name);
     }
     return names;
   }
 
-  #draft(name: string): PolicyTenant {
-    return { ...this.#policy.unlisted, name };
+  private draft(name: string): PolicyTenant {
+    return { ...this.policy.unlisted, name };
   }
 
-  #enrol(name: string): void {
-    if (!this.#tenants.has(name)) this.#tenants.set(name, this.#draft(name));
+  private add(name: string): void {
+    if (!this.tenants.has(name)) this.tenants.set(name, this.draft(name));
   }
 
-  #dropIfUnused(name: string): void {
-    if (!this.#inNamespaces.has(name) && !this.#inCallers.has(name)) this.#tenants.delete(name);
+  private dropIfUnused(name: string): void {
+    if (!this.inNamespaces.has(name) && !this.inCallers.has(name)) this.tenants.delete(name);
   }
 }

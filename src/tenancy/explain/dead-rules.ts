@@ -2,7 +2,12 @@ import type { LabelSelector } from '../../kube/label-selector.ts';
 import { ANONYMOUS, type UserInfo } from '../../kube/user-info.ts';
 import type { Remark } from '../../policy/fault.ts';
 import { matchesPieces, piecesOf } from '../../policy/pattern.ts';
-import { SYSTEM_TENANT, type Policy, type PolicyTenant, type Subject } from '../../policy/policy.ts';
+import {
+  SYSTEM_TENANT,
+  type Policy,
+  type PolicyTenant,
+  type Subject,
+} from '../../policy/policy.ts';
 import type { RateLimit } from '../../policy/tenant.ts';
 import { NON_RESOURCE_VERBS } from '../../policy/schema/settings-schema.ts';
 import { isOfNamespaces } from '../discovery/discovered-names.ts';
@@ -72,10 +77,10 @@ function* inTenant(
 
   for (const [index, subject] of subjects.entries()) {
     const at = [...path, 'subjects', index];
-    const slip = slipIn(subject);
+    const mistake = mistakeIn(subject);
     // Among a caller's tenants, a later one wins only by holding the namespace, or by being shared.
     const winner = mayHold || tenant.shared ? undefined : firstCovering(subject, earlier);
-    if (slip) yield { path: at, message: `can never match: ${slip}` };
+    if (mistake) yield { path: at, message: `can never match: ${mistake}` };
     else if (winner)
       yield { path: at, message: shadowedBy(winner, 'has all these callers as members') };
   }
@@ -153,7 +158,7 @@ function* inRateLimits(limits: readonly RateLimit[], above: Path): Generator<Rem
   }
 }
 
-function slipIn({ kind, name }: Subject): string | undefined {
+function mistakeIn({ kind, name }: Subject): string | undefined {
   if (kind === 'Group' && name.startsWith('system:serviceaccount:')) {
     return 'that is the name of a user; the group is system:serviceaccounts:NAMESPACE';
   }

@@ -1,4 +1,4 @@
-import type { Refusal } from '../../kube/status.ts';
+import type { Rejection } from '../../kube/status.ts';
 import { ANONYMOUS, type UserInfo } from '../../kube/user-info.ts';
 import { quote } from '../../policy/fault.ts';
 import { append } from '../index/pattern-index.ts';
@@ -8,15 +8,15 @@ const KEYS = ['user', 'group', 'extra', 'namespace'];
 const NAMESPACE = /^(?:[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?)?$/;
 
 /** What `explain` is asked about. */
-export interface Question {
+export interface ExplainQuery {
   readonly user: UserInfo;
   /** Empty for a request outside any namespace. */
   readonly namespace: string;
 }
 
 /** Reads `user=NAME&group=NAME&extra=KEY=VALUE&namespace=NAME`. `group` and `extra` may repeat. */
-export function readQuestion(query: URLSearchParams): Question | Refusal {
-  const refuse = (message: string): Refusal => ({ code: 400, message });
+export function readExplainQuery(query: URLSearchParams): ExplainQuery | Rejection {
+  const refuse = (message: string): Rejection => ({ code: 400, message });
   const unknown = [...query.keys()].find((key) => !KEYS.includes(key));
   if (unknown !== undefined) {
     return refuse(`${quote(unknown)} is not a parameter of explain; it takes ${KEYS.join(', ')}.`);

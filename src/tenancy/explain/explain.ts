@@ -1,12 +1,12 @@
 import type { Labels } from '../../kube/label-selector.ts';
-import type { Refusal } from '../../kube/status.ts';
+import type { Rejection } from '../../kube/status.ts';
 import type { UserInfo } from '../../kube/user-info.ts';
 import { writtenLimits, writtenQueuing } from '../../policy/format-policy.ts';
 import type { PolicyTenant } from '../../policy/policy.ts';
 import type { RateLimit, Tenant } from '../../policy/tenant.ts';
 import { Caller, isAmong, type PolicyPayer } from '../caller.ts';
 import { howHeld, howMember } from './evidence.ts';
-import { readQuestion } from './explain-query.ts';
+import { readExplainQuery } from './explain-query.ts';
 import type { Tenancy } from '../tenancy.ts';
 
 /** A tenant that the caller or the namespace is bound to, and the entry of the policy that binds it. */
@@ -15,7 +15,7 @@ export interface Binding {
   readonly by: string;
 }
 
-export interface Outcome {
+export interface Assignment {
   readonly tenant: string;
   /** Of "Who pays" in the manual. For a sub-tenant, the rule that chose its parent. */
   readonly rule: 1 | 2 | 3;
@@ -35,22 +35,22 @@ export interface Outcome {
 }
 
 /** The outcome is that of a request that the API server has not lately allowed. */
-export interface Explanation extends Outcome {
+export interface Explanation extends Assignment {
   readonly user: string;
   readonly groups: readonly string[];
   readonly namespace: string;
   readonly memberOf: readonly Binding[];
   readonly namespaceHeldBy: readonly Binding[];
   /** Present if a recent 2xx for the same namespace, verb and resource changes who pays. */
-  readonly onceAllowed?: Outcome;
+  readonly onceAllowed?: Assignment;
   readonly notes: readonly string[];
 }
 
 /** Changes nothing: no tenant is discovered by asking about it. */
-export function explain(tenancy: Tenancy, query: URLSearchParams): Explanation | Refusal {
-  const question = readQuestion(query);
-  if ('code' in question) return question;
-  const { user, namespace } = question;
+export function explain(tenancy: Tenancy, query: URLSearchParams): Explanation | Rejection {
+  const asked = readExplainQuery(query);
+  if ('code' in asked) return asked;
+  const { user, namespace } = asked;
   const { index } = tenancy;
   const caller = new Caller(user, index, { get: (name) => tenancy.namespaceNamed(name) });
   const labelsOf = (name: string): Labels | undefined => tenancy.namespaceNamed(name)?.labels;
@@ -73,10 +73,10 @@ export function explain(tenancy: Tenancy, query: URLSearchParams): Explanation |
     ...caller.holdersOf(namespace),
     ...subTenants.flatMap((subs) => caller.holdersAmong(subs, namespace)),
   ];
-  const outcomeOf = (payer: PolicyPayer): Outcome => ({
+  const assignmentOf = (payer: PolicyPayer): Assignment => ({
     tenant: payer.tenant.name,
     ...ruleOf(payer, memberships, holders),
-    ...termsOf(payer, index.policy.rateLimits),
+    ...settingsOf(payer, index.policy.rateLimits),
   });
 
   const { discover } = index.policy;
@@ -86,8 +86,8 @@ export function explain(tenancy: Tenancy, query: URLSearchParams): Explanation |
     user: user.username,
     groups: user.groups,
     namespace,
-    ...outcomeOf(first),
-    onceAllowed: differs ? outcomeOf(later) : undefined,
+    ...assignmentOf(first),
+    onceAllowed: differs ? assignmentOf(later) : undefined,
     memberOf: memberships.map((tenant) => ({
       tenant: tenant.name,
       by: howMember(tenant, user, labelsOf, discover),
@@ -109,7 +109,7 @@ function ruleOf(
   { tenant, limitedBy }: PolicyPayer,
   memberships: readonly PolicyTenant[],
   holders: readonly PolicyTenant[],
-): Pick<Outcome, 'rule' | 'reason'> {
+): Pick<Assignment, 'rule' | 'reason'> {
   const asMember = (chosen: Tenant): string => {
     const peers = memberships.filter(({ parent }) => parent?.name === chosen.parent?.name);
     if (peers.length === 1) return `a member of ${chosen.name}`;
@@ -132,10 +132,10 @@ function ruleOf(
   return { rule: 2, reason: `${who}, and ${asGuest(top)}${within}` };
 }
 
-function termsOf(
+function settingsOf(
   { tenant, limitedBy, flow }: PolicyPayer,
   overall: readonly RateLimit[],
-): Omit<Outcome, 'tenant' | 'rule' | 'reason'> {
+): Omit<Assignment, 'tenant' | 'rule' | 'reason'> {
   const owners = limitedBy.parent ? [limitedBy, limitedBy.parent] : [limitedBy];
   return {
     flow,

@@ -8,7 +8,7 @@ interface Entry<T> {
 type Position = 'start' | 'inside' | 'end';
 
 /** Entries filed under one of their pieces, by the piece's length and then its text. */
-type Shelves<T> = Map<number, Map<string, Entry<T>[]>>;
+type Buckets<T> = Map<number, Map<string, Entry<T>[]>>;
 
 /**
  * Finds the patterns that match a text, in which `*` stands for any text, without trying them all:
@@ -16,49 +16,49 @@ type Shelves<T> = Map<number, Map<string, Entry<T>[]>>;
  */
 export class PatternIndex<T> {
   // Made when needed, as each tenant with sub-tenants has indexes of its own, most of them empty.
-  #exact: Map<string, T[]> | undefined;
-  #shelves: Record<Position, Shelves<T>> | undefined;
+  private exact: Map<string, T[]> | undefined;
+  private buckets: Record<Position, Buckets<T>> | undefined;
 
   add(pattern: string, value: T): void {
     if (!pattern.includes('*')) {
-      append((this.#exact ??= new Map<string, T[]>()), pattern, value);
+      append((this.exact ??= new Map<string, T[]>()), pattern, value);
       return;
     }
-    this.#shelves ??= { start: new Map(), inside: new Map(), end: new Map() };
-    const shelves: Record<Position, Shelves<T>> = this.#shelves;
+    this.buckets ??= { start: new Map(), inside: new Map(), end: new Map() };
+    const buckets: Record<Position, Buckets<T>> = this.buckets;
     const pieces = piecesOf(pattern);
-    let best = { shelves: shelves.start, piece: '', uses: Infinity };
+    let best = { buckets: buckets.start, piece: '', uses: Infinity };
     pieces.forEach((piece, index) => {
       const place = index === 0 ? 'start' : index === pieces.length - 1 ? 'end' : 'inside';
-      const uses = shelves[place].get(piece.length)?.get(piece)?.length ?? 0;
+      const uses = buckets[place].get(piece.length)?.get(piece)?.length ?? 0;
       // Every text has the empty piece, so it tells nothing.
-      if (piece !== '' && uses < best.uses) best = { shelves: shelves[place], piece, uses };
+      if (piece !== '' && uses < best.uses) best = { buckets: buckets[place], piece, uses };
     });
-    const shelf = best.shelves.get(best.piece.length) ?? new Map<string, Entry<T>[]>();
-    best.shelves.set(best.piece.length, shelf);
-    append(shelf, best.piece, { pieces, value });
+    const bucket = best.buckets.get(best.piece.length) ?? new Map<string, Entry<T>[]>();
+    best.buckets.set(best.piece.length, bucket);
+    append(bucket, best.piece, { pieces, value });
   }
 
   /** Adds to `found` the value of each pattern without a star that equals `text`. */
   collectExact(text: string, found: Set<T>): void {
-    this.#exact?.get(text)?.forEach((value) => found.add(value));
+    this.exact?.get(text)?.forEach((value) => found.add(value));
   }
 
   /** Adds to `found` the value of each pattern that matches `text`. */
   collect(text: string, found: Set<T>): void {
     this.collectExact(text, found);
-    if (this.#shelves === undefined) return;
+    if (this.buckets === undefined) return;
     const tryAll = (entries: readonly Entry<T>[] | undefined): void =>
       entries?.forEach(({ pieces, value }) => {
         if (!found.has(value) && matchesPieces(pieces, text)) found.add(value);
       });
 
-    for (const [length, shelf] of this.#shelves.start) tryAll(shelf.get(text.slice(0, length)));
-    for (const [length, shelf] of this.#shelves.end) tryAll(shelf.get(text.slice(-length)));
-    for (const [length, shelf] of this.#shelves.inside) {
+    for (const [length, bucket] of this.buckets.start) tryAll(bucket.get(text.slice(0, length)));
+    for (const [length, bucket] of this.buckets.end) tryAll(bucket.get(text.slice(-length)));
+    for (const [length, bucket] of this.buckets.inside) {
       const candidates = new Set<Entry<T>[] | undefined>();
       for (let at = 0; at + length <= text.length; at++)
-        candidates.add(shelf.get(text.slice(at, at + length)));
+        candidates.add(bucket.get(text.slice(at, at + length)));
       candidates.forEach(tryAll);
     }
   }

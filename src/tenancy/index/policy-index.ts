@@ -26,16 +26,16 @@ export type EntriesByParent = ReadonlyMap<
   { readonly source: string; readonly entries: readonly SubTenantEntry[] }
 >;
 
-let editions = 0;
+let generations = 0;
 
 /** One policy as it applies to the cluster: its tenants, and which of them hold each namespace. */
 export class PolicyIndex {
   readonly listed = new TenantIndex();
   readonly discovery: Discovery;
-  readonly #impersonators = new SubjectIndex<true>();
+  private readonly impersonators = new SubjectIndex<true>();
   /** By the parent's name, each made at its first use. */
-  readonly #subTenants = new Map<string, TenantIndex>();
-  #edition = ++editions;
+  private readonly subTenants = new Map<string, TenantIndex>();
+  private generation = ++generations;
 
   /** It is empty until `build` has run to its end. */
   constructor(
@@ -52,7 +52,7 @@ export class PolicyIndex {
       yield;
     }
     for (const subject of this.policy.impersonators) {
-      this.#impersonators.add(subject, true);
+      this.impersonators.add(subject, true);
       yield;
     }
     if (this.discovery.readsNamespaces) {
@@ -91,50 +91,50 @@ export class PolicyIndex {
 
   get tenantCount(): number {
     return this.listed.tenants.reduce(
-      (count, tenant) => count + 1 + tenant.subTenants.length + this.#delegatedTo(tenant).length,
+      (count, tenant) => count + 1 + tenant.subTenants.length + this.delegatedTo(tenant).length,
       this.discovery.tenants.size,
     );
   }
 
   isImpersonator(user: UserInfo): boolean {
-    return this.#impersonators.match(user).size > 0;
+    return this.impersonators.match(user).size > 0;
   }
 
   /** In order. `known` is undefined if the cluster has no such namespace, which then names no tenant. */
   holdersOf(name: string, known: Namespace | undefined): readonly PolicyTenant[] {
-    if (known?.holdersBy === this.#edition) return known.holders;
+    if (known?.holdersBy === this.generation) return known.holders;
     const found = this.listed.holding(name, known?.labels);
     if (known === undefined) return this.listed.inOrder(found);
     this.discovery.collectHolders(known.name, known.labels, found);
-    known.holdersBy = this.#edition;
+    known.holdersBy = this.generation;
     return (known.holders = this.listed.inOrder(found));
   }
 
   subTenantsOf(parent: PolicyTenant): TenantIndex | undefined {
     if (parent.subTenants.length === 0 && parent.tenantsFrom === undefined) return undefined;
-    let index = this.#subTenants.get(parent.name);
+    let index = this.subTenants.get(parent.name);
     if (index === undefined) {
-      const delegated = this.#delegatedTo(parent).map((entry) => completeSubTenant(entry, parent));
+      const delegated = this.delegatedTo(parent).map((entry) => completeSubTenant(entry, parent));
       index = new TenantIndex([...parent.subTenants, ...delegated]);
-      this.#subTenants.set(parent.name, index);
+      this.subTenants.set(parent.name, index);
     }
     return index;
   }
 
   forgetSubTenantsOf(parent: string): void {
-    this.#subTenants.delete(parent);
+    this.subTenants.delete(parent);
   }
 
   /** Adds before it removes, so that a tenant found in both versions stays. */
   changeNamespace(before: Namespace | undefined, after: Namespace | undefined): void {
     if (after) this.discovery.addNamespace(after.name, after.labels);
     if (before && this.discovery.removeNamespace(before.name, before.labels)) {
-      this.#edition = ++editions;
+      this.generation = ++generations;
     }
   }
 
   /** An entry from before the policy gave its name to a sub-tenant of its own gives way. */
-  #delegatedTo({ name, tenantsFrom, subTenants }: PolicyTenant): readonly SubTenantEntry[] {
+  private delegatedTo({ name, tenantsFrom, subTenants }: PolicyTenant): readonly SubTenantEntry[] {
     const delegated = tenantsFrom === undefined ? undefined : this.delegated.get(name);
     if (delegated === undefined || delegated.source !== tenantsFrom) return [];
     return delegated.entries.filter(

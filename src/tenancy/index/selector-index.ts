@@ -14,16 +14,16 @@ type Entry<T> = readonly [selector: LabelSelector, value: T];
  */
 export class SelectorIndex<T> {
   /** By `key` or `key=value`. */
-  readonly #byLabel = new Map<string, Entry<T>[]>();
-  readonly #needingNoLabel: Entry<T>[] = [];
+  private readonly byLabel = new Map<string, Entry<T>[]>();
+  private readonly needingNoLabel: Entry<T>[] = [];
 
   add(selector: LabelSelector, value: T): void {
     const usesOf = (labels: string[]): number =>
-      labels.reduce((sum, label) => sum + (this.#byLabel.get(label)?.length ?? 0), 0);
+      labels.reduce((sum, label) => sum + (this.byLabel.get(label)?.length ?? 0), 0);
     const choices = selector.map(labelsThatSatisfy).filter((labels) => labels.length > 0);
     const [leastUsed] = choices.sort((a, b) => usesOf(a) - usesOf(b));
-    if (leastUsed === undefined) this.#needingNoLabel.push([selector, value]);
-    else for (const label of leastUsed) append(this.#byLabel, label, [selector, value]);
+    if (leastUsed === undefined) this.needingNoLabel.push([selector, value]);
+    else for (const label of leastUsed) append(this.byLabel, label, [selector, value]);
   }
 
   /** Adds to `found` the value of each selector that matches `labels`. */
@@ -31,11 +31,11 @@ export class SelectorIndex<T> {
     const tryOne = ([selector, value]: Entry<T>): void => {
       if (selects(selector, labels)) found.add(value);
     };
-    this.#needingNoLabel.forEach(tryOne);
-    if (this.#byLabel.size === 0) return;
+    this.needingNoLabel.forEach(tryOne);
+    if (this.byLabel.size === 0) return;
     for (const [key, value] of Object.entries(labels)) {
-      this.#byLabel.get(key)?.forEach(tryOne);
-      this.#byLabel.get(`${key}=${value}`)?.forEach(tryOne);
+      this.byLabel.get(key)?.forEach(tryOne);
+      this.byLabel.get(`${key}=${value}`)?.forEach(tryOne);
     }
   }
 }

@@ -11,16 +11,16 @@ export function homeNamespaceOf({ username }: UserInfo): string | undefined {
 
 /** Finds the subjects that match a caller. */
 export class SubjectIndex<T> {
-  readonly #users = new PatternIndex<T>();
-  readonly #groups = new PatternIndex<T>();
+  private readonly users = new PatternIndex<T>();
+  private readonly groups = new PatternIndex<T>();
   /** By `NAMESPACE:NAME`. Pattern and text have one colon each, so no star reaches across it. */
-  readonly #serviceAccounts = new PatternIndex<T>();
+  private readonly serviceAccounts = new PatternIndex<T>();
 
   add(subject: Subject, value: T): void {
     if (subject.kind === 'ServiceAccount') {
-      this.#serviceAccounts.add(`${subject.namespace}:${subject.name}`, value);
+      this.serviceAccounts.add(`${subject.namespace}:${subject.name}`, value);
     } else {
-      (subject.kind === 'User' ? this.#users : this.#groups).add(subject.name, value);
+      (subject.kind === 'User' ? this.users : this.groups).add(subject.name, value);
     }
   }
 
@@ -28,10 +28,10 @@ export class SubjectIndex<T> {
     const found = new Set<T>();
     // Anyone can be anonymous, so it takes more than a broad pattern to let them in.
     const collect = username === ANONYMOUS.username ? 'collectExact' : 'collect';
-    this.#users[collect](username, found);
-    for (const group of groups) this.#groups[collect](group, found);
+    this.users[collect](username, found);
+    for (const group of groups) this.groups[collect](group, found);
     const serviceAccount = SERVICE_ACCOUNT.exec(username)?.[1];
-    if (serviceAccount !== undefined) this.#serviceAccounts.collect(serviceAccount, found);
+    if (serviceAccount !== undefined) this.serviceAccounts.collect(serviceAccount, found);
     return found;
   }
 }

@@ -5,7 +5,7 @@ import type { Cluster } from '../../kubeconfig/cluster.ts';
 import type { RequestInfo } from '../../kube/request/request-info.ts';
 import type { HeaderLines } from '../../http/exchange.ts';
 import type { Limits } from '../../http/limits.ts';
-import type { ReplyHandler } from '../reply-handler.ts';
+import type { ResponseHandler } from '../reply-handler.ts';
 import { KEEP_ALIVE_MS } from './short-line.ts';
 import { ShortPool } from './short-pool.ts';
 import { WatchSessions } from './watch-sessions.ts';
@@ -46,7 +46,7 @@ export class Upstream {
     this.pathPrefix = pathPrefix;
   }
 
-  send(request: UpstreamRequest, handler: ReplyHandler): void {
+  send(request: UpstreamRequest, handler: ResponseHandler): void {
     const { method, headers, body, upgrade, lifetime } = request;
     const path = this.pathPrefix + request.target;
     if (request.mayShareConnection && this.watches.isSupported) {

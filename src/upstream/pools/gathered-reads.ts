@@ -1,7 +1,7 @@
 import { BLOCK_BYTES, giveBackBlock, takeBlock } from '../../proxy/buffering/blocks.ts';
 import type { BodySink } from '../../http/http1-body.ts';
 
-/** Up to here a reply passes record by record, so that small ones never wait. */
+/** Up to here a response passes record by record, so that small ones never wait. */
 const PROMPT_BYTES = 64 * 1024;
 const REST_MS = 2;
 
@@ -14,12 +14,12 @@ export interface GatheredSource {
 
 /**
  * The API server writes a large list as TLS records of 4 KiB. Keeping pace with those costs a
- * wake-up, two system calls and a pass through every layer for each. So once a reply proves large,
+ * wake-up, two system calls and a pass through every layer for each. So once a response proves large,
  * its socket rests between reads, and what piled up meanwhile goes on in a few large pieces.
  */
 export class GatheredReads implements BodySink {
   isResting = false;
-  private replyBytes = 0;
+  private responseBytes = 0;
   private batch: Buffer | undefined;
   private filledBytes = 0;
   private isRestDue = false;
@@ -28,8 +28,8 @@ export class GatheredReads implements BodySink {
 
   takeBody(bytes: Buffer, start: number, end: number): void {
     const length = end - start;
-    this.replyBytes += length;
-    if (this.replyBytes <= PROMPT_BYTES) {
+    this.responseBytes += length;
+    if (this.responseBytes <= PROMPT_BYTES) {
       const copy = Buffer.allocUnsafe(length);
       bytes.copy(copy, 0, start, end);
       this.source.deliver(copy);
@@ -44,8 +44,8 @@ export class GatheredReads implements BodySink {
     }
   }
 
-  endReply(): void {
-    this.replyBytes = 0;
+  endResponse(): void {
+    this.responseBytes = 0;
     this.isResting = false;
     this.flush();
   }

@@ -7,17 +7,17 @@ import {
   HeadReader,
   Http1Error,
   parseLines,
-  replyHasBody,
+  responseHasBody,
   valueOf,
 } from '../../http/http1-head.ts';
 import type { Limits } from '../../http/limits.ts';
-import type { ReplyHandler } from '../reply-handler.ts';
+import type { ResponseHandler } from '../reply-handler.ts';
 
 /** Under the API server's 90 s, so that it does not close a connection as a write goes out. */
 export const KEEP_ALIVE_MS = 60_000;
 const KEEP_ALIVE_MARGIN_MS = 2000;
 const CONNECT_MS = 10_000;
-/** The reply to a write this small may come before Node says that the write is out. */
+/** The response to a write this small may come before Node says that the write is out. */
 const SENT_AT_ONCE_BYTES = 64 * 1024;
 const STATUS_LINE = /^HTTP\/1\.[01] [1-9]\d\d(?: [^\r\n]*)?\r\n/;
 
@@ -29,7 +29,7 @@ export interface ShortCall {
   /** Whole, with its blank line. */
   readonly head: string;
   readonly body: Buffer | undefined;
-  readonly handler: ReplyHandler;
+  readonly handler: ResponseHandler;
 }
 
 export interface LineOwner {
@@ -43,7 +43,7 @@ export class ShortLine implements GatheredSource {
   private readonly heads: HeadReader;
   private readonly reads = new GatheredReads(this);
   private call: ShortCall | undefined;
-  /** Undefined until the reply's head has come. */
+  /** Undefined until the response's head has come. */
   private body: BodyReader | undefined;
   private isConnected = false;
   private isBlocked = false;
@@ -152,27 +152,29 @@ export class ShortLine implements GatheredSource {
       const head = this.heads.read(bytes, at);
       if (head === undefined) return;
       at = head.end;
-      this.startReply(this.call, head.text);
+      this.startResponse(this.call, head.text);
     }
     const { body } = this;
     at = body.read(bytes, at, this.reads);
     if (body.isDone) this.complete(at === bytes.length && this.keepAliveMs > 0);
   }
 
-  private startReply({ method, handler }: ShortCall, head: string): void {
+  private startResponse({ method, handler }: ShortCall, head: string): void {
     if (!STATUS_LINE.test(head)) throw new Http1Error('the reply has no status line');
     const status = Number(head.slice(9, 12));
     if (status === 101) throw new Http1Error('the server switched protocols unasked');
     if (status < 200) return;
     const lines = parseLines(head, head.indexOf('\n') + 1);
     this.keepAliveMs = head.startsWith('HTTP/1.0') ? 0 : keepAliveMsOf(lines);
-    this.body = new BodyReader(replyHasBody(method, status) ? (framingOf(lines) ?? Infinity) : 0);
+    this.body = new BodyReader(
+      responseHasBody(method, status) ? (framingOf(lines) ?? Infinity) : 0,
+    );
     handler.onHeaders(status, lines, this.unblock);
   }
 
   /** The line is free before the handler hears of the end, which usually seats the next request. */
   private complete(isReusable: boolean): void {
-    this.reads.endReply();
+    this.reads.endResponse();
     const { call } = this;
     if (call === undefined) return;
     this.call = this.body = undefined;

@@ -3,7 +3,7 @@ import type { ConnectionOptions } from 'node:tls';
 import type { HeaderLines } from '../../http/exchange.ts';
 import { formatLines, Http1Error, isToken } from '../../http/http1-head.ts';
 import type { Limits } from '../../http/limits.ts';
-import type { ReplyHandler } from '../reply-handler.ts';
+import type { ResponseHandler } from '../reply-handler.ts';
 import { ShortLine, type LineOwner } from './short-line.ts';
 
 const SWEEPS_PER_SILENCE = 128;
@@ -48,7 +48,7 @@ export class ShortPool implements LineOwner {
     };
   }
 
-  dispatch(request: ShortRequest, handler: ReplyHandler): void {
+  dispatch(request: ShortRequest, handler: ResponseHandler): void {
     let head: string;
     let line: ShortLine;
     try {

@@ -9,7 +9,7 @@ import type { ConnectionOptions } from 'node:tls';
 import type { HeaderLines } from '../../http/exchange.ts';
 import { headerRecord } from '../../http/headers.ts';
 import type { Limits } from '../../http/limits.ts';
-import type { ReplyHandler } from '../reply-handler.ts';
+import type { ResponseHandler } from '../reply-handler.ts';
 
 /** The API server's default. A server that allows fewer is heeded once its settings arrive. */
 const STREAMS_PER_SESSION = 100;
@@ -39,7 +39,7 @@ export class WatchSessions {
     private readonly limits: Limits,
   ) {}
 
-  dispatch(path: string, headers: HeaderLines, handler: ReplyHandler): void {
+  dispatch(path: string, headers: HeaderLines, handler: ResponseHandler): void {
     const session = this.sessionWithRoom();
     let stream: ClientHttp2Stream;
     // Deferred: a reset from inside one of Node's HTTP/2 callbacks can free memory still in use.

@@ -7,8 +7,8 @@ export type Health = 'ready' | 'unchecked' | 'unready' | 'unknown' | 'unreachabl
 
 /** A server that comes back takes its full share after this many passed checks. */
 const WARMING_CHECKS = 10;
-/** The failure rate follows about the last 16 replies. */
-const REPLY_WEIGHT = 1 / 16;
+/** The failure rate follows about the last 16 responses. */
+const RESPONSE_WEIGHT = 1 / 16;
 /** A failing server gets few requests to prove itself with, so its record also fades by itself. */
 const FAILURES_KEPT_PER_CHECK = 0.9;
 
@@ -23,12 +23,12 @@ export class ApiServer implements Candidate {
   watches = 0;
   sentRequests = 0;
   failedRequests = 0;
-  /** Replies begun, of any status. */
-  replies = 0;
+  /** Responses begun, of any status. */
+  responses = 0;
   failureRate = 0;
   credit = 0;
   lastTurn = 0;
-  #passedChecks = WARMING_CHECKS;
+  private passedChecks = WARMING_CHECKS;
 
   constructor(
     readonly name: string,
@@ -40,22 +40,22 @@ export class ApiServer implements Candidate {
   }
 
   get warmth(): number {
-    return Math.min(1, this.#passedChecks / WARMING_CHECKS);
+    return Math.min(1, this.passedChecks / WARMING_CHECKS);
   }
 
   startCold(): void {
-    this.#passedChecks = 0;
+    this.passedChecks = 0;
   }
 
   noteCheck(health: Health): void {
     this.health = health;
     this.failureRate *= FAILURES_KEPT_PER_CHECK;
-    if (health === 'ready') this.#passedChecks++;
+    if (health === 'ready') this.passedChecks++;
     else this.startCold();
   }
 
   noteOutcome(hasFailed: boolean): void {
     if (hasFailed) this.failedRequests++;
-    this.failureRate += (Number(hasFailed) - this.failureRate) * REPLY_WEIGHT;
+    this.failureRate += (Number(hasFailed) - this.failureRate) * RESPONSE_WEIGHT;
   }
 }

@@ -6,7 +6,7 @@ export interface CheckTimes {
 }
 
 export const CHECK_TIMES: CheckTimes = { intervalMs: 1000, timeoutMs: 3000 };
-/** Checks in a row that time out, with no reply to anyone meanwhile. */
+/** Checks in a row that time out, with no response to anyone meanwhile. */
 const SILENT_CHECKS = 2;
 
 export interface CheckListener {
@@ -17,58 +17,56 @@ export interface CheckListener {
 
 /** Asks one server for `/readyz`, one check at a time. */
 export class ServerChecker {
-  readonly #server: ApiServer;
-  readonly #times: CheckTimes;
-  readonly #listener: CheckListener;
   /** Unset while a check is under way. */
-  #timer: NodeJS.Timeout | undefined;
-  #mayHurry = true;
-  #silentChecks = 0;
-  #isStopped = false;
+  private timer: NodeJS.Timeout | undefined;
+  private mayHurry = true;
+  private silentChecks = 0;
+  private isStopped = false;
 
-  constructor(server: ApiServer, times: CheckTimes, listener: CheckListener) {
-    this.#server = server;
-    this.#times = times;
-    this.#listener = listener;
-    void this.#check();
+  constructor(
+    private readonly server: ApiServer,
+    private readonly times: CheckTimes,
+    private readonly listener: CheckListener,
+  ) {
+    void this.check();
   }
 
   /** Brings one check forward. Callers can make requests fail, so never two in a row. */
   hurry(): void {
-    if (this.#timer === undefined || !this.#mayHurry || this.#server.health !== 'ready') return;
-    this.#mayHurry = false;
-    void this.#check();
+    if (this.timer === undefined || !this.mayHurry || this.server.health !== 'ready') return;
+    this.mayHurry = false;
+    void this.check();
   }
 
   stop(): void {
-    this.#isStopped = true;
-    clearTimeout(this.#timer);
+    this.isStopped = true;
+    clearTimeout(this.timer);
   }
 
-  async #check(): Promise<void> {
-    clearTimeout(this.#timer);
-    this.#timer = undefined;
-    const earlierReplies = this.#server.replies;
+  private async check(): Promise<void> {
+    clearTimeout(this.timer);
+    this.timer = undefined;
+    const earlierResponses = this.server.responses;
     const startedMs = performance.now();
-    const { health, cause } = await this.#ask();
-    if (this.#isStopped) return;
+    const { health, cause } = await this.ask();
+    if (this.isStopped) return;
 
-    const hasWaited = performance.now() - startedMs > this.#times.timeoutMs / 2;
+    const hasWaited = performance.now() - startedMs > this.times.timeoutMs / 2;
     const isSilent =
-      health === 'unreachable' && hasWaited && this.#server.replies === earlierReplies;
-    this.#silentChecks = isSilent ? this.#silentChecks + 1 : 0;
-    this.#timer = setTimeout(() => {
-      this.#mayHurry = true;
-      void this.#check();
-    }, this.#times.intervalMs).unref();
-    this.#listener.checked(health, cause);
-    if (this.#silentChecks >= SILENT_CHECKS) this.#listener.fellSilent();
+      health === 'unreachable' && hasWaited && this.server.responses === earlierResponses;
+    this.silentChecks = isSilent ? this.silentChecks + 1 : 0;
+    this.timer = setTimeout(() => {
+      this.mayHurry = true;
+      void this.check();
+    }, this.times.intervalMs).unref();
+    this.listener.checked(health, cause);
+    if (this.silentChecks >= SILENT_CHECKS) this.listener.fellSilent();
   }
 
-  async #ask(): Promise<{ health: Health; cause: string }> {
-    const check = { method: 'GET', path: '/readyz', timeoutMs: this.#times.timeoutMs } as const;
+  private async ask(): Promise<{ health: Health; cause: string }> {
+    const check = { method: 'GET', path: '/readyz', timeoutMs: this.times.timeoutMs } as const;
     try {
-      const { status } = await this.#server.client.request(check);
+      const { status } = await this.server.client.request(check);
       return { health: status === 200 ? 'ready' : 'unready', cause: `/readyz answered ${status}` };
     } catch (error) {
       return { health: 'unreachable', cause: (error as Error).message };

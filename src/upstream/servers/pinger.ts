@@ -7,9 +7,9 @@ const DEAD_AFTER_MS = 10_000;
 
 /** Keeps an HTTP/2 connection to one server, which carries nothing but PINGs. */
 export class Pinger {
-  #session: ClientHttp2Session | undefined;
-  #openedMs = -Infinity;
-  #waitingSinceMs = Infinity;
+  private session: ClientHttp2Session | undefined;
+  private openedMs = -Infinity;
+  private waitingSinceMs = Infinity;
 
   constructor(
     private readonly origin: string,
@@ -19,29 +19,29 @@ export class Pinger {
   /** Calls back only if there is a connection already, and the PING is answered. */
   ping(done: () => void): void {
     const nowMs = performance.now();
-    if (nowMs - this.#waitingSinceMs > DEAD_AFTER_MS) this.close();
-    const session = this.#session;
-    if (session === undefined || session.closed || session.destroyed) this.#open(nowMs);
+    if (nowMs - this.waitingSinceMs > DEAD_AFTER_MS) this.close();
+    const session = this.session;
+    if (session === undefined || session.closed || session.destroyed) this.open(nowMs);
     else if (!session.connecting) {
-      this.#waitingSinceMs = Math.min(this.#waitingSinceMs, nowMs);
+      this.waitingSinceMs = Math.min(this.waitingSinceMs, nowMs);
       session.ping((error) => {
         if (error) return;
-        this.#waitingSinceMs = Infinity;
+        this.waitingSinceMs = Infinity;
         done();
       });
     }
   }
 
   close(): void {
-    this.#session?.destroy();
-    this.#waitingSinceMs = Infinity;
+    this.session?.destroy();
+    this.waitingSinceMs = Infinity;
   }
 
-  #open(nowMs: number): void {
-    if (nowMs - this.#openedMs < RECONNECT_AFTER_MS) return;
-    this.#openedMs = this.#waitingSinceMs = nowMs;
-    this.#session = connect(this.origin, this.tls(), () => (this.#waitingSinceMs = Infinity));
+  private open(nowMs: number): void {
+    if (nowMs - this.openedMs < RECONNECT_AFTER_MS) return;
+    this.openedMs = this.waitingSinceMs = nowMs;
+    this.session = connect(this.origin, this.tls(), () => (this.waitingSinceMs = Infinity));
     // The probes report a server that cannot be reached.
-    this.#session.on('error', () => undefined).unref();
+    this.session.on('error', () => undefined).unref();
   }
 }

@@ -18,7 +18,7 @@ export interface ApiRequest extends ApiCall {
   readonly timeoutMs: number;
 }
 
-export interface ApiReply {
+export interface ApiResponse {
   readonly status: number;
   readonly text: string;
 }
@@ -39,17 +39,16 @@ export function isConnectionError(error: unknown): boolean {
  * no idle connection opens one: callers bound their own concurrency.
  */
 export class ServerClient {
-  readonly #address: ServerAddress;
-  readonly #credential: Credential;
   /** Streams have a pool of their own, or they would take the warm connections of short calls. */
-  #pools: { calls?: Pool; streams?: Pool } = {};
-  readonly #openPools = new Set<Pool>();
-  readonly #pinger: Pinger;
+  private pools: { calls?: Pool; streams?: Pool } = {};
+  private readonly openPools = new Set<Pool>();
+  private readonly pinger: Pinger;
 
-  constructor(address: ServerAddress, credential: Credential) {
-    this.#address = address;
-    this.#credential = credential;
-    this.#pinger = new Pinger(address.origin, () => ({
+  constructor(
+    private readonly address: ServerAddress,
+    private readonly credential: Credential,
+  ) {
+    this.pinger = new Pinger(address.origin, () => ({
       ...address.tls,
       ...credential.certificate,
     }));
@@ -57,68 +56,68 @@ export class ServerClient {
 
   /** Calls back only if the server answers an HTTP/2 PING. */
   ping(done: () => void): void {
-    this.#pinger.ping(done);
+    this.pinger.ping(done);
   }
 
-  /** Rejects if no whole reply comes in time. */
-  request(request: ApiRequest): Promise<ApiReply> {
+  /** Rejects if no whole response comes in time. */
+  request(request: ApiRequest): Promise<ApiResponse> {
     return withDeadline(request.timeoutMs, (signal) => this.call(request, signal));
   }
 
-  async call(call: ApiCall, signal: AbortSignal): Promise<ApiReply> {
-    const reply = await this.#send((this.#pools.calls ??= this.#openPool()), call, signal);
-    return { status: reply.statusCode, text: await reply.body.text() };
+  async call(call: ApiCall, signal: AbortSignal): Promise<ApiResponse> {
+    const response = await this.send((this.pools.calls ??= this.openPool()), call, signal);
+    return { status: response.statusCode, text: await response.body.text() };
   }
 
   stream(call: ApiCall, signal: AbortSignal): Promise<Dispatcher.ResponseData> {
-    return this.#send((this.#pools.streams ??= this.#openPool()), call, signal);
+    return this.send((this.pools.streams ??= this.openPool()), call, signal);
   }
 
   /** Calls under way go on, and their connections close after them. Later calls open new ones. */
   retireConnections(): void {
-    for (const pool of Object.values(this.#pools)) pool.close(() => this.#openPools.delete(pool));
-    this.#pools = {};
-    this.#pinger.close();
+    for (const pool of Object.values(this.pools)) pool.close(() => this.openPools.delete(pool));
+    this.pools = {};
+    this.pinger.close();
   }
 
   /** Ends every call and stream at once. */
   dropConnections(): void {
-    for (const pool of this.#openPools) void pool.destroy();
-    this.#openPools.clear();
-    this.#pools = {};
-    this.#pinger.close();
+    for (const pool of this.openPools) void pool.destroy();
+    this.openPools.clear();
+    this.pools = {};
+    this.pinger.close();
   }
 
-  async #send(
+  private async send(
     pool: Pool,
     { method, path, body, contentType, accept }: ApiCall,
     signal: AbortSignal,
   ): Promise<Dispatcher.ResponseData> {
     const pending = pool.request({
       method,
-      path: this.#address.pathPrefix + path,
+      path: this.address.pathPrefix + path,
       headers: {
         accept: accept ?? JSON_TYPE,
-        authorization: this.#credential.authorization,
+        authorization: this.credential.authorization,
         'content-type': body && (contentType ?? JSON_TYPE),
         'user-agent': 'evenkeel',
       },
       body: body && JSON.stringify(body),
       signal,
     });
-    const reply = await untilAborted(pending, signal);
-    if (reply.statusCode === 401) this.#credential.noteRejected();
-    return reply;
+    const response = await untilAborted(pending, signal);
+    if (response.statusCode === 401) this.credential.noteRejected();
+    return response;
   }
 
-  #openPool(): Pool {
-    const pool = new Pool(this.#address.origin, {
-      connect: { ...this.#address.tls, ...this.#credential.certificate },
+  private openPool(): Pool {
+    const pool = new Pool(this.address.origin, {
+      connect: { ...this.address.tls, ...this.credential.certificate },
       keepAliveTimeout: IDLE_CONNECTION_MS,
       bodyTimeout: 0,
     });
     pool.on('connectionError', (_origin, _targets, error) => connectionErrors.add(error));
-    this.#openPools.add(pool);
+    this.openPools.add(pool);
     return pool;
   }
 }

@@ -20,20 +20,18 @@ interface ServerEvents {
 export class ServerSet extends EventEmitter<ServerEvents> {
   members: readonly ApiServer[] = [];
   inUse: readonly ApiServer[] = [];
-  readonly #fallback: ApiServer | undefined;
-  readonly #checkers = new Map<ApiServer, ServerChecker>();
-  readonly #checkTimes: CheckTimes;
+  private readonly fallback: ApiServer | undefined;
+  private readonly checkers = new Map<ApiServer, ServerChecker>();
 
   /** `fallback` is never checked, and serves while no other is ready. Without it, call `balanceOver`. */
   constructor(
     readonly credential: Credential,
     fallback: ServerAddress | undefined,
-    checkTimes = CHECK_TIMES,
+    private readonly checkTimes = CHECK_TIMES,
   ) {
     super();
-    this.#fallback = fallback && new ApiServer('fallback', fallback, credential, 'unchecked');
-    this.#checkTimes = checkTimes;
-    this.#regroup();
+    this.fallback = fallback && new ApiServer('fallback', fallback, credential, 'unchecked');
+    this.regroup();
     credential.onCertificateChange(() => {
       for (const { client } of this.members) client.retireConnections();
     });
@@ -41,24 +39,24 @@ export class ServerSet extends EventEmitter<ServerEvents> {
 
   /** The server, if there is nothing to choose. */
   get lone(): ApiServer | undefined {
-    return this.#checkers.size === 0 ? this.#fallback : undefined;
+    return this.checkers.size === 0 ? this.fallback : undefined;
   }
 
   /** Replaces the checked servers. One that stays keeps its state; one that goes, its open requests. */
   balanceOver(addresses: readonly ServerAddress[]): void {
     const wanted = new Map(addresses.map((address) => [nameOf(address), address]));
-    const isFirstSet = this.#checkers.size === 0;
-    const removed = [...this.#checkers.keys()].filter(({ name }) => !wanted.delete(name));
+    const isFirstSet = this.checkers.size === 0;
+    const removed = [...this.checkers.keys()].filter(({ name }) => !wanted.delete(name));
     for (const server of removed) {
-      this.#checkers.get(server)?.stop();
-      this.#checkers.delete(server);
+      this.checkers.get(server)?.stop();
+      this.checkers.delete(server);
     }
     for (const [name, address] of wanted) {
       const server = new ApiServer(name, address, this.credential, 'unknown');
       if (!isFirstSet) server.startCold();
-      this.#checkers.set(server, this.#startChecking(server));
+      this.checkers.set(server, this.startChecking(server));
     }
-    this.#regroup();
+    this.regroup();
     for (const server of removed) {
       server.client.retireConnections();
       this.emit('removed', server);
@@ -82,22 +80,22 @@ export class ServerSet extends EventEmitter<ServerEvents> {
 
   /** A request failed there. That may be the request's own fault, so a check decides. */
   suspect(server: ApiServer): void {
-    this.#checkers.get(server)?.hurry();
+    this.checkers.get(server)?.hurry();
   }
 
   /** Stops the checks, and ends the proxy's own calls. */
   close(): void {
-    for (const checker of this.#checkers.values()) checker.stop();
+    for (const checker of this.checkers.values()) checker.stop();
     for (const { client } of this.members) client.dropConnections();
   }
 
-  #startChecking(server: ApiServer): ServerChecker {
-    return new ServerChecker(server, this.#checkTimes, {
+  private startChecking(server: ApiServer): ServerChecker {
+    return new ServerChecker(server, this.checkTimes, {
       checked: (health, cause) => {
         const hasChanged = health !== server.health;
         server.noteCheck(health);
         if (!hasChanged) return;
-        this.#regroup();
+        this.regroup();
         this.emit('healthChanged', server, cause);
       },
       fellSilent: () => {
@@ -108,8 +106,8 @@ export class ServerSet extends EventEmitter<ServerEvents> {
     });
   }
 
-  #regroup(): void {
-    this.members = [...this.#checkers.keys(), ...(this.#fallback ? [this.#fallback] : [])];
+  private regroup(): void {
+    this.members = [...this.checkers.keys(), ...(this.fallback ? [this.fallback] : [])];
     this.inUse = preferred(this.members);
     this.emit('inUseChanged');
   }

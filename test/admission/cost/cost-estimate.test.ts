@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
-import { ClassTable } from '../../../src/admission/cost/estimate-cache.ts';
+import { EstimateCache } from '../../../src/admission/cost/estimate-cache.ts';
 import { parseRequest } from '../../../src/kube/request/parse-request.ts';
 import { HEAVY_WIDTH } from '../../../src/scheduler/seats.ts';
 import { payer, tenant } from '../model.ts';
@@ -8,11 +8,12 @@ import { payer, tenant } from '../model.ts';
 const MAPS = '/api/v1/namespaces/a/configmaps';
 const [SMALL, LARGE] = [2000, 1_000_000];
 
-const classIn = (table, target) => table.classOf(payer(tenant('a')), parseRequest('GET', target));
+const classIn = (table, target) =>
+  table.estimateFor(payer(tenant('a')), parseRequest('GET', target));
 
 describe('selectors', () => {
   function shareAClass(...queries) {
-    const table = new ClassTable();
+    const table = new EstimateCache();
     const classes = queries.map((query) => classIn(table, `${MAPS}?${new URLSearchParams(query)}`));
     return new Set(classes).size === 1;
   }
@@ -44,10 +45,10 @@ describe('selectors', () => {
 
 describe('the width of the next request', () => {
   function widthsAfter(target, sizes) {
-    const requestClass = classIn(new ClassTable(), target);
+    const estimate = classIn(new EstimateCache(), target);
     return sizes.map((bytes) => {
-      requestClass.learn({ bytes, workMs: 1, slowdown: 1, firstByteMs: 1, wasAlone: true });
-      return requestClass.widthUnder(100);
+      estimate.learn({ bytes, workMs: 1, slowdown: 1, firstByteMs: 1, wasAlone: true });
+      return estimate.widthUnder(100);
     });
   }
 
@@ -57,11 +58,11 @@ describe('the width of the next request', () => {
   });
 
   it('stays 1 after one such GET that was given up', () => {
-    const requestClass = classIn(new ClassTable(), `${MAPS}/x`);
-    requestClass.learnAtLeast(LARGE, 1);
-    assert.equal(requestClass.width, 1);
-    requestClass.learnAtLeast(LARGE, 1);
-    assert.equal(requestClass.width, HEAVY_WIDTH);
+    const estimate = classIn(new EstimateCache(), `${MAPS}/x`);
+    estimate.learnAtLeast(LARGE, 1);
+    assert.equal(estimate.width, 1);
+    estimate.learnAtLeast(LARGE, 1);
+    assert.equal(estimate.width, HEAVY_WIDTH);
   });
 
   it('is heavy while large objects keep coming, even between small ones, and no longer', () => {

@@ -12,7 +12,7 @@ describe('cost', () => {
     return at.seatsOf('a');
   };
 
-  it('is heavy for an unknown LIST, and light once its replies are known to be small', () => {
+  it('is heavy for an unknown LIST, and light once its responses are known to be small', () => {
     assert.equal(
       widthAfter(LIST, () => {}),
       8,
@@ -43,14 +43,14 @@ describe('cost', () => {
     );
   });
 
-  it('counts a compressed reply by its likely plain size', () => {
+  it('counts a compressed response by its likely plain size', () => {
     assert.equal(
       widthAfter(LIST, ({ ask, answer }) => answer(ask(a, LIST), 100_000, 200, true)),
       8,
     );
   });
 
-  it('is heavy for a LIST that works long for a small reply', () => {
+  it('is heavy for a LIST that works long for a small response', () => {
     const teach = ({ ask, answer, clock }) => {
       const asked = ask(a, LIST);
       clock.advance(300);
@@ -62,9 +62,9 @@ describe('cost', () => {
   it('turns heavy again when a light LIST keeps being given up', () => {
     const teach = ({ ask, answer, clock }) => {
       answer(ask(a, LIST), 200);
-      const { ticket } = ask(a, LIST);
+      const { permit } = ask(a, LIST);
       clock.advance(500);
-      ticket.settle('aborted');
+      permit.release('aborted');
     };
     assert.equal(widthAfter(LIST, teach), 8);
   });
@@ -85,7 +85,7 @@ describe('cost', () => {
       const first = ask(quitter, LIST);
       const second = ask(honest, GET);
       clock.advance(1);
-      first.ticket.settle(outcome);
+      first.permit.release(outcome);
       const next = { quitter: ask(quitter, GET), honest: ask(honest, GET) };
       clock.advance(50);
       answer(second, 100);
@@ -94,13 +94,13 @@ describe('cost', () => {
     assert.deepEqual(['failed', 'aborted'].map(nextAfter), ['quitter', 'honest']);
   });
 
-  it('grows with a write’s body, and with a reply while it runs', () => {
+  it('grows with a write’s body, and with a response while it runs', () => {
     const { ask, seatsOf } = bench(100);
     ask(a, GET, { method: 'PUT', bodyBytes: 1_000_000 });
     assert.equal(seatsOf('a'), 8);
-    const { ticket } = ask(tenant('b'), GET);
-    ticket.replyStarted(200, false);
-    ticket.carried(1_000_000);
+    const { permit } = ask(tenant('b'), GET);
+    permit.responseStarted(200, false);
+    permit.carried(1_000_000);
     assert.equal(seatsOf('b'), 8);
   });
 });

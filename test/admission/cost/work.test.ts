@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
 import { bench, REPLAY } from '../bench.ts';
 import { atLeast, atMost, AUTO, configure, flood, request, simulation } from '../model.ts';
-import { standing, steady, tenant, workOver } from '../model.ts';
+import { snapshot, steady, tenant, workOver } from '../model.ts';
 
 const observed = (name, rest) => tenant(name, 10, { mode: 'observe', ...rest });
 
@@ -44,7 +44,9 @@ describe('the same request', () => {
 describe('huge LISTs', () => {
   const atOnce = (megabytes) => {
     const sim = simulation(AUTO, { cores: 64, discipline: 'shared' });
-    sim.add(flood(tenant('a'), request('list', { cpuMs: 400, replyBytes: megabytes * 2 ** 20 })));
+    sim.add(
+      flood(tenant('a'), request('list', { cpuMs: 400, responseBytes: megabytes * 2 ** 20 })),
+    );
     sim.clock.advance(10_000);
     sim.server.peakInFlight = 0;
     sim.clock.advance(10_000);
@@ -62,13 +64,13 @@ describe('huge LISTs', () => {
 it('a watch on a busy resource gives up its seats when its replay ends', () => {
   const { ask, clock, seatsOf } = bench(100);
   clock.advance(1000);
-  const { ticket } = ask(tenant('a'), REPLAY);
-  ticket.replyStarted(200, false);
-  ticket.carried(1_500_000);
+  const { permit } = ask(tenant('a'), REPLAY);
+  permit.responseStarted(200, false);
+  permit.carried(1_500_000);
   assert.equal(seatsOf('a'), 8);
   for (let event = 0; event < 60; event++) {
     clock.advance(5);
-    ticket.carried(1000);
+    permit.carried(1000);
   }
   assert.equal(seatsOf('a'), 0);
 });
@@ -85,7 +87,7 @@ describe('observing a flood', () => {
   const enforced = (name, rest) => tenant(name, 10, rest);
   const waiting = (maxWaitMs) => ({ queuing: { queues: 64, handSize: 6, maxWaitMs } });
 
-  it('predicts no refusal where enforcing gives none', () => {
+  it('predicts no rejection where enforcing gives none', () => {
     const [before, after] = [observed, enforced].map((of) => run(of, 100, waiting(15_000)));
     assert.deepEqual([after.noisy.refused, after.quiet.refused], [0, 0]);
     assert.deepEqual([before.noisy.wouldRefuse, before.quiet.wouldRefuse], [0, 0]);
@@ -106,22 +108,22 @@ describe('observing a flood', () => {
   for (const kind of ['list', 'write']) {
     it(`strands no request when it is then enforced: ${kind}`, () => {
       const sim = simulation();
-      const terms = waiting(15_000);
-      const roster = (mode) =>
-        ['noisy', 'quiet'].map((name) => tenant(name, 10, { mode, ...terms }));
-      const [noisyTenant, quietTenant] = roster('observe');
+      const config = waiting(15_000);
+      const registry = (mode) =>
+        ['noisy', 'quiet'].map((name) => tenant(name, 10, { mode, ...config }));
+      const [noisyTenant, quietTenant] = registry('observe');
       configure(sim.admission, AUTO, [noisyTenant, quietTenant]);
       const noisy = sim.add(flood(noisyTenant, kind, 100));
       const quiet = sim.add(steady(quietTenant));
       sim.measure(10_000, 10_000);
       const observedMs = quiet.percentileMs(1);
-      configure(sim.admission, AUTO, roster('enforce'));
+      configure(sim.admission, AUTO, registry('enforce'));
       sim.measure(0, 20_000);
       assert.deepEqual([noisy.refused, quiet.refused], [0, 0]);
       atMost(quiet.percentileMs(1), 1.2 * observedMs);
       sim.measure(0, 5000);
       atMost(quiet.percentileMs(0.99), 50);
-      atLeast(standing(sim, 'noisy').queued, 50);
+      atLeast(snapshot(sim, 'noisy').queued, 50);
     });
   }
 });

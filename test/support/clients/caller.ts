@@ -8,7 +8,8 @@ import { createClient, type ClientOptions, type Protocol } from './client.ts';
 const WHOAMI_PATH = '/apis/authentication.k8s.io/v1/selfsubjectreviews';
 const WHOAMI_BODY = '{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}';
 
-const tenantOf = (reply) => reply.header('x-evenkeel-tenant') ?? reply.header('X-Evenkeel-Tenant');
+const tenantOf = (response) =>
+  response.header('x-evenkeel-tenant') ?? response.header('X-Evenkeel-Tenant');
 
 export const bearer = (token: string) => ['Authorization', `Bearer ${token}`];
 
@@ -28,20 +29,20 @@ export class Caller {
       // With a string for a body, Node would write the headers as UTF-8 too.
       body: Buffer.from(WHOAMI_BODY),
     });
-    const reply = await head;
-    const text = (await reply.bytes()).toString();
+    const response = await head;
+    const text = (await response.bytes()).toString();
     const body = text.startsWith('{') ? JSON.parse(text) : { message: text };
-    const [tenant, isReused] = [tenantOf(reply), outgoing.reusedSocket];
-    return { status: reply.status, user: body.status?.userInfo, body, tenant, isReused };
+    const [tenant, isReused] = [tenantOf(response), outgoing.reusedSocket];
+    return { status: response.status, user: body.status?.userInfo, body, tenant, isReused };
   }
 
   /** Opens a watch, and gives a check that events still arrive on it. */
   async watchConfigMaps(sandbox: Sandbox) {
     const path = '/api/v1/namespaces/default/configmaps';
-    const reply = await this.client.open(`${path}?watch=1`);
-    assert.equal(reply.status, 200);
+    const response = await this.client.open(`${path}?watch=1`);
+    assert.equal(response.status, 200);
     const seen = new Set();
-    createInterface(reply.body)
+    createInterface(response.body)
       .on('line', (line) => seen.add(JSON.parse(line).object.metadata.name))
       .on('error', () => undefined);
     return async function assertAlive() {
@@ -70,8 +71,8 @@ export async function whoAmI(url: string, tls, lines: string[] = [], protocol?: 
 export async function burst(url: string, ca: string, tokens: string[]) {
   const client = createClient(url, 'h2', { ca });
   async function ask(token: string) {
-    const reply = await client.send('/version', { headers: headerRecord(bearer(token)) });
-    return { status: reply.status, tenant: tenantOf(reply) };
+    const response = await client.send('/version', { headers: headerRecord(bearer(token)) });
+    return { status: response.status, tenant: tenantOf(response) };
   }
   try {
     return await Promise.all(tokens.map(ask));
@@ -84,7 +85,7 @@ export async function burst(url: string, ca: string, tokens: string[]) {
 export async function serviceAccountToken(sandbox: Sandbox, namespace: string, name: string) {
   const path = `/api/v1/namespaces/${namespace}/serviceaccounts`;
   await sandbox.request('POST', path, { metadata: { name } });
-  const reply = await sandbox.request('POST', `${path}/${name}/token`, { spec: {} });
-  assert.equal(reply.status, 201, reply.text);
-  return JSON.parse(reply.text).status.token;
+  const response = await sandbox.request('POST', `${path}/${name}/token`, { spec: {} });
+  assert.equal(response.status, 201, response.text);
+  return JSON.parse(response.text).status.token;
 }

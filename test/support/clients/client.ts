@@ -15,14 +15,14 @@ export interface Ask {
   body?: string | Buffer | Readable;
 }
 
-export interface OpenReply {
+export interface OpenResponse {
   status: number;
   /** Every line of that name, in order. */
   lines(name: string): string[];
   header(name: string): string | undefined;
   /** Unread until the test reads it. */
   body: Readable;
-  /** Rejects if the reply is cut. */
+  /** Rejects if the response is cut. */
   bytes(): Promise<Buffer>;
 }
 
@@ -51,7 +51,7 @@ export function createClient(url: string, protocol: Protocol, { token, ...tls }:
       maxHeaderSize: 2 ** 20,
     });
     const head = once(outgoing, 'response').then(([incoming]) =>
-      openReply(incoming.statusCode, incoming.rawHeaders, incoming, () => incoming.complete),
+      openResponse(incoming.statusCode, incoming.rawHeaders, incoming, () => incoming.complete),
     );
     return { outgoing, head, leave: () => outgoing.destroy() };
   }
@@ -65,9 +65,9 @@ export function createClient(url: string, protocol: Protocol, { token, ...tls }:
       { ':path': path, ':method': method, ...headers },
       { endStream: !hasBody },
     );
-    const head = new Promise<OpenReply>((resolve, reject) => {
+    const head = new Promise<OpenResponse>((resolve, reject) => {
       outgoing.on('response', (_headers, _flags, raw) =>
-        resolve(openReply(Number(raw[1]), raw, outgoing, () => !outgoing.rstCode)),
+        resolve(openResponse(Number(raw[1]), raw, outgoing, () => !outgoing.rstCode)),
       );
       outgoing.on('error', reject).on('close', () => reject(new Error('closed with no reply')));
     });
@@ -93,13 +93,18 @@ export function createClient(url: string, protocol: Protocol, { token, ...tls }:
 
   return {
     start,
-    /** Resolves at the reply's headers. */
+    /** Resolves at the response's headers. */
     open: (path: string, ask?: Ask) => start(path, ask).head,
-    /** Resolves at the reply's end. */
+    /** Resolves at the response's end. */
     async send(path: string, ask?: Ask) {
-      const reply = await start(path, ask).head;
-      const bytes = await reply.bytes();
-      return { ...reply, bytes, text: bytes.toString(), json: () => JSON.parse(bytes.toString()) };
+      const response = await start(path, ask).head;
+      const bytes = await response.bytes();
+      return {
+        ...response,
+        bytes,
+        text: bytes.toString(),
+        json: () => JSON.parse(bytes.toString()),
+      };
     },
     close() {
       agent.destroy();
@@ -112,7 +117,7 @@ export function createClient(url: string, protocol: Protocol, { token, ...tls }:
 
 export type Client = ReturnType<typeof createClient>;
 
-function openReply(status: number, raw: string[], body: Readable, isWhole): OpenReply {
+function openResponse(status: number, raw: string[], body: Readable, isWhole): OpenResponse {
   const record = headerRecord(raw);
   const lines = (name: string) => [record[name] ?? []].flat();
   body.on('error', () => {});

@@ -4,8 +4,8 @@ import { waitUntil } from '../../../bench/sandbox/wait-until.ts';
 export async function answer(proxy, user, path, headers = {}) {
   const client = proxy.client(user);
   try {
-    const reply = await client.send(path, { headers });
-    return `${reply.status} ${reply.header('x-evenkeel-tenant')}`;
+    const response = await client.send(path, { headers });
+    return `${response.status} ${response.header('x-evenkeel-tenant')}`;
   } finally {
     client.close();
   }

@@ -51,7 +51,7 @@ export async function startHoldingWebhook(sandbox: Sandbox) {
   return {
     object,
     heldCount: () => held.length,
-    /** Lets all through until `replies` have come, and holds again after that. */
+    /** Lets all through until `responses` have come, and holds again after that. */
     async releaseFor(replies) {
       isHolding = false;
       for (const resolve of held) resolve();

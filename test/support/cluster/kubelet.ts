@@ -22,7 +22,7 @@ export async function startKubelet(sandbox: Sandbox) {
   // Commands run only for a caller that knows this name, and so has read the Pod.
   const container = randomUUID();
   const tunnels = new Set<Duplex>();
-  const followers = new Set<ServerResponse>();
+  const informers = new Set<ServerResponse>();
   let log = '';
 
   const server = createServer({ cert: sandbox.serving.cert, key: sandbox.serving.key });
@@ -30,7 +30,7 @@ export async function startKubelet(sandbox: Sandbox) {
     const { pathname, searchParams } = new URL(request.url, 'https://kubelet');
     if (!pathname.startsWith('/containerLogs/')) return response.writeHead(404).end();
     if (!searchParams.has('follow')) return response.end(log);
-    followers.add(response.on('close', () => followers.delete(response)));
+    informers.add(response.on('close', () => informers.delete(response)));
     response.write(log);
   });
   server.on('upgrade', (request, socket) => {
@@ -55,13 +55,13 @@ export async function startKubelet(sandbox: Sandbox) {
 
   return {
     /** How many tunnels and followed logs reach the Pod now. */
-    openStreams: () => tunnels.size + followers.size,
+    openStreams: () => tunnels.size + informers.size,
     writeLog(text: string) {
       log += text;
-      for (const follower of followers) follower.write(text);
+      for (const informer of informers) informer.write(text);
     },
     /** As when the container exits. */
-    endLog: () => followers.forEach((follower) => follower.end()),
+    endLog: () => informers.forEach((informer) => informer.end()),
     stop: () => void server.close(),
   };
 }

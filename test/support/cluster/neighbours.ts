@@ -71,8 +71,10 @@ export async function besideQuietTenant(proxy: TestProxy, disturb: () => Promise
   const answers = [];
   async function ask() {
     for (const client of [lasting, fresh]) {
-      const reply = await client.send(QUIET_OBJECT).catch((error) => ({ status: error.message }));
-      answers.push(reply.status);
+      const response = await client
+        .send(QUIET_OBJECT)
+        .catch((error) => ({ status: error.message }));
+      answers.push(response.status);
     }
     fresh.close();
   }

@@ -6,7 +6,7 @@ const [SYN_STREAM, SYN_REPLY, RST_STREAM, PING] = [1, 2, 3, 6].map((type) => CON
 const FIN = 1;
 const FRAME_HEAD_BYTES = 8;
 const ZLIB_HEADER = Buffer.from([0x78, 0x01]);
-/** A header count of zero, as one piece of the zlib stream that spans a connection's replies. */
+/** A header count of zero, as one piece of the zlib stream that spans a connection's responses. */
 const NO_HEADERS = deflateRawSync(Buffer.alloc(4), { finishFlush: constants.Z_SYNC_FLUSH });
 
 /**
