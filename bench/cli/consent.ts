@@ -1,9 +1,9 @@
 import { createInterface } from 'node:readline';
 import { UserError } from '../../src/util/errors.ts';
-import { printable } from '../../src/policy/fault.ts';
+import { printable } from '../../src/util/printable.ts';
 import { sum } from '../report/statistics.ts';
 import type { ComparisonOptions } from '../run/comparison.ts';
-import { loadsOf, type Scenario, sends, tenantNames } from '../scenario/scenario.ts';
+import { loadsOf, sends, tenantNames, type Scenario } from '../scenario/scenario.ts';
 import type { TargetName } from '../targets/target-names.ts';
 import { cleanUpCommand, type Testbed } from '../testbed/testbed.ts';
 

@@ -1,11 +1,11 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
 import { UserError } from '../../src/util/errors.ts';
-import { printable } from '../../src/policy/fault.ts';
+import { printable } from '../../src/util/printable.ts';
 import { addMatrixCommand } from '../matrix/command.ts';
+import { addSchedulerCommand } from '../scheduler/command.ts';
 import { addSimulateCommand } from '../simulator/command.ts';
 import { addGroupCommand } from '../simulator/group/group-command.ts';
-import { addSchedulerCommand } from '../scheduler/command.ts';
 import { addTenancyCommand } from '../tenancy/command.ts';
 import { addDemoCommand } from './demo.ts';
 import { addRunCommand } from './run.ts';

@@ -1,9 +1,9 @@
 import { createReadStream } from 'node:fs';
-import { readPolicyBytes } from '../../src/policy/sources/file.ts';
-import { UserError } from '../../src/util/errors.ts';
 import { formatFault } from '../../src/policy/fault.ts';
 import type { Policy } from '../../src/policy/policy.ts';
 import { readPolicy } from '../../src/policy/read-policy.ts';
+import { readPolicyBytes } from '../../src/policy/sources/file.ts';
+import { UserError } from '../../src/util/errors.ts';
 
 /** Its error has a line for each fault. */
 export async function readPolicyFile(path: string): Promise<Policy> {

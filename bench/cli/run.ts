@@ -1,8 +1,9 @@
+import { existsSync } from 'node:fs';
 import { type Command, Option } from 'commander';
 import { UserError } from '../../src/util/errors.ts';
 import { Output } from '../report/output.ts';
 import { readScenario, shippedScenarioNames } from '../scenario/read-scenario.ts';
-import { fitsDistance, type Protocol, PROTOCOLS, type Scenario } from '../scenario/scenario.ts';
+import { fitsDistance, PROTOCOLS, type Protocol, type Scenario } from '../scenario/scenario.ts';
 import { TARGET_NAMES, type TargetName } from '../targets/target-names.ts';
 import { openClusterTestbed, openSandboxTestbed } from '../testbed/testbed.ts';
 import { compareAndReport } from './compare.ts';
@@ -23,6 +24,7 @@ interface RunFlags {
   readonly protocol?: Protocol;
   readonly distance?: number;
   readonly policy?: string;
+  readonly baseline?: string;
   readonly reuseServer?: boolean;
   readonly output?: string;
   readonly kubeconfig?: string;
@@ -53,6 +55,7 @@ export function addRunCommand(program: Command): void {
       distanceFlag,
     )
     .option('--policy <file>', "Evenkeel's policy, in place of the one that the scenario implies")
+    .option('--baseline <file>', 'also run this other build of evenkeel, as one more target')
     .option('--reuse-server', "quicker: no restarts just to measure the sandbox server's memory")
     .option('--output <folder>', 'where results go (default: results/TIME)')
     .option('--kubeconfig <file>', 'test the cluster of its current context, not the sandbox')
@@ -71,7 +74,14 @@ async function run(names: string[], flags: RunFlags): Promise<void> {
   const { kubeconfig, repeats, policy, reuseServer, priming: primingMs = 10_000 } = flags;
   const scenarios = readScenarios(names, flags);
   const isNamed = kubeconfig !== undefined;
-  const targets = flags.targets ?? (isNamed ? NAMED_CLUSTER_TARGETS : TARGET_NAMES);
+  const targets = [...(flags.targets ?? (isNamed ? NAMED_CLUSTER_TARGETS : TARGET_NAMES))];
+  const baselinePath = flags.baseline;
+  if (baselinePath !== undefined && !existsSync(baselinePath)) {
+    throw new UserError(
+      `There is no file ${baselinePath}; give --baseline another build's dist/src/cli/main.js.`,
+    );
+  }
+  if (baselinePath !== undefined) targets.push('baseline');
   if (kubeconfig === '') throw new UserError('--kubeconfig is empty; give it a file.');
   const ofFleet = scenarios.find(({ fleet }) => fleet);
   if (ofFleet && !targets.includes('evenkeel')) {
@@ -89,7 +99,16 @@ async function run(names: string[], flags: RunFlags): Promise<void> {
       ? await openClusterTestbed(kubeconfig, targets.includes('apf-per-tenant'))
       : await openSandboxTestbed();
     try {
-      const options = { scenarios, targets, repeats, primingMs, policyFlags, reuseServer, signal };
+      const options = {
+        scenarios,
+        targets,
+        repeats,
+        primingMs,
+        policyFlags,
+        baselinePath,
+        reuseServer,
+        signal,
+      };
       if (isNamed) process.stderr.write(describeTest(testbed, options));
       if (isNamed && !flags.yes) await askToStart(signal);
       await compareAndReport(testbed, output, options);

@@ -1,15 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Load } from '../scenario/scenario.ts';
-import { type Call, callMaker } from './calls.ts';
+import { callMaker, type Call } from './calls.ts';
 import { Informer, type InformerOwner } from './informer.ts';
 import { headersFor } from './load-runner.ts';
 import type { LoadPlan, Plan } from './plan.ts';
 import {
-  type LoadMeasurement,
   Recorder,
   REQUEST_TIMEOUT_MS,
-  type RetryCause,
   sliceMsOf,
+  type LoadMeasurement,
+  type RetryCause,
 } from './recorder.ts';
 import { openTransport, type PortPicker, type Transport } from './transport.ts';
 

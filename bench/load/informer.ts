@@ -1,6 +1,6 @@
 import { StringDecoder } from 'node:string_decoder';
 import type { Call } from './calls.ts';
-import { type Failure, type RequestPlan, Operation, type OperationOwner } from './operation.ts';
+import { Operation, type Failure, type OperationOwner, type RequestPlan } from './operation.ts';
 import type { RetryCause } from './recorder.ts';
 import type { Headers, Transport } from './transport.ts';
 

@@ -2,7 +2,7 @@ import type { ChildProcess } from 'node:child_process';
 import { UserError } from '../../src/util/errors.ts';
 import { builtPath } from '../sandbox/package-paths.ts';
 import { endProcess, type Workspace } from '../sandbox/workspace.ts';
-import type { Answer, WorkerEvent, Order } from './worker.ts';
+import type { Answer, Order, WorkerEvent } from './worker.ts';
 
 /** Clients in a process of their own, so that one load's work never delays another's clock. */
 export class LoadProcess {

@@ -1,9 +1,9 @@
 import type { Load, RequestKind } from '../scenario/scenario.ts';
-import { type Call, callMaker } from './calls.ts';
-import { type Failure, Operation, type OperationOwner } from './operation.ts';
+import { callMaker, type Call } from './calls.ts';
+import { Operation, type Failure, type OperationOwner } from './operation.ts';
 import type { LoadPlan, Plan } from './plan.ts';
-import { type LoadMeasurement, Recorder, REQUEST_TIMEOUT_MS, type RetryCause } from './recorder.ts';
-import { ask, type Headers, openTransport, type PortPicker, type Transport } from './transport.ts';
+import { Recorder, REQUEST_TIMEOUT_MS, type LoadMeasurement, type RetryCause } from './recorder.ts';
+import { ask, openTransport, type Headers, type PortPicker, type Transport } from './transport.ts';
 
 const PAUSE_AFTER_FAILURE_MS = 1000;
 const MAX_OPEN_LOOP_BACKLOG = 5000;

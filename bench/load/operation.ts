@@ -2,11 +2,11 @@ import type { Call } from './calls.ts';
 import { inflating } from './inflating.ts';
 import type { RetryCause } from './recorder.ts';
 import type {
-  TransportFailure,
   Exchange,
   Headers,
   ResponseListener,
   Transport,
+  TransportFailure,
 } from './transport.ts';
 
 // These are client-go's.

@@ -1,5 +1,5 @@
-import { seededRandom } from '../simulator/seeded-random.ts';
 import type { Discipline } from '../simulator/model/workers.ts';
+import { seededRandom } from '../simulator/seeded-random.ts';
 
 export const WORKERS = [2, 16, 64] as const;
 export const ROUND_TRIPS_MS = [0, 20, 80] as const;

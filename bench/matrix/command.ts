@@ -1,8 +1,8 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { type Command, InvalidArgumentError, Option } from 'commander';
-import { UserError } from '../../src/util/errors.ts';
 import type { Policy } from '../../src/policy/policy.ts';
 import { readPolicy } from '../../src/policy/read-policy.ts';
+import { UserError } from '../../src/util/errors.ts';
 import { interruptibly } from '../cli/interruption.ts';
 import { Progress } from '../run/progress.ts';
 import { DISCIPLINES, type Discipline } from '../simulator/model/workers.ts';

@@ -1,6 +1,6 @@
 import { renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { printable } from '../../src/policy/fault.ts';
+import { printable } from '../../src/util/printable.ts';
 import { Output } from '../report/output.ts';
 import type { Discipline } from '../simulator/model/workers.ts';
 import { fullNameOf } from './cell-names.ts';

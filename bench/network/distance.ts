@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { builtPath } from '../sandbox/package-paths.ts';
-import type { RelaySettings } from './relay-process.ts';
 import type { Testbed } from '../testbed/testbed.ts';
+import type { RelaySettings } from './relay-process.ts';
 
 /**
  * The testbed as clients and proxies see it from a round trip away. Only `admin` stays near. The

@@ -3,7 +3,7 @@ import { sliceMsOf } from '../load/recorder.ts';
 import type { Run, ScenarioRuns } from '../run/results.ts';
 import { loadsOf } from '../scenario/scenario.ts';
 import { RUN_TITLES, type RunName } from '../targets/target-names.ts';
-import { type Line, overTime, render } from './drawing.ts';
+import { overTime, render, type Line } from './drawing.ts';
 import { fleetCharts } from './fleet-charts.ts';
 import { contendersOf } from './shares.ts';
 import { spreadOf } from './statistics.ts';
@@ -23,6 +23,7 @@ const COLOURS: Record<RunName, string> = {
   'apf-40-seats': '#cc79a7',
   'http-proxy': '#56b4e9',
   evenkeel: '#009e73',
+  baseline: '#0072b2',
   'one-proxy': '#0072b2',
   fleet: '#009e73',
 };

@@ -1,7 +1,7 @@
 import type { EChartsOption } from 'echarts';
 import type { Run, ScenarioRuns } from '../run/results.ts';
 import type { Scenario } from '../scenario/scenario.ts';
-import { type Line, overTime } from './drawing.ts';
+import { overTime, type Line } from './drawing.ts';
 import { SHARE_WINDOW_MS, shareWindows } from './fleet-figures.ts';
 import { formatNumber } from './format.ts';
 import { contendersOf } from './shares.ts';

@@ -1,16 +1,16 @@
 import type { Run, ScenarioRuns } from '../run/results.ts';
 import {
   holdsWatches,
-  type Load,
   loadsOf,
+  tenantNames,
+  type Load,
   type Scenario,
   type ScenarioTenant,
-  tenantNames,
 } from '../scenario/scenario.ts';
-import { FLEET_NAMES, type RunName, TARGET_NAMES } from '../targets/target-names.ts';
-import { type Figure, percentOf, ratio } from './figure.ts';
+import { FLEET_NAMES, TARGET_NAMES, type RunName } from '../targets/target-names.ts';
+import { percentOf, ratio, type Figure } from './figure.ts';
 import { fleetFigures, informerFigures, lossFigures } from './fleet-figures.ts';
-import { type Cell, formatNumber } from './format.ts';
+import { formatNumber, type Cell } from './format.ts';
 import { contendersOf } from './shares.ts';
 import { spreadOf, sum } from './statistics.ts';
 
@@ -22,7 +22,7 @@ export interface Row {
 }
 
 export function targetsIn(runs: readonly Run[]): RunName[] {
-  const order: RunName[] = ['idle', ...TARGET_NAMES, ...FLEET_NAMES];
+  const order: RunName[] = ['idle', ...TARGET_NAMES, 'baseline', ...FLEET_NAMES];
   return order.filter((target) => runs.some((run) => run.target === target));
 }
 
@@ -104,6 +104,7 @@ function processFigures(proxied: readonly Load[]): Figure[] {
   return [
     cpu,
     percentOf('http-proxy', cpu, 'proxy.cpuPercentOfHttpProxy', 'Proxy: CPU, '),
+    percentOf('baseline', cpu, 'proxy.cpuPercentOfBaseline', 'Proxy: CPU, '),
     {
       id: 'proxy.seatLimit',
       label: 'Proxy: median seat limit',

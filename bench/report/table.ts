@@ -1,5 +1,5 @@
 import Table from 'cli-table3';
-import { printable } from '../../src/policy/fault.ts';
+import { printable } from '../../src/util/printable.ts';
 import type { ScenarioRuns } from '../run/results.ts';
 import { RUN_TITLES } from '../targets/target-names.ts';
 import { formatCell, formatNumber } from './format.ts';

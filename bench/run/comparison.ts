@@ -2,25 +2,25 @@ import { availableParallelism, cpus, totalmem } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LoadProcess } from '../load/load-process.ts';
 import type { LoadPlan } from '../load/plan.ts';
-import { loadsOf, type Scenario, sends } from '../scenario/scenario.ts';
-import { collectCreates } from '../testbed/creates.ts';
 import { atDistance } from '../network/distance.ts';
-import { changeRecently, type Fixture, Fixtures } from '../testbed/fixtures.ts';
-import { ServerManager } from '../testbed/server-manager.ts';
+import { loadsOf, sends, type Scenario } from '../scenario/scenario.ts';
 import {
   isProxy,
   RUN_TITLES,
-  type RunName,
   serverFlagsFor,
+  type RunName,
   type TargetName,
 } from '../targets/target-names.ts';
-import { type Target, Targets } from '../targets/targets.ts';
+import { Targets, type Target } from '../targets/targets.ts';
+import { collectCreates } from '../testbed/creates.ts';
+import { changeRecently, Fixtures, type Fixture } from '../testbed/fixtures.ts';
+import { ServerManager } from '../testbed/server-manager.ts';
 import type { Testbed } from '../testbed/testbed.ts';
 import { startWebhook } from '../testbed/webhook.ts';
-import { type Clients, measure } from './measure.ts';
+import { measure, type Clients } from './measure.ts';
 import { primingScenario } from './priming.ts';
 import { Progress } from './progress.ts';
-import { type Results, RESULTS_VERSION, type Run } from './results.ts';
+import { RESULTS_VERSION, type Results, type Run } from './results.ts';
 import { schedule, type Step } from './schedule.ts';
 
 /** A named cluster's backlog cannot be seen, so it gets a fixed rest between runs. */
@@ -34,6 +34,8 @@ export interface ComparisonOptions {
   /** How long each proxy is exercised before its first run. */
   readonly primingMs: number;
   readonly policyFlags?: readonly string[];
+  /** The executable of the target `baseline`. */
+  readonly baselinePath?: string | undefined;
   /** Saves restarts, at the price of the server's memory figure in runs that follow a heavy one. */
   readonly reuseServer?: boolean;
   readonly signal: AbortSignal;
@@ -103,7 +105,12 @@ export class Comparison {
     const { policyFlags, signal } = this.options;
     const targets =
       this.targetsByDistance.get(distanceMs) ??
-      new Targets(await atDistance(this.testbed, distanceMs), policyFlags, signal);
+      new Targets(
+        await atDistance(this.testbed, distanceMs),
+        policyFlags,
+        this.options.baselinePath,
+        signal,
+      );
     this.targetsByDistance.set(distanceMs, targets);
     return targets;
   }

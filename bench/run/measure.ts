@@ -1,12 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { LoadProcess } from '../load/load-process.ts';
 import type { Plan } from '../load/plan.ts';
-import { type LoadMeasurement, sliceMsOf } from '../load/recorder.ts';
-import { type Usage, usageOf } from './process-usage.ts';
+import { sliceMsOf, type LoadMeasurement } from '../load/recorder.ts';
 import type { Target } from '../targets/targets.ts';
-import { workBetween } from './tenant-work.ts';
 import { FleetObserver } from './fleet-observer.ts';
+import { usageOf, type Usage } from './process-usage.ts';
 import type { ProcessMeasurement, Run } from './results.ts';
+import { workBetween } from './tenant-work.ts';
 
 const SAMPLE_MS = 125;
 const SCRAPE_MS = 1000;

@@ -1,5 +1,5 @@
 import { Presets, SingleBar } from 'cli-progress';
-import { printable } from '../../src/policy/fault.ts';
+import { printable } from '../../src/util/printable.ts';
 import { outlastsRun } from '../report/fleet-figures.ts';
 import { formatNumber } from '../report/format.ts';
 import { loadsOf, type Scenario } from '../scenario/scenario.ts';

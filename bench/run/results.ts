@@ -1,7 +1,7 @@
 import type { LoadMeasurement } from '../load/recorder.ts';
 import type { Scenario } from '../scenario/scenario.ts';
-import type { Creates } from '../testbed/creates.ts';
 import type { RunName } from '../targets/target-names.ts';
+import type { Creates } from '../testbed/creates.ts';
 import type { WorkByTenant } from './tenant-work.ts';
 
 export const RESULTS_VERSION = 1;

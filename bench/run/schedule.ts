@@ -1,5 +1,5 @@
 import { loadsOf, type Scenario } from '../scenario/scenario.ts';
-import { type RunName, serverFlagsFor, type TargetName } from '../targets/target-names.ts';
+import { serverFlagsFor, type RunName, type TargetName } from '../targets/target-names.ts';
 
 export interface Step {
   readonly scenario: Scenario;

@@ -25,6 +25,8 @@ export interface ProxyOptions {
   readonly selfSigned?: boolean;
   /** False to return as soon as it listens. */
   readonly waitForReady?: boolean;
+  /** The `main.js` of another build. */
+  readonly program?: string | undefined;
   readonly nodeFlags?: readonly string[];
   readonly env?: NodeJS.ProcessEnv;
 }
@@ -49,7 +51,7 @@ export async function startProxy(
     process.execPath,
     [
       ...(options.nodeFlags ?? []),
-      EVENKEEL_PATH,
+      options.program ?? EVENKEEL_PATH,
       'serve',
       `--kubeconfig=${options.kubeconfig ?? host.adminKubeconfig}`,
       '--listen=127.0.0.1:0',

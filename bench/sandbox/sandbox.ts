@@ -2,7 +2,8 @@ import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { join } from 'node:path';
 import { Agent } from 'undici';
-import { issueCertificate, type KeyPair } from '../../src/server/tls/issue-certificate.ts';
+import { issueCertificate } from '../../src/server/tls/issue-certificate.ts';
+import type { KeyPair } from '../../src/util/pem.ts';
 import {
   REQUEST_TIMEOUT_MS,
   SandboxServer,
@@ -10,7 +11,7 @@ import {
   type RestartOptions,
 } from './api-server.ts';
 import { apiServerFlags, startEtcd } from './control-plane.ts';
-import { type Credential, type Endpoint, kubeconfigText } from './kubeconfig.ts';
+import { kubeconfigText, type Credential, type Endpoint } from './kubeconfig.ts';
 import { locatePrograms } from './programs.ts';
 import { makeServingFiles, type ServingFiles } from './serving-files.ts';
 import { Workspace } from './workspace.ts';

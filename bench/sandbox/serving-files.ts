@@ -1,8 +1,5 @@
-import {
-  createAuthority,
-  issueCertificate,
-  type KeyPair,
-} from '../../src/server/tls/issue-certificate.ts';
+import { createAuthority, issueCertificate } from '../../src/server/tls/issue-certificate.ts';
+import type { KeyPair } from '../../src/util/pem.ts';
 import type { Workspace } from './workspace.ts';
 
 export interface ServingFiles extends KeyPair {

@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import { parseDurationMs } from '../../src/util/duration.ts';
 import {
   flag,
   list,
@@ -10,19 +9,20 @@ import {
   wholeNumber,
 } from '../../src/policy/schema/values.ts';
 import { isMapping, type Value } from '../../src/policy/yaml/yaml-tree.ts';
+import { parseDurationMs } from '../../src/util/duration.ts';
 import {
   FAULTS,
   fitsDistance,
-  type Fleet,
   holdsWatches,
-  type Load,
   MODES,
   PROTOCOLS,
   REQUEST_KINDS,
-  type Scenario,
-  type ScenarioTenant,
   sends,
   tenantNames,
+  type Fleet,
+  type Load,
+  type Scenario,
+  type ScenarioTenant,
 } from './scenario.ts';
 
 const MAX_TENANTS = 500;

@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
 import { MAX_QUEUED } from '../../src/admission/admission.ts';
 import { SchedulerNode } from '../../src/scheduler/node.ts';
-import { SeatQuota } from '../../src/scheduler/seat-quota.ts';
 import { QueuedRequest, type Work } from '../../src/scheduler/queued-request.ts';
 import { Scheduler } from '../../src/scheduler/scheduler.ts';
+import { SeatQuota } from '../../src/scheduler/seat-quota.ts';
 import { formatNumber } from '../report/format.ts';
 import { seededRandom } from '../simulator/seeded-random.ts';
 

@@ -1,9 +1,10 @@
 import Table from 'cli-table3';
 import { type Command, InvalidArgumentError } from 'commander';
-import { UserError } from '../../src/util/errors.ts';
-import { formatFault, printable } from '../../src/policy/fault.ts';
+import { formatFault } from '../../src/policy/fault.ts';
 import type { Policy } from '../../src/policy/policy.ts';
 import { readPolicy } from '../../src/policy/read-policy.ts';
+import { UserError } from '../../src/util/errors.ts';
+import { printable } from '../../src/util/printable.ts';
 import { durationFlag, warmUpFlag } from '../cli/flags.ts';
 import { readPolicyFile } from '../cli/policy-file.ts';
 import { formatNumber } from '../report/format.ts';

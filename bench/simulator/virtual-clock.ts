@@ -1,5 +1,5 @@
-import type { Clock } from '../../src/util/clock.ts';
 import { Heap, type HeapItem } from '../../src/scheduler/queuing/heap.ts';
+import type { Clock } from '../../src/util/clock.ts';
 
 interface Timer extends HeapItem {
   readonly dueMs: number;

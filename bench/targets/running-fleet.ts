@@ -1,13 +1,13 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Endpoint } from '../load/plan.ts';
+import { readGauges, type Gauges } from '../run/gauges.ts';
 import type { SandboxServer } from '../sandbox/api-server.ts';
-import { type ProxyProcess, startProxy } from '../sandbox/proxy-process.ts';
+import { startProxy, type ProxyProcess } from '../sandbox/proxy-process.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import { waitUntil } from '../sandbox/wait-until.ts';
 import { hasEnded } from '../sandbox/workspace.ts';
 import type { Fault, Fleet } from '../scenario/scenario.ts';
-import { type Gauges, readGauges } from '../run/gauges.ts';
 
 /** How long a Service goes on sending new connections to a pod that is ending or dead. */
 const ENDPOINT_LAG_MS = 1000;

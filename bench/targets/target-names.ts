@@ -5,7 +5,8 @@ export const TARGET_NAMES = [
   'http-proxy',
   'evenkeel',
 ] as const;
-export type TargetName = (typeof TARGET_NAMES)[number];
+/** `baseline` is another build of Evenkeel. */
+export type TargetName = (typeof TARGET_NAMES)[number] | 'baseline';
 
 /** What a scenario with a fleet runs against, in place of those. */
 export const FLEET_NAMES = ['one-proxy', 'fleet'] as const;
@@ -21,6 +22,7 @@ export const RUN_TITLES: Record<RunName, string> = {
   'apf-40-seats': 'APF per tenant, 40 seats',
   'http-proxy': 'http-proxy',
   evenkeel: 'Evenkeel',
+  baseline: 'Baseline',
   'one-proxy': 'Single proxy',
   fleet: 'Fleet',
 };
@@ -30,6 +32,6 @@ export function serverFlagsFor(name: RunName): string[] {
   return ['--max-requests-inflight=27', '--max-mutating-requests-inflight=13'];
 }
 
-export function isProxy(name: RunName): name is 'http-proxy' | 'evenkeel' {
-  return name === 'http-proxy' || name === 'evenkeel';
+export function isProxy(name: RunName): name is 'http-proxy' | 'evenkeel' | 'baseline' {
+  return name === 'http-proxy' || name === 'evenkeel' || name === 'baseline';
 }

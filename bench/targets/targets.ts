@@ -1,18 +1,18 @@
 import type { ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import type { Route } from '../load/plan.ts';
+import { readGauges, scrapeMetrics } from '../run/gauges.ts';
 import { builtPath } from '../sandbox/package-paths.ts';
-import { type ProxyProcess, startProxy } from '../sandbox/proxy-process.ts';
+import { startProxy, type ProxyProcess } from '../sandbox/proxy-process.ts';
 import { waitUntil } from '../sandbox/wait-until.ts';
 import { endProcess } from '../sandbox/workspace.ts';
 import { policyOf, type Scenario } from '../scenario/scenario.ts';
 import { addTenantLevels } from '../testbed/apf.ts';
 import type { Fixture } from '../testbed/fixtures.ts';
+import type { Testbed } from '../testbed/testbed.ts';
 import type { PlainProxyPorts, PlainProxySettings } from './plain-proxy.ts';
-import { readGauges, scrapeMetrics } from '../run/gauges.ts';
 import { RunningFleet } from './running-fleet.ts';
 import type { FleetName, TargetName } from './target-names.ts';
-import type { Testbed } from '../testbed/testbed.ts';
 
 /** What stands between the clients and the server for one run. */
 export interface Target {
@@ -31,13 +31,13 @@ export interface Target {
  */
 export class Targets {
   private plainProxy: { readonly child: ChildProcess; readonly ports: PlainProxyPorts } | undefined;
-  private evenkeel: ProxyProcess | undefined;
-  private policyInForce = '';
+  private readonly proxies = new Map<string, ProxyProcess & { readonly policy: string }>();
 
   /** `policyFlags` give Evenkeel a policy, in place of the one that each scenario implies. */
   constructor(
     private readonly testbed: Testbed,
     private readonly policyFlags: readonly string[] | undefined,
+    private readonly baselinePath: string | undefined,
     private readonly signal: AbortSignal,
   ) {}
 
@@ -62,8 +62,9 @@ export class Targets {
         const origin = `https://127.0.0.1:${ports[scenario.protocol]}`;
         return { route: this.localRoute(origin), proxyPid: child.pid };
       }
-      case 'evenkeel': {
-        const { url, adminUrl, child } = await this.evenkeelFor(scenario);
+      case 'evenkeel':
+      case 'baseline': {
+        const { url, adminUrl, child } = await this.proxyFor(name, scenario);
         const seatLimit = async (): Promise<number> => (await readGauges(adminUrl)).seats;
         const metrics = (): Promise<string> => scrapeMetrics(adminUrl);
         return { route: this.localRoute(url), proxyPid: child.pid, seatLimit, metrics };
@@ -79,7 +80,7 @@ export class Targets {
   }
 
   async close(): Promise<void> {
-    for (const proxy of [this.plainProxy, this.evenkeel]) {
+    for (const proxy of [this.plainProxy, ...this.proxies.values()]) {
       if (proxy) await endProcess(proxy.child);
     }
   }
@@ -97,24 +98,24 @@ export class Targets {
     );
   }
 
-  private async evenkeelFor(scenario: Scenario): Promise<ProxyProcess> {
-    const testbed = this.testbed;
-    if (this.policyFlags) {
-      return (this.evenkeel ??= await startProxy(testbed, { flags: this.policyFlags }));
-    }
+  private async proxyFor(name: 'evenkeel' | 'baseline', scenario: Scenario): Promise<ProxyProcess> {
+    const { testbed, policyFlags } = this;
     const policy = JSON.stringify(policyOf(scenario, (tenant) => testbed.namespaceOf(tenant)));
-    if (this.evenkeel && policy === this.policyInForce) return this.evenkeel;
+    const running = this.proxies.get(name);
+    if (running && (policyFlags !== undefined || policy === running.policy)) return running;
 
-    const running = this.evenkeel;
     const latestNotice = (): string | undefined =>
       running?.logLines.findLast((line) => line.includes('"msg":"policy applied"'));
     const noticeBefore = latestNotice();
-    const path = testbed.workspace.write(`policy-${scenario.distanceMs}ms.json`, policy);
-    this.policyInForce = policy;
-    if (!running)
-      return (this.evenkeel = await startProxy(testbed, { flags: [`--policy=${path}`] }));
-    await waitUntil('Evenkeel to apply the policy', () => latestNotice() !== noticeBefore);
-    return running;
+    const path = testbed.workspace.write(`policy-${name}-${scenario.distanceMs}ms.json`, policy);
+    if (running)
+      await waitUntil('Evenkeel to apply the policy', () => latestNotice() !== noticeBefore);
+    const program = name === 'baseline' ? this.baselinePath : undefined;
+    const proxy =
+      running ??
+      (await startProxy(testbed, { flags: policyFlags ?? [`--policy=${path}`], program }));
+    this.proxies.set(name, { ...proxy, policy });
+    return proxy;
   }
 
   private localRoute(origin: string): Route {

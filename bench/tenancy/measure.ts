@@ -1,19 +1,19 @@
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Admission } from '../../src/admission/admission.ts';
-import { PolicyUpdates } from '../../src/policy/sources/updates.ts';
 import { parseRequest } from '../../src/kube/request/parse-request.ts';
 import type { RequestInfo } from '../../src/kube/request/request-info.ts';
 import { BUILT_IN_POLICY, type Policy } from '../../src/policy/policy.ts';
+import { PolicyUpdates } from '../../src/policy/sources/updates.ts';
 import { createLog } from '../../src/telemetry/log.ts';
 import { Tenancy } from '../../src/tenancy/tenancy.ts';
 import { formatNumber } from '../report/format.ts';
 import { spreadOf } from '../report/statistics.ts';
 import { seededRandom } from '../simulator/seeded-random.ts';
 import {
+  callsOf,
   MANY_CALLERS,
   NAMESPACES_PER_TENANT,
-  callsOf,
   namespacesOf,
   policyText,
   type Call,

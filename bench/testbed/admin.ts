@@ -1,4 +1,5 @@
-import type { ApiClient, ApiRequest } from '../../src/kube-client/api-client.ts';
+import type { ApiClient } from '../../src/kube-client/api-client.ts';
+import type { ApiRequest } from '../../src/upstream/servers/server-client.ts';
 import { UserError } from '../../src/util/errors.ts';
 
 const TIMEOUT_MS = 60_000;

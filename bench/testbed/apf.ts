@@ -2,8 +2,8 @@ import { configMapsPath } from '../load/calls.ts';
 import { headersFor } from '../load/load-runner.ts';
 import { ask, openTransport } from '../load/transport.ts';
 import { waitUntil } from '../sandbox/wait-until.ts';
-import { type Scenario, tenantNames } from '../scenario/scenario.ts';
-import { type Admin, mapConcurrently, RUN_LABEL } from './admin.ts';
+import { tenantNames, type Scenario } from '../scenario/scenario.ts';
+import { mapConcurrently, RUN_LABEL, type Admin } from './admin.ts';
 import type { Fixture } from './fixtures.ts';
 import type { Testbed } from './testbed.ts';
 

@@ -1,8 +1,8 @@
-import { configMap, configMapsPath, type ObjectRole, WRITTEN_OBJECTS } from '../load/calls.ts';
+import { configMap, configMapsPath, WRITTEN_OBJECTS, type ObjectRole } from '../load/calls.ts';
 import { paddingFor } from '../load/padding.ts';
 import type { Objects } from '../load/plan.ts';
-import { type Scenario, sends, tenantNames } from '../scenario/scenario.ts';
-import { type Admin, mapConcurrently, RUN_LABEL } from './admin.ts';
+import { sends, tenantNames, type Scenario } from '../scenario/scenario.ts';
+import { mapConcurrently, RUN_LABEL, type Admin } from './admin.ts';
 import type { Testbed } from './testbed.ts';
 
 const TOKEN_LIFETIME_SECONDS = 24 * 3600;

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Sandbox } from '../sandbox/sandbox.ts';
-import { type DelayRelay, startDelayRelay } from '../network/delay-relay.ts';
+import { startDelayRelay, type DelayRelay } from '../network/delay-relay.ts';
 import { usageOf } from '../run/process-usage.ts';
+import type { Sandbox } from '../sandbox/sandbox.ts';
 
 const IDLE_SAMPLE_MS = 100;
 const IDLE_CPU_MS = 20;

@@ -1,11 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { ApiClient } from '../../src/kube-client/api-client.ts';
 import { loadCluster } from '../../src/kubeconfig/cluster.ts';
-import { UserError } from '../../src/util/errors.ts';
 import { createLog } from '../../src/telemetry/log.ts';
+import { UserError } from '../../src/util/errors.ts';
 import type { Route } from '../load/plan.ts';
 import type { ProxyHost } from '../sandbox/proxy-process.ts';
-import { type Sandbox, type SandboxUser, startSandbox } from '../sandbox/sandbox.ts';
+import { startSandbox, type Sandbox, type SandboxUser } from '../sandbox/sandbox.ts';
 import { makeServingFiles, type ServingFiles } from '../sandbox/serving-files.ts';
 import { Workspace } from '../sandbox/workspace.ts';
 import { Admin, mapConcurrently, RUN_LABEL } from './admin.ts';

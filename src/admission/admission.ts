@@ -1,20 +1,17 @@
 import { ConcurrencyController } from '../concurrency/controller.ts';
 import type { Probes } from '../concurrency/sampling/sampler.ts';
-import type { LimitedServer } from '../concurrency/server-limiter.ts';
 import type { Policy } from '../policy/policy.ts';
-import { REMAINDER_SHARES, type TenantRegistry, type SeatRange } from '../policy/tenant.ts';
-import { Roll } from '../util/roll.ts';
-import type { Clock } from '../util/clock.ts';
+import { REMAINDER_SHARES, type SeatRange, type TenantRegistry } from '../policy/tenant.ts';
 import { Scheduler } from '../scheduler/scheduler.ts';
-import type { TenantSnapshot } from '../telemetry/tenant-snapshot.ts';
+import type { TenantSnapshot } from '../telemetry/tenant-metrics.ts';
+import { systemClock, type Clock } from '../util/clock.ts';
+import type { AdmissionRequest } from './admission-request.ts';
 import { EstimateCache } from './cost/estimate-cache.ts';
 import { inFlightOf, type Execution } from './cost/execution.ts';
+import { Permit, type AdmissionListener, type AdmissionParts } from './permit.ts';
+import { RateLimiter } from './rate-limit/rate-limiter.ts';
 import type { GroupAllocation, TenantLoad } from './tenant-state.ts';
 import { TenantStates } from './tenant-states.ts';
-import { AdmissionPermit, type AdmissionParts } from './permit.ts';
-import { RateLimiter } from './rate-limit/rate-limiter.ts';
-import { systemClock } from '../util/system-clock.ts';
-import type { AdmissionListener, AdmissionRequest, Permit } from './ticket.ts';
 
 export const MAX_QUEUED = 10_000;
 const TICK_MS = 10;
@@ -23,7 +20,7 @@ const EXPIRY_INTERVAL_MS = 100;
 
 export interface AdmissionOptions {
   readonly seats: SeatRange;
-  /** For a lone server that is always ready, in place of `addServer`. */
+  /** For a lone server that is always ready, in place of the controller's `addServer`. */
   readonly probes?: Probes;
   readonly clock?: Clock;
   readonly random?: () => number;
@@ -31,6 +28,7 @@ export interface AdmissionOptions {
 
 /** Decides when each request may go to the API server, or that it may not. */
 export class Admission {
+  readonly controller: ConcurrencyController;
   private readonly parts: AdmissionParts;
   private readonly estimates = new EstimateCache();
   private readonly tenants: TenantStates;
@@ -45,40 +43,20 @@ export class Admission {
       remainderShares: REMAINDER_SHARES,
       salt,
     });
-    const running = new Roll<Execution>();
+    const running = new Set<Execution>();
     const controller = new ConcurrencyController(scheduler, { seats }, clock, () =>
       inFlightOf(running, clock.nowMs()),
     );
+    this.controller = controller;
     if (probes) controller.addServer({ ...probes, load: 0, seatLimit: 0 });
     const rateLimiter = new RateLimiter();
     this.parts = { scheduler, controller, rateLimiter, clock, random, running };
     this.tenants = new TenantStates(scheduler);
   }
 
-  get controller(): ConcurrencyController {
-    return this.parts.controller;
-  }
-
-  get seatLimit(): number {
-    return this.parts.controller.seatLimit;
-  }
-
-  /** The server is slow even with next to nothing in flight from this proxy. */
-  get seesOutsideLoad(): boolean {
-    return this.parts.controller.seesOutsideLoad;
-  }
-
-  addServer(server: LimitedServer): void {
-    this.parts.controller.addServer(server);
-  }
-
-  removeServer(server: LimitedServer): void {
-    this.parts.controller.removeServer(server);
-  }
-
   /**
    * Call it for each new policy, and when tenants of the registry go or change. It drops nothing: what a
-   * departed tenant has waiting or open goes on under its last terms.
+   * departed tenant has waiting or open goes on under its last settings.
    */
   configure(
     policy: Pick<Policy, 'seats' | 'targetSlowdown' | 'rateLimits'>,
@@ -100,15 +78,7 @@ export class Admission {
     const paying = tenants.of(payer.tenant);
     const limiting = payer.limitedBy === payer.tenant ? paying : tenants.of(payer.limitedBy);
     const estimate = this.estimates.estimateFor(payer, request);
-    const permit = new AdmissionPermit(
-      parts,
-      paying,
-      limiting,
-      attributes,
-      estimate,
-      listener,
-      nowMs,
-    );
+    const permit = new Permit(parts, paying, limiting, attributes, estimate, listener, nowMs);
     const stranger = limiting.tenant.limitsPerFlow ? payer.flow : limiting.tenant.name;
     parts.controller.noteDemand(stranger, nowMs);
     permit.begin();
@@ -134,8 +104,8 @@ export class Admission {
   }
 
   /** By tenant name, in place of those set before. A tenant that is absent works at this replica alone. */
-  setGroupAllocation(config: ReadonlyMap<string, GroupAllocation>): void {
-    this.tenants.setGroupAllocation(config);
+  setGroupAllocation(allocations: ReadonlyMap<string, GroupAllocation>): void {
+    this.tenants.setGroupAllocation(allocations);
     this.parts.scheduler.dispatch(this.parts.clock.nowMs());
   }
 

@@ -1,18 +1,18 @@
-import type { Roll } from '../util/roll.ts';
+import type { Rejection } from '../kube/status.ts';
 import {
   QueuedRequest,
+  type ShedReason,
   type Work,
   type WorkKind,
-  type ShedReason,
 } from '../scheduler/queued-request.ts';
 import type { Clock } from '../util/clock.ts';
-import { Execution, type ExecutionParts } from './cost/execution.ts';
-import type { TenantState } from './tenant-state.ts';
-import { openLimitMet, queueVerdict, withFullQueue } from './quotas.ts';
-import type { Reservation, RateLimiter } from './rate-limit/rate-limiter.ts';
-import { throttled, type ExceededLimit, type ThrottleReason } from './rejections.ts';
+import type { AdmissionRequest, Outcome } from './admission-request.ts';
 import { isCollection, widthOfBytes, type CostEstimate } from './cost/cost-estimate.ts';
-import type { AdmissionListener, AdmissionRequest, Outcome, Permit } from './ticket.ts';
+import { Execution, type ExecutionParts } from './cost/execution.ts';
+import { openLimitMet, queueVerdict, withFullQueue } from './quotas.ts';
+import type { RateLimiter, Reservation } from './rate-limit/rate-limiter.ts';
+import { throttled, type ExceededLimit, type ThrottleReason } from './rejections.ts';
+import type { TenantState } from './tenant-state.ts';
 
 /** A megabyte of events or of a stream costs about a fifth of what a megabyte of LIST does. */
 const SEAT_MS_PER_STREAMED_BYTE = 50 / 1e6;
@@ -26,17 +26,28 @@ export interface AdmissionParts extends ExecutionParts {
   readonly clock: Clock;
   readonly random: () => number;
   /** The requests that have started and still hold, or have parked, their seats. */
-  readonly running: Roll<Execution>;
+  readonly running: Set<Execution>;
 }
 
-/** One request's way through admission: a request to the scheduler and a permit to the server. */
-export class AdmissionPermit implements Work, Permit {
+/** Hears the verdict exactly once, possibly before `admit` returns, unless the permit is released first. */
+export interface AdmissionListener {
+  seated(permit: Permit): void;
+  refused(rejection: Rejection): void;
+  /** The permit's cost has grown. */
+  charged?(): void;
+}
+
+/** One request's hold on the API server, from the queue to the last byte of its response. */
+export class Permit implements Work {
   readonly flow: string;
   readonly kind: WorkKind;
   readonly deadlineMs: number;
   waitedMs = 0;
-  costSeatMs = 0;
+  /** The work that it has caused, once it has given up its seats, and that of bytes streamed since. */
+  workSeatMs = 0;
+  /** The same, but with the time that its seats spent waiting. */
   heldSeatMs = 0;
+  /** Why it would have been refused, had its tenant not been in observe mode. */
   wouldRefuse: ThrottleReason | undefined;
   private readonly scheduled: QueuedRequest;
   private readonly isWrite: boolean;
@@ -47,7 +58,7 @@ export class AdmissionPermit implements Work, Permit {
   /** From its start until it gives up its seats. */
   private execution: Execution | undefined;
   private isWaiting = false;
-  private isSettled = false;
+  private isReleased = false;
 
   constructor(
     private readonly parts: AdmissionParts,
@@ -100,7 +111,7 @@ export class AdmissionPermit implements Work, Permit {
   begin(): void {
     const { scheduled, limitedBy, flow, arrivedMs } = this;
     const exceeded =
-      openLimitMet(limitedBy, this.attributes.request.lifetime, flow) ?? this.takeTokens();
+      openLimitMet(limitedBy, this.attributes.request.lifetime, flow) ?? this.takeTokens(arrivedMs);
     if (this.isObserved) this.wouldRefuse = exceeded?.reason ?? this.observeQueue();
     this.countOpen(1);
     if (exceeded !== undefined && !this.isObserved) {
@@ -137,6 +148,7 @@ export class AdmissionPermit implements Work, Permit {
 
   replayed(nowMs: number): void {
     this.leaveSeats('completed', nowMs);
+    this.listener.charged?.();
   }
 
   shed(reason: ShedReason): void {
@@ -157,6 +169,7 @@ export class AdmissionPermit implements Work, Permit {
     if (request.lifetime !== 'short' && !isReplay) this.leaveSeats('completed', nowMs);
   }
 
+  /** Bytes of the response came from the server, or crossed a tunnel either way. */
   carried(bytes: number): void {
     const { scheduler, clock } = this.parts;
     if (this.execution !== undefined) {
@@ -167,15 +180,17 @@ export class AdmissionPermit implements Work, Permit {
     scheduler.shares.chargeUnseated(this.scheduled, seatMs);
     this.held(seatMs);
     this.noteCost(seatMs);
+    this.listener.charged?.();
   }
 
   readerBlocked(isBlocked: boolean): void {
     this.execution?.progress.readerBlocked(isBlocked, this.parts.clock.nowMs());
   }
 
+  /** The one exit, in any phase. Releasing twice is harmless. */
   release(outcome: Outcome): void {
-    if (this.isSettled) return;
-    this.isSettled = true;
+    if (this.isReleased) return;
+    this.isReleased = true;
     const nowMs = this.parts.clock.nowMs();
     if (this.isWaiting) this.waitedMs = nowMs - this.arrivedMs;
     this.setWaiting(false);
@@ -199,20 +214,15 @@ export class AdmissionPermit implements Work, Permit {
   }
 
   private noteCost(seatMs: number): void {
-    this.costSeatMs += seatMs;
+    this.workSeatMs += seatMs;
     this.payer.workSeatMs += seatMs;
   }
 
-  private takeTokens(): ExceededLimit | undefined {
+  private takeTokens(nowMs: number): ExceededLimit | undefined {
     const { rateLimiter } = this.parts;
     const { tenant, parent } = this.limitedBy;
-    const reservations = rateLimiter.reservationsOf(
-      this.attributes,
-      tenant,
-      parent?.tenant,
-      this.arrivedMs,
-    );
-    const exceeded = reservations && rateLimiter.take(reservations, this.arrivedMs);
+    const reservations = rateLimiter.reservationsOf(this.attributes, tenant, parent?.tenant, nowMs);
+    const exceeded = reservations && rateLimiter.take(reservations, nowMs);
     if (exceeded === undefined) this.reservations = reservations;
     return exceeded;
   }

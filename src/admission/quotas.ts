@@ -1,6 +1,6 @@
 import type { RequestInfo } from '../kube/request/request-info.ts';
-import type { TenantState } from './tenant-state.ts';
 import type { ExceededLimit } from './rejections.ts';
+import type { TenantState } from './tenant-state.ts';
 
 /** The limit on open watches or streams, the tenant's or its parent's, that one more would pass. */
 export function openLimitMet(

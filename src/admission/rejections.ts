@@ -1,6 +1,5 @@
-import type { Rejection } from '../kube/status.ts';
+import { jitteredRetrySeconds, Rejection } from '../kube/status.ts';
 import type { RateLimit, Tenant } from '../policy/tenant.ts';
-import { jitteredRetrySeconds } from '../http/exchange.ts';
 import type { ShedReason } from '../scheduler/queued-request.ts';
 
 /** A limit that a request has met. `owner` is the tenant that it is set for, if there is one. */
@@ -21,24 +20,16 @@ export type ExceededLimit =
 /** Doubles as the `reason` label of the metrics. */
 export type ThrottleReason = ExceededLimit['reason'];
 
-export interface Throttled extends Rejection {
-  readonly reason: ThrottleReason;
-}
-
 /** `tenant` is the caller's own, and the only one that the message names. */
 export function throttled(
   exceeded: ExceededLimit,
   tenant: Tenant,
   random: () => number,
-): Throttled {
+): Rejection {
   const { reason } = exceeded;
   const extraSeconds = reason === 'rate-limit' ? Math.ceil(exceeded.waitMs / 1000) - 1 : 0;
-  return {
-    code: 429,
-    reason,
-    message: `Evenkeel throttled tenant "${tenant.name}": ${explain(exceeded, tenant)}, and try again.`,
-    retryAfterSeconds: jitteredRetrySeconds(random) + extraSeconds,
-  };
+  const message = `Evenkeel throttled tenant "${tenant.name}": ${explain(exceeded, tenant)}, and try again.`;
+  return new Rejection(429, reason, message, jitteredRetrySeconds(random) + extraSeconds);
 }
 
 function explain(exceeded: ExceededLimit, tenant: Tenant): string {

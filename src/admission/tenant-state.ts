@@ -1,9 +1,9 @@
 import { REMAINDER_SHARES, type Tenant } from '../policy/tenant.ts';
 import { SchedulerNode, type NodeConfig } from '../scheduler/node.ts';
-import { HEAVY_WIDTH } from '../scheduler/seats.ts';
-import { SeatQuota } from '../scheduler/seat-quota.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
-import type { TenantSnapshot } from '../telemetry/tenant-snapshot.ts';
+import { SeatQuota } from '../scheduler/seat-quota.ts';
+import { HEAVY_WIDTH } from '../scheduler/seats.ts';
+import type { TenantSnapshot } from '../telemetry/tenant-metrics.ts';
 import { FLOWS_AT_THEIR_LIMIT, OpenCount } from './open-count.ts';
 
 /** Idle side nodes keep their debts until there are this many, or twice as many as are busy. */

@@ -1,4 +1,4 @@
-import type { TenantRegistry, Tenant } from '../policy/tenant.ts';
+import type { Tenant, TenantRegistry } from '../policy/tenant.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import { ALONE, TenantState, type GroupAllocation } from './tenant-state.ts';
 

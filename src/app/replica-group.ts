@@ -1,23 +1,21 @@
 import { randomBytes } from 'node:crypto';
 import { hostname, networkInterfaces } from 'node:os';
-import { InvalidArgumentError } from 'commander';
 import type { Registry } from 'prom-client';
 import { z } from 'zod';
 import type { Admission } from '../admission/admission.ts';
 import type { Brakes } from '../admission/brakes/brakes.ts';
-import { systemClock } from '../util/system-clock.ts';
 import type { ApiClient } from '../kube-client/api-client.ts';
 import type { GroupView } from '../operator/reports.ts';
 import { KubeLeaseStore } from '../replicas/lease/lease-store.ts';
 import type { GroupName } from '../replicas/lease/lease.ts';
-import { Replica } from '../replicas/replica.ts';
 import { activityRowsFor } from '../replicas/lease/report.ts';
+import { Replica } from '../replicas/replica.ts';
 import type { Activity } from '../telemetry/activity/activity.ts';
+import { tenantActivitySchema } from '../telemetry/activity/tenant-activity.ts';
 import type { Log } from '../telemetry/log.ts';
 import { addMetric } from '../telemetry/metrics.ts';
-import { tenantActivitySchema } from '../telemetry/activity/tenant-activity.ts';
+import { systemClock } from '../util/clock.ts';
 
-const DNS_LABEL = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
 /** A replica that cannot read the Leases is of more use as a single proxy than not at all. */
 const MAX_JOINING_MS = 10_000;
 const addressSchema = z.string().regex(/^https:\/\/[\w.:[\]-]{1,260}$/);
@@ -28,30 +26,21 @@ export interface GroupParts {
   readonly admission: Admission;
   readonly brakes: Brakes;
   readonly activity: Activity;
-  readonly metrics: Registry;
+  readonly registry: Registry;
   /** The HOST:PORT that the TLS listener is bound to. */
   readonly address: string;
   readonly log: Log;
 }
 
 export interface JoinedGroup extends GroupView {
-  /** Until this is false it knows neither its part nor the brakes, and should get no traffic. */
-  readonly isJoining: boolean;
+  /** Set while it knows neither its part nor the brakes, and should get no traffic. */
+  readonly whyUnready: string | undefined;
   /** Removes this replica's Lease. */
   leave(): Promise<void>;
 }
 
-export function parseGroupName(text: string): GroupName {
-  const [namespace = '', name = '', ...more] = text.trim().split('/');
-  if (more.length === 0 && DNS_LABEL.test(namespace) && DNS_LABEL.test(name))
-    return { namespace, name };
-  throw new InvalidArgumentError(
-    'Write NAMESPACE/NAME, such as evenkeel/proxy: each has up to 63 lower-case letters, digits and dashes.',
-  );
-}
-
 export function joinGroup(group: GroupName, parts: GroupParts): JoinedGroup {
-  const { api, admission, brakes, activity, metrics, log } = parts;
+  const { api, admission, brakes, activity, registry, log } = parts;
   const name = leaseName(group);
   const address = `https://${reachable(parts.address)}`;
   const leases = new KubeLeaseStore(api, group, name, log);
@@ -82,7 +71,7 @@ export function joinGroup(group: GroupName, parts: GroupParts): JoinedGroup {
   log.info({ lease: `${group.namespace}/${name}` }, 'joining the replica group');
 
   const addGauge = (suffix: string, help: string, read: () => number): void =>
-    addMetric(metrics, 'gauge', `replica_group_${suffix}`, help, read);
+    addMetric(registry, `replica_group_${suffix}`, help, read);
   addGauge('members', 'Live replicas, this one included.', () => replica.peers.length + 1);
   addGauge('seat_limit', 'Seats of the whole group.', () => admission.controller.groupLimit);
   addGauge(
@@ -93,11 +82,8 @@ export function joinGroup(group: GroupName, parts: GroupParts): JoinedGroup {
 
   return {
     name,
-    get isJoining() {
-      return systemClock.nowMs() < joiningEndsMs;
-    },
-    get seatLimit() {
-      return admission.controller.groupLimit;
+    get whyUnready() {
+      return systemClock.nowMs() < joiningEndsMs ? 'joining the replica group' : undefined;
     },
     peers: () =>
       replica.peers.map(({ name, report, seenMs }) => ({

@@ -1,39 +1,50 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { setFlagsFromString } from 'node:v8';
 import { Admission } from '../admission/admission.ts';
-import { loadCluster } from '../kubeconfig/cluster.ts';
-import { BUILT_IN_POLICY, type Policy } from '../policy/policy.ts';
+import { Brakes } from '../admission/brakes/brakes.ts';
+import { Authenticator } from '../auth/authenticator.ts';
+import { OperatorAuthorizer } from '../auth/operator-authorizer.ts';
+import { BreakGlassToken } from '../auth/token/break-glass-token.ts';
 import { LIMITS } from '../http/limits.ts';
-import { openUpstreams } from '../upstream/upstreams.ts';
+import { loadCluster } from '../kubeconfig/cluster.ts';
+import { operatorActions, ROUTE_PREFIX } from '../operator/actions.ts';
+import { Reports } from '../operator/reports.ts';
+import { OperatorRoutes } from '../operator/routes.ts';
+import { BUILT_IN_POLICY } from '../policy/policy.ts';
+import { ErrorResponder } from '../proxy/error-responder.ts';
+import { Proxy } from '../proxy/handle-request.ts';
+import { Recorder } from '../proxy/recorder.ts';
+import { RequestContext } from '../proxy/request-context.ts';
 import type { GroupName } from '../replicas/lease/lease.ts';
 import { createAdminServer } from '../server/admin.ts';
 import { listen, type ListenAddress } from '../server/listen.ts';
 import { Listener } from '../server/listener.ts';
-import { Proxy } from '../proxy/handle-request.ts';
-import { loadServingTls } from '../server/tls/serving-certificate.ts';
-import { drain } from './shutdown.ts';
+import { loadServingTls, type ServingTlsFlags } from '../server/tls/serving-certificate.ts';
+import { Activity } from '../telemetry/activity/activity.ts';
+import { LogFile } from '../telemetry/log-file.ts';
 import { createLog } from '../telemetry/log.ts';
-import { createMetrics } from '../telemetry/metrics.ts';
-import { Tallies } from '../telemetry/tenant-metrics.ts';
+import { scrape } from '../telemetry/metrics.ts';
+import { TenantMetrics } from '../telemetry/tenant-metrics.ts';
 import { Tenancy } from '../tenancy/tenancy.ts';
-import { Controls } from './operator.ts';
-import { joinGroup } from './replica-group.ts';
-import type { ServerFlags, ShutdownFlags } from '../cli/commands/serve-servers-flags.ts';
-import { addServerMetrics, connectServers, limitServers } from './servers.ts';
+import { createRegistry } from './metrics.ts';
+import { joinGroup, type JoinedGroup } from './replica-group.ts';
+import { connectServers, limitServers, type ServerFlags } from './servers.ts';
+import { drain } from './shutdown.ts';
 import { Sources, type PolicyFlags } from './sources.ts';
 
-export interface ServeOptions extends PolicyFlags, ServerFlags, ShutdownFlags {
+const LAST_LOG_LINES_MS = 2000;
+
+export interface ServeOptions extends PolicyFlags, ServerFlags, ServingTlsFlags {
   readonly kubeconfig?: string;
   readonly listen: ListenAddress;
   readonly adminListen: ListenAddress;
-  readonly tlsCertFile?: string;
-  readonly tlsPrivateKeyFile?: string;
-  readonly certDir?: string;
-  readonly clientCaFile?: string;
   readonly replicaGroup?: GroupName;
   readonly operatorTokenFile?: string;
   readonly accessLog?: string;
   readonly logLevel: string;
+  /** These two are in milliseconds. */
+  readonly shutdownDelayDuration: number;
+  readonly shutdownWatchTerminationGracePeriod: number;
 }
 
 /** Wires the parts together, and runs until SIGTERM or SIGINT. */
@@ -45,73 +56,60 @@ export async function serve(options: ServeOptions): Promise<never> {
   const { servers, api } = connectServers(cluster, options, log);
 
   const tenancy = new Tenancy();
-  const tallies = new Tallies(tenancy);
+  const tenantMetrics = new TenantMetrics(tenancy);
   const admission = new Admission({ seats: BUILT_IN_POLICY.seats });
-  limitServers(servers, admission);
-  const applyPolicy = (policy: Policy): void => {
+  limitServers(servers, admission.controller);
+  const sources = new Sources(api, tenancy, log, (policy) => {
     admission.configure(policy, tenancy);
-    tallies.prune();
-  };
-  applyPolicy(BUILT_IN_POLICY);
-  const sources = new Sources(api, log);
-  await sources.followTenants(options, tenancy, applyPolicy);
+    tenantMetrics.prune();
+  });
+  await sources.followPolicy(options);
 
-  const { tlsCertFile: certFile, tlsPrivateKeyFile: keyFile, clientCaFile, certDir } = options;
-  const tlsFlags = { certFile, keyFile, clientCaFile, certDir, listenHost: options.listen.host };
-  const servingTls = await loadServingTls(tlsFlags, api, log);
+  const servingTls = await loadServingTls(options, api, log);
+  const { operatorTokenFile: tokenFile, accessLog: logFile } = options;
+  const breakGlass = tokenFile === undefined ? undefined : new BreakGlassToken(tokenFile, log);
   const { clientAuthorities } = servingTls;
-  const { credential } = cluster;
-  const controls = new Controls(options, {
-    tenancy,
-    admission,
-    api,
-    credential,
-    clientAuthorities,
-    log,
+  const auth = { api, credential: cluster.credential, clientAuthorities, breakGlass, log };
+  const authenticator = new Authenticator(auth);
+  const brakes = new Brakes(log);
+  const activity = new Activity(admission);
+  const accessLog = logFile === undefined ? undefined : new LogFile(logFile, log);
+  const recorder = new Recorder(tenantMetrics, activity, accessLog);
+  const responder = new ErrorResponder(log);
+  const common = { authenticator, tenancy, recorder, responder, limits: LIMITS };
+  const proxy = new Proxy({ ...common, admission, brakes, servers, log });
+  const reports = new Reports({ activity, brakes, controller: admission.controller, tenancy });
+  const actions = operatorActions(reports, brakes, tenancy);
+  const authorizer = new OperatorAuthorizer(auth);
+  const routes = new OperatorRoutes({ ...common, authorizer, reports, actions });
+  const listener = new Listener(servingTls.options, LIMITS, (exchange, client) => {
+    const handler = exchange.target.startsWith(ROUTE_PREFIX) ? routes : proxy;
+    void handler.handle(new RequestContext(exchange, client));
   });
-  const { authenticator } = controls;
-  const upstreams = openUpstreams(servers, LIMITS);
-  const proxy = new Proxy({
-    authenticator,
-    tenancy,
-    admission,
-    upstreams,
-    tallies,
-    controls,
-    limits: LIMITS,
-    log,
-  });
-  const listener = new Listener(servingTls.options, LIMITS, (exchange, client) =>
-    proxy.handle(exchange, client),
-  );
   servingTls.onChange((tlsOptions) => listener.server.setSecureContext(tlsOptions));
 
+  const parts = { admission, brakes, reports, tenancy, sources, servers, listener };
+  const registry = createRegistry({ ...parts, servingTls, accessLog });
   let isShuttingDown = false;
-  const metrics = createMetrics({ tallies, admission, sources, connections: listener.connections });
-  sources.addMetricsTo(metrics);
-  controls.addMetrics(metrics, servingTls);
-  addServerMetrics(metrics, servers);
-  const admin = createAdminServer(metrics, () => {
-    if (isShuttingDown) return 'shutting down';
-    if (sources.awaited.size === 0) return undefined;
-    return `waiting for the ${[...sources.awaited].join(' and the ')}; the log says why`;
-  });
+  let group: JoinedGroup | undefined = undefined;
+  const admin = createAdminServer(
+    () => scrape([...tenantMetrics.registriesFor(admission.snapshots()), registry]),
+    () => (isShuttingDown ? 'shutting down' : (sources.whyUnready ?? group?.whyUnready)),
+  );
 
   const stopSignal = nextStopSignal();
   const address = await listen(listener.server, options.listen, '--listen');
-  sources.followNamespaces(tenancy);
+  sources.followNamespaces();
   const adminAddress = await listen(admin, options.adminListen, '--admin-listen');
   for (const server of [listener.server, admin]) {
     server.on('error', ({ message }) =>
       log.error({ cause: message }, 'cannot accept a connection'),
     );
   }
-  const upstream = servers.members.map((server) => server.address.origin).join(',');
   // Only now, so that a failed start leaves no Lease.
-  const { brakes, activity } = controls;
-  const groupParts = { api, admission, brakes, activity, metrics, address, log };
-  const group = options.replicaGroup && joinGroup(options.replicaGroup, groupParts);
-  if (group) controls.joinGroup(group);
+  const groupParts = { api, admission, brakes, activity, registry, address, log };
+  reports.group = group = options.replicaGroup && joinGroup(options.replicaGroup, groupParts);
+  const upstream = servers.members.map((server) => server.address.origin).join(',');
   log.info({ address, adminAddress, upstream }, 'listening');
   void sources.ready().then(() => {
     log.info('ready');
@@ -123,10 +121,10 @@ export async function serve(options: ServeOptions): Promise<never> {
   log.info({ signal }, 'shutting down');
   await sleep(options.shutdownDelayDuration);
   const watchGraceMs = options.shutdownWatchTerminationGracePeriod;
-  const cutRequests = await drain(listener, proxy, LIMITS.shutdownMs, watchGraceMs);
+  const cutRequests = await drain(listener, proxy.forwarder, LIMITS.shutdownMs, watchGraceMs);
   log.info({ cutRequests }, 'stopped');
   await group?.leave();
-  await controls.writeLastLines();
+  await accessLog?.close(LAST_LOG_LINES_MS);
   process.exit(0);
 }
 

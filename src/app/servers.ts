@@ -1,16 +1,19 @@
 import type { Registry } from 'prom-client';
-import type { Admission } from '../admission/admission.ts';
+import type { ConcurrencyController } from '../concurrency/controller.ts';
+import type { LimitedServer } from '../concurrency/server-limiter.ts';
 import { ApiClient } from '../kube-client/api-client.ts';
-import type { ApiServer } from '../upstream/servers/api-server.ts';
-import type { Cluster } from '../kubeconfig/cluster.ts';
 import { followEndpoints } from '../kube-client/endpoints.ts';
+import { addressOf, type Cluster } from '../kubeconfig/cluster.ts';
+import type { Log } from '../telemetry/log.ts';
+import type { ApiServer } from '../upstream/servers/api-server.ts';
 import { serverProbes } from '../upstream/servers/probe.ts';
 import { ServerSet } from '../upstream/servers/server-set.ts';
-import type { LimitedServer } from '../concurrency/server-limiter.ts';
 import { UserError } from '../util/errors.ts';
-import type { Log } from '../telemetry/log.ts';
-import { addMetric } from '../telemetry/metrics.ts';
-import type { ServerFlags } from '../cli/commands/serve-servers-flags.ts';
+
+export interface ServerFlags {
+  readonly upstream?: readonly URL[];
+  readonly upstreamEndpoints?: boolean;
+}
 
 /** The API servers that the flags name, and the client for the proxy's own calls to them. */
 export function connectServers(
@@ -24,11 +27,7 @@ export function connectServers(
         "or whoever can write an EndpointSlice would be sent callers' tokens",
     );
   }
-  const named = upstream.map(({ origin, pathname }) => ({
-    origin,
-    pathPrefix: pathname.replace(/\/+$/, ''),
-    tls: cluster.tls,
-  }));
+  const named = upstream.map((url) => addressOf(url, cluster.tls));
   const areSeveral = named.length > 1;
   const servers = new ServerSet(cluster.credential, areSeveral ? undefined : (named[0] ?? cluster));
   servers.on('healthChanged', ({ name, health }, cause) => {
@@ -43,44 +42,23 @@ export function connectServers(
 }
 
 /** Gives each server a limit of its own for as long as it is in use. */
-export function limitServers(servers: ServerSet, admission: Admission): void {
-  const governed = new Map<ApiServer, LimitedServer>();
+export function limitServers(servers: ServerSet, controller: ConcurrencyController): void {
+  const limited = new Map<ApiServer, LimitedServer>();
   const update = (): void => {
     // Those that come go first, so that the limit never passes through that of no server.
     for (const server of servers.inUse) {
-      if (governed.has(server)) continue;
-      const entry = Object.assign(server, serverProbes(server.client));
-      governed.set(server, entry);
-      admission.addServer(entry);
+      if (limited.has(server)) continue;
+      const entry = Object.assign(server, serverProbes(server));
+      limited.set(server, entry);
+      controller.addServer(entry);
     }
-    for (const [server, entry] of governed) {
+    for (const [server, entry] of limited) {
       if (servers.inUse.includes(server)) continue;
-      governed.delete(server);
-      admission.removeServer(entry);
+      limited.delete(server);
+      controller.removeServer(entry);
       server.seatLimit = 0;
     }
   };
   servers.on('inUseChanged', update);
   update();
-}
-
-export function addServerMetrics(registry: Registry, servers: ServerSet): void {
-  const add = (name: string, help: string, read: (server: ApiServer) => number): void =>
-    addMetric(registry, name.endsWith('_total') ? 'counter' : 'gauge', name, help, () =>
-      servers.members
-        .filter(({ health }) => health !== 'unchecked')
-        .map((server) => ({ labels: { server: server.name }, value: read(server) })),
-    );
-  add('upstream_healthy', 'Whether the API server passed its last check of /readyz.', (server) =>
-    Number(server.health === 'ready'),
-  );
-  add('upstream_seat_limit', 'The seats that it is found to bear.', (server) => server.seatLimit);
-  add('upstream_current_requests', 'Requests in flight there.', (server) => server.requests);
-  add('upstream_current_watches', 'Watches open there.', (server) => server.watches);
-  add('upstream_requests_total', 'Requests sent there.', (server) => server.sentRequests);
-  add(
-    'upstream_failed_requests_total',
-    'Requests that got no reply there, or a 401, 429 or 5xx.',
-    (server) => server.failedRequests,
-  );
 }

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Relay } from '../proxy/forward.ts';
+import type { Forwarder } from '../proxy/forward.ts';
+import type { Relay } from '../proxy/relay.ts';
 import type { Listener } from '../server/listener.ts';
-import type { Proxy } from '../proxy/handle-request.ts';
 
 const POLL_MS = 25;
 /** A few watches need not take the whole grace period. */
@@ -12,29 +12,31 @@ const LAST_WATCH_MS = 5000;
 /**
  * Lets short requests finish, queued ones too, and ends watches cleanly over `watchGraceMs`, so that
  * their clients do not all come back at once. Gives the number of requests that were still open at
- * the deadline, and so were cut.
+ * the deadline, and so were aborted.
  */
 export async function drain(
   listener: Listener,
-  proxy: Proxy,
+  forwarder: Forwarder,
   deadlineMs: number,
   watchGraceMs = 0,
 ): Promise<number> {
   const { connections } = listener;
   const startMs = performance.now();
   const endMs = startMs + Math.max(deadlineMs, watchGraceMs > 0 ? watchGraceMs + LAST_WATCH_MS : 0);
-  listener.retire();
-  const endless = proxy.closeToEndless();
-  const delaysMs = spread([...endless], watchGraceMs);
+  listener.server.close();
+  connections.retireAll();
+  forwarder.isShuttingDown = true;
+  const { longRunning } = forwarder;
+  const delaysMs = spread([...longRunning], watchGraceMs);
   while (connections.size > 0 && performance.now() < endMs) {
     const elapsedMs = performance.now() - startMs;
-    for (const relay of endless)
+    for (const relay of longRunning)
       if ((delaysMs.get(relay) ?? 0) <= elapsedMs) relay.closeGracefully();
     await sleep(POLL_MS);
   }
   const cutRequests = connections.openExchanges;
-  listener.destroy();
-  proxy.stop();
+  connections.destroyAll();
+  forwarder.buffers.stop();
   return cutRequests;
 }
 

@@ -1,10 +1,9 @@
 import { hash, X509Certificate } from 'node:crypto';
 import type { DetailedPeerCertificate, TLSSocket } from 'node:tls';
-import { expiryMs } from '../util/pem.ts';
-import type { Rejection } from '../kube/status.ts';
-import { ANONYMOUS, type UserInfo } from '../kube/user-info.ts';
-import { AUTHENTICATED, UNAUTHENTICATED } from './impersonation/headers.ts';
 import * as rejections from './rejections.ts';
+import { Rejection } from '../kube/status.ts';
+import { ANONYMOUS, AUTHENTICATED, UNAUTHENTICATED, type UserInfo } from '../kube/user-info.ts';
+import { expiryMs } from '../util/pem.ts';
 
 /** The CAs of callers' certificates, or what to tell a caller while there are none. */
 export interface ClientAuthorities {
@@ -50,7 +49,7 @@ export function judgeCertificate(
   { chain, handshakeFault, user }: ClientCertificate,
   authorities: ClientAuthorities['current'],
 ): { user: UserInfo; untilEpochMs: number } | Rejection {
-  if ('code' in authorities) return authorities;
+  if (authorities instanceof Rejection) return authorities;
   const untilEpochMs = trustedUntilMs(chain, authorities);
   if (untilEpochMs === 0) return rejections.UNKNOWN_AUTHORITY;
   if (Date.now() > untilEpochMs) return rejections.certificateExpired(untilEpochMs);

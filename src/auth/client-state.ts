@@ -1,37 +1,56 @@
 import type { TLSSocket } from 'node:tls';
 import type { Rejection } from '../kube/status.ts';
+import type { UserInfo } from '../kube/user-info.ts';
 import {
   clientCertificateOf,
   type ClientAuthorities,
   type ClientCertificate,
 } from './certificate.ts';
-import type { Identity, KnownIdentity } from './authenticator.ts';
+import type { HeadersAsProxy } from './impersonation/headers-as-proxy.ts';
 import type { ReviewSource } from './review/review-queue.ts';
+
+export interface Identity {
+  /** Undefined if the API server could not be asked. It still judges the request itself. */
+  readonly caller: UserInfo | undefined;
+  /** Whom the caller asks to act as. For a token, the API server has yet to allow that. */
+  readonly impersonated?: UserInfo | undefined;
+  /**
+   * Undefined: forward the request as it is, on a connection with no client certificate. Otherwise
+   * apply this after every other change to the headers, and use the proxy's own connections.
+   */
+  readonly headersAsProxy?: HeadersAsProxy;
+}
+
+export type KnownIdentity = Identity & { readonly caller: UserInfo };
+
+/** A request, before anyone knows who sends it. */
+export interface AuthRequest {
+  readonly client: ClientState;
+  readonly rawHeaders: readonly string[];
+  /** The memory that its head and unread body take up. */
+  readonly heldBytes: number;
+}
 
 /** One client connection, and what has been learnt on it. Only this folder changes it. */
 export class ClientState implements ReviewSource {
-  readonly address: string;
   readonly certificate: ClientCertificate | undefined;
-  /** Its certificate was refused, and only a new handshake can bring a better verdict. */
-  shouldReconnect = false;
   isSuspect = false;
   /** Nearly every request repeats the last one's token: comparing it is cheaper than hashing it. */
-  lastToken:
-    | { readonly authorization: string; readonly identity: Identity; readonly untilMs: number }
-    | undefined;
-  certificateVerdict:
-    | {
-        readonly authorities: ClientAuthorities['current'];
-        readonly result: KnownIdentity | Rejection;
-        readonly untilEpochMs: number;
-      }
-    | undefined;
-  lastRefusedMs = -Infinity;
+  lastToken?: { authorization: string; identity: Identity; untilMs: number };
+  certificateVerdict?: {
+    authorities: ClientAuthorities['current'];
+    result: KnownIdentity | Rejection;
+    untilEpochMs: number;
+  };
+  lastRejectedMs = -Infinity;
   /** How many answers of the proxy's own it has had since `sinceMs`. */
   readonly pace = { answers: 0, sinceMs: -Infinity };
 
-  constructor(socket: TLSSocket) {
-    this.address = socket.remoteAddress ?? '';
+  constructor(
+    socket: TLSSocket,
+    readonly address: string,
+    readonly askToReconnect: () => void,
+  ) {
     this.certificate = clientCertificateOf(socket);
   }
 }

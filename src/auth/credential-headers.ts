@@ -1,4 +1,5 @@
 import { isUtf8 } from 'node:buffer';
+import { firstHeader, headerLines } from '../http/headers.ts';
 
 // Header values are latin1 strings, one character for each byte. The API server reads them as UTF-8.
 
@@ -16,17 +17,6 @@ export function headerValue(text: string): string {
   return Buffer.from(text).toString('latin1');
 }
 
-/** The first line of that name, which is the one that the API server reads. `name` is lower case. */
-export function firstHeader(rawHeaders: readonly string[], name: string): string | undefined {
-  for (let index = 0; index < rawHeaders.length; index += 2) {
-    const candidate = rawHeaders[index];
-    if (candidate?.length === name.length && candidate.toLowerCase() === name) {
-      return rawHeaders[index + 1];
-    }
-  }
-  return undefined;
-}
-
 export function userAgentOf(rawHeaders: readonly string[]): string {
   return firstHeader(rawHeaders, 'user-agent') ?? '';
 }
@@ -35,12 +25,6 @@ export function userAgentOf(rawHeaders: readonly string[]): string {
 export function userAgentText(rawHeaders: readonly string[]): string {
   const value = userAgentOf(rawHeaders);
   return BEYOND_ASCII.test(value) ? (headerText(value) ?? value) : value;
-}
-
-export function* headerLines(rawHeaders: readonly string[]): Generator<[string, string]> {
-  for (let index = 0; index < rawHeaders.length; index += 2) {
-    yield [rawHeaders[index] ?? '', rawHeaders[index + 1] ?? ''];
-  }
 }
 
 /** The token as the API server finds it: after exactly one space, up to the next. */

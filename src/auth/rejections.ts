@@ -1,9 +1,9 @@
-import type { Rejection } from '../kube/status.ts';
+import { badRequest, jitteredRetrySeconds, Rejection } from '../kube/status.ts';
 
 const AWKWARD = 'is empty, starts or ends with a space, or holds a control character';
 
 export function unauthorized(explanation: string): Rejection {
-  return { code: 401, message: `Unauthorized: ${explanation}` };
+  return new Rejection(401, 'unauthorized', `Unauthorized: ${explanation}`);
 }
 
 export const BAD_TOKEN = unauthorized(
@@ -26,10 +26,7 @@ export const AWKWARD_SUBJECT = unauthorized(
   `the client certificate names no user, or a name in it ${AWKWARD}; get a new one`,
 );
 
-export const AWKWARD_IMPERSONATION: Rejection = {
-  code: 400,
-  message: `a name to impersonate ${AWKWARD}; correct it`,
-};
+export const AWKWARD_IMPERSONATION = badRequest(`a name to impersonate ${AWKWARD}; correct it`);
 
 export function certificateExpired(epochMs: number): Rejection {
   const time = new Date(epochMs).toISOString();
@@ -40,4 +37,10 @@ export function badCertificate(openSslCode: string): Rejection {
   return unauthorized(
     `the client certificate was not valid when this connection was made (${openSslCode}); connect again, or get a new one`,
   );
+}
+
+export function tooManyReviews(): Rejection {
+  const message =
+    'too many credentials from your address are waiting to be checked; try again, and reuse a token while it is valid';
+  return new Rejection(429, 'too-many-reviews', message, jitteredRetrySeconds());
 }

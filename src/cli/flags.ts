@@ -1,8 +1,6 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { parseDurationMs } from '../util/duration.ts';
 import { certificateFolder } from '../server/tls/self-signed.ts';
-
-export type { ConnectionFlags } from './client/connection.ts';
+import { parseDurationMs } from '../util/duration.ts';
 
 /** For a flag that may be repeated, or hold a list with commas. */
 export function collect(text: string, earlier: readonly string[] = []): string[] {

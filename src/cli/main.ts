@@ -1,25 +1,24 @@
 #!/usr/bin/env node
 import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
+import { Rejection } from '../kube/status.ts';
 import { UserError } from '../util/errors.ts';
-import { addBrakeCommand } from './commands/brake.ts';
-import { addCheckCommand } from './commands/check.ts';
-import { addExplainCommand } from './commands/explain.ts';
-import { addKubeconfigCommand } from './commands/kubeconfig.ts';
-import { addServeCommand } from './commands/serve.ts';
-import { addTopCommand } from './commands/top.ts';
+
+const COMMANDS = ['serve', 'check', 'kubeconfig', 'explain', 'top', 'brake'];
+
+type CommandModule = Record<'addCommand', (program: Command) => void>;
 
 // This file runs from dist/src/cli.
 const manifest = readFileSync(new URL('../../../package.json', import.meta.url), 'utf8');
 const { version, description } = JSON.parse(manifest) as { version: string; description: string };
 
 const program = new Command('evenkeel').description(description).version(version);
-addServeCommand(program);
-addCheckCommand(program);
-addKubeconfigCommand(program);
-addExplainCommand(program);
-addTopCommand(program);
-addBrakeCommand(program);
+// Only the command that is run is loaded, which keeps `serve` small and the others quick.
+const named = COMMANDS.filter((name) => name === process.argv[2]);
+for (const name of named.length > 0 ? named : COMMANDS) {
+  const { addCommand } = (await import(`./commands/${name}.js`)) as CommandModule;
+  addCommand(program);
+}
 
 // A reader such as `head` may leave early.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
@@ -30,6 +29,6 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
 try {
   await program.parseAsync();
 } catch (error) {
-  if (!(error instanceof UserError)) throw error;
+  if (!(error instanceof UserError || error instanceof Rejection)) throw error;
   process.stderr.write(`error: ${error.message}\n`, () => process.exit(1));
 }

@@ -1,7 +1,8 @@
 import { createReadStream } from 'node:fs';
+import { formatFault, type Fault } from '../policy/fault.ts';
 import { readPolicyBytes } from '../policy/sources/file.ts';
-import { formatFault, printable, type Fault } from '../policy/fault.ts';
 import type { ParseResult } from '../policy/yaml/read-document.ts';
+import { printable } from '../util/printable.ts';
 
 /**
  * Reads a file that a command was given, or standard input for `-`. With faults, it prints them,

@@ -1,10 +1,11 @@
-import type { Clock } from '../util/clock.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
 import { HEAVY_WIDTH, LEAST_HEADROOM_REQUESTS } from '../scheduler/seats.ts';
 import { LEAST_WORKERS } from '../scheduler/shares.ts';
+import type { Clock } from '../util/clock.ts';
 import { ContentionTracker } from './contention-tracker.ts';
 import { NO_GROUP, type GroupPart } from './group-part.ts';
 import type { Goal } from './law/law.ts';
+import { WriteLimit } from './law/write-limit.ts';
 import { Pacer } from './pacer.ts';
 import type { ResponseTime } from './sampling/response-slowdown.ts';
 import {
@@ -14,7 +15,6 @@ import {
   type Load,
 } from './server-limiter.ts';
 import { WorkClock } from './work-clock.ts';
-import { WriteLimit } from './law/write-limit.ts';
 
 export const DEFAULT_TARGET_SLOWDOWN = 4;
 /** With nobody to protect, a longer queue inside keeps the cores busy, and lets server and etcd batch. */

@@ -1,9 +1,9 @@
 import type { Clock } from '../util/clock.ts';
 import { startDrain } from './law/floor.ts';
 import { initialState, nextState, type Goal, type LawState } from './law/law.ts';
+import { mean, NOTICEABLE, type Sample } from './law/sample.ts';
 import { ProbeReader } from './sampling/probe-reader.ts';
 import { ResponseSlowdown } from './sampling/response-slowdown.ts';
-import { mean, NOTICEABLE, type Sample } from './law/sample.ts';
 import { Sampler, type Cadence, type Probes, type Round } from './sampling/sampler.ts';
 
 /**

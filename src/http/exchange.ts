@@ -1,8 +1,6 @@
 import type { Duplex, Readable } from 'node:stream';
 import { statusBody, type Rejection } from '../kube/status.ts';
-
-/** Header lines in order, as name, value, name, value. Each character stands for one byte. */
-export type HeaderLines = string[];
+import type { HeaderLines } from './headers.ts';
 
 /** One request and its response on the client's side, whichever HTTP version carries them. */
 export interface Exchange {
@@ -13,13 +11,12 @@ export interface Exchange {
   /** 0 if there is no body; undefined if the client did not say how long it is. */
   readonly bodyLength: number | undefined;
   /** Present only for a watch or stream that asks to switch protocols. */
-  readonly upgrade: Upgrade | undefined;
+  readonly upgrade?: Upgrade | undefined;
+  /** Aborts with `CLOSED` once the response is out, or the client has left. */
+  readonly signal: AbortSignal;
+  /** May be true a moment before the signal aborts. */
   readonly isClosed: boolean;
-  /**
-   * Set by the phase that has the exchange. Runs once: the response is out, or the client has left.
-   * Assign no function literal: V8 would keep it, and so the request, until a full collection.
-   */
-  onClose: (() => void) | undefined;
+  readonly hasSentHead: boolean;
 
   /** Starts the body flowing, with a 100 Continue if the client waits for one. */
   openBody(): Readable;
@@ -29,7 +26,7 @@ export interface Exchange {
   write(bytes: Buffer, onWritten: () => void): void;
   end(lastBytes?: Buffer): void;
   /** Breaks the response off, so that the client cannot take it for whole. */
-  cut(): void;
+  abort(): void;
 }
 
 export interface Upgrade {
@@ -38,22 +35,18 @@ export interface Upgrade {
   accept(headers: HeaderLines): Duplex;
 }
 
-export function refuse(
-  exchange: Exchange,
-  rejection: Rejection,
-  ownHeaders: HeaderLines = [],
-): void {
+export const CLOSED = new Error('the exchange is closed');
+
+export function sendJson(exchange: Exchange, code: number, json: string, more: HeaderLines): void {
   if (exchange.isClosed) return;
-  const body = Buffer.from(statusBody(rejection));
+  const body = Buffer.from(json);
   const headers = ['Content-Type', 'application/json', 'Content-Length', String(body.length)];
-  if (rejection.retryAfterSeconds !== undefined) {
-    headers.push('Retry-After', String(rejection.retryAfterSeconds));
-  }
-  exchange.writeHead(rejection.code, headers.concat(ownHeaders), false);
+  exchange.writeHead(code, headers.concat(more), false);
   exchange.end(body);
 }
 
-/** 1 to 3, so that clients refused together do not come back together. */
-export function jitteredRetrySeconds(random: () => number = Math.random): number {
-  return 1 + Math.floor(random() * 3);
+export function sendStatus(exchange: Exchange, rejection: Rejection, more: HeaderLines = []): void {
+  const { code, retryAfterSeconds } = rejection;
+  const retry = retryAfterSeconds === undefined ? [] : ['Retry-After', String(retryAfterSeconds)];
+  sendJson(exchange, code, statusBody(rejection), [...retry, ...more]);
 }

@@ -1,3 +1,5 @@
+import { Rejection } from '../kube/status.ts';
+
 const KIB = 1024;
 const MIB = 1024 * KIB;
 
@@ -34,3 +36,14 @@ export const LIMITS = {
 };
 
 export type Limits = Readonly<typeof LIMITS>;
+
+/** The size of the target and headers. HTTP/2 has the target among its headers. */
+export function headBytesOf(target: string, rawHeaders: readonly string[]): number {
+  const targetBytes = rawHeaders[0]?.startsWith(':') ? 0 : target.length;
+  return rawHeaders.reduce((bytes, part) => bytes + part.length, targetBytes);
+}
+
+export function headTooLarge({ headBytes, headerLines }: Limits): Rejection {
+  const message = `The request's URL and headers are over Evenkeel's limit of ${headBytes / 1024} KiB or ${headerLines} lines. Send a shorter URL, a smaller token or fewer headers.`;
+  return new Rejection(431, 'headers-too-large', message);
+}

@@ -1,22 +1,15 @@
 import type { Readable } from 'node:stream';
-import type { ApiServer } from '../upstream/servers/api-server.ts';
 import type { Cluster } from '../kubeconfig/cluster.ts';
+import { isConnectionError } from '../upstream/pools/connection-pool.ts';
+import { serverForResend } from '../upstream/resend.ts';
+import type { ApiServer } from '../upstream/servers/api-server.ts';
 import {
-  isConnectionError,
   withDeadline,
   type ApiCall,
-  type ApiResponse,
   type ApiRequest,
+  type ApiResponse,
 } from '../upstream/servers/server-client.ts';
 import { ServerSet } from '../upstream/servers/server-set.ts';
-
-export type { ApiRequest };
-
-export interface ApiStreamRequest {
-  readonly path: string;
-  readonly accept?: string;
-  readonly signal: AbortSignal;
-}
 
 /** These are POSTs, but they only ask. */
 const REVIEW_PATH = /^\/apis\/(authentication|authorization)\.k8s\.io\//;
@@ -30,24 +23,26 @@ export class ApiClient {
     this.servers = target instanceof ServerSet ? target : new ServerSet(target.credential, target);
   }
 
-  /** Rejects if no whole response comes in time. A write goes to a second server only if it never left. */
+  /** Rejects if no whole response comes in time. */
   request(request: ApiRequest): Promise<ApiResponse> {
     return withDeadline(request.timeoutMs, (signal) =>
-      this.atAnyServer(request, signal, async (server, hasAlternative) => {
-        const response = await server.client.call(request, signal);
-        if (response.status >= 500 && isRepeatable(request) && hasAlternative()) {
-          throw new Error(`the API server answered ${response.status}`);
-        }
-        return response;
+      this.atAnyServer(request, signal, async ({ client }, mayMove) => {
+        const response = await client.call(request, signal);
+        if (response.status < 500 || !mayMove()) return response;
+        throw new Error(`the API server answered ${response.status}`);
       }),
     );
   }
 
   /** A GET with no time limit. The caller reads the body to its end, or aborts. */
-  stream({ path, accept, signal }: ApiStreamRequest): Promise<{ status: number; body: Readable }> {
-    const call = { method: 'GET', path, accept } as const;
-    return this.atAnyServer(call, signal, async ({ client }) => {
-      const { statusCode, body } = await client.stream(call, signal);
+  stream(get: {
+    path: string;
+    accept?: string;
+    signal: AbortSignal;
+  }): Promise<{ status: number; body: Readable }> {
+    const call = { ...get, method: 'GET' } as const;
+    return this.atAnyServer(call, get.signal, async ({ client }) => {
+      const { statusCode, body } = await client.send('long', call, get.signal);
       return { status: statusCode, body };
     });
   }
@@ -59,29 +54,25 @@ export class ApiClient {
   }
 
   private async atAnyServer<T>(
-    call: ApiCall,
+    { method, path }: ApiCall,
     signal: AbortSignal,
-    attempt: (server: ApiServer, hasAlternative: () => boolean) => Promise<T>,
+    attempt: (server: ApiServer, mayMove: () => boolean) => Promise<T>,
   ): Promise<T> {
-    const servers = this.servers;
+    const { servers } = this;
+    const isRepeatable = method === 'GET' || REVIEW_PATH.test(path);
     const tried: ApiServer[] = [];
-    let server = servers.choose(false);
-    for (;;) {
-      if (this.isClosed) throw new Error('the client is closed');
+    for (let server = servers.choose(false); !this.isClosed;) {
       tried.push(server);
       try {
-        return await attempt(server, () => servers.hasInUseBesides(tried));
+        return await attempt(server, () => isRepeatable && servers.hasInUseBesides(tried));
       } catch (error) {
         servers.suspect(server);
-        const mayResend = !signal.aborted && (isRepeatable(call) || isConnectionError(error));
-        const next = mayResend ? servers.chooseBesides(tried, false) : undefined;
+        const failure = { wasSent: !isConnectionError(error), isRepeatable, isWatch: false };
+        const next = signal.aborted ? undefined : serverForResend(servers, tried, failure);
         if (next === undefined) throw error;
         server = next;
       }
     }
+    throw new Error('the client is closed');
   }
-}
-
-function isRepeatable({ method, path }: ApiCall): boolean {
-  return method === 'GET' || REVIEW_PATH.test(path);
 }

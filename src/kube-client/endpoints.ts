@@ -1,24 +1,15 @@
-import { isIP, isIPv6 } from 'node:net';
-import { checkServerIdentity } from 'node:tls';
+import { isIPv6 } from 'node:net';
+import type { V1EndpointSlice } from '@kubernetes/client-node';
+import { hostOf, parseHttpsUrl, verifiedAs, type ServerAddress } from '../kubeconfig/cluster.ts';
 import type { Log } from '../telemetry/log.ts';
 import type { ApiClient } from './api-client.ts';
-import { parseHttpsUrl, type ServerTls } from '../kubeconfig/cluster.ts';
-import { Reflector, type KubeObject } from './reflector.ts';
-import type { ServerAddress } from '../upstream/servers/server-client.ts';
+import { Reflector, type Stored } from './reflector.ts';
 
 const SLICES_PATH = '/apis/discovery.k8s.io/v1/namespaces/default/endpointslices';
 /** Each costs a check every second, and series of metrics. */
 const MAX_SERVERS = 64;
 
-interface EndpointSlice extends KubeObject {
-  readonly ports?: readonly { readonly name?: string; readonly port?: number }[] | null;
-  readonly endpoints?:
-    | readonly {
-        readonly addresses: readonly string[];
-        readonly conditions?: { readonly ready?: boolean };
-      }[]
-    | null;
-}
+type EndpointSlice = Stored<Partial<V1EndpointSlice>>;
 
 /**
  * Follows the addresses at which the API servers advertise themselves. Each has to show a
@@ -30,7 +21,10 @@ export function followEndpoints(
   changed: (addresses: ServerAddress[]) => void,
   log: Log,
 ): void {
-  const tls = verifiedAs(known);
+  // The kubeconfig may set tls-server-name.
+  const tls = known.tls.checkServerIdentity
+    ? known.tls
+    : verifiedAs(hostOf(new URL(known.origin)), known.tls);
   const slices = new Map<string, EndpointSlice>();
   const report = (): void => {
     const origins = new Set([...slices.values()].flatMap(originsOf).sort());
@@ -68,14 +62,4 @@ function originsOf({ ports, endpoints }: EndpointSlice): string[] {
     if (host === undefined || conditions?.ready === false) return [];
     return parseHttpsUrl(`${isIPv6(host) ? `[${host}]` : host}:${port}`)?.origin ?? [];
   });
-}
-
-function verifiedAs({ origin, tls }: ServerAddress): ServerTls {
-  if (tls.checkServerIdentity) return tls; // The kubeconfig sets tls-server-name.
-  const name = new URL(origin).hostname.replace(/^\[|\]$/g, '');
-  return {
-    ...tls,
-    checkServerIdentity: (_host, certificate) => checkServerIdentity(name, certificate),
-    ...(isIP(name) ? {} : { servername: name }),
-  };
 }

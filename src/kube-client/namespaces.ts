@@ -1,8 +1,8 @@
 import type { Labels } from '../kube/label-selector.ts';
 import type { Log } from '../telemetry/log.ts';
-import type { ApiClient } from './api-client.ts';
 import { inSlices } from '../util/in-slices.ts';
-import { Reflector, type Informer, type KubeObject } from './reflector.ts';
+import type { ApiClient } from './api-client.ts';
+import { Reflector, type Informer, type Stored } from './reflector.ts';
 
 export interface NamespaceListener {
   namespaceNames(): Iterable<string>;
@@ -14,7 +14,7 @@ export interface NamespaceListener {
 export function followNamespaces(api: ApiClient, listener: NamespaceListener, log: Log): Informer {
   let becomeReady: () => void;
   const ready = new Promise<void>((resolve) => (becomeReady = resolve));
-  const watch = new Reflector<KubeObject>(
+  const watch = new Reflector<Stored>(
     api,
     {
       description: 'namespaces',
@@ -38,10 +38,7 @@ export function followNamespaces(api: ApiClient, listener: NamespaceListener, lo
   };
 }
 
-function* replaceAll(
-  namespaces: readonly KubeObject[],
-  listener: NamespaceListener,
-): Generator<void> {
+function* replaceAll(namespaces: readonly Stored[], listener: NamespaceListener): Generator<void> {
   const gone = new Set(listener.namespaceNames());
   for (const { metadata } of namespaces) {
     gone.delete(metadata.name);

@@ -1,8 +1,9 @@
 import type { Readable } from 'node:stream';
 import { text as readText } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Labels } from '../kube/label-selector.ts';
+import type { V1ObjectMeta, V1Status } from '@kubernetes/client-node';
 import type { Log } from '../telemetry/log.ts';
+import { parseJson } from '../util/json.ts';
 import type { ApiClient } from './api-client.ts';
 import { Backoff, StatusError } from './reflector-backoff.ts';
 
@@ -15,16 +16,12 @@ export interface Informer {
   stop(): void;
 }
 
-export interface KubeObject {
-  readonly metadata: {
-    readonly name: string;
-    readonly uid: string;
-    readonly resourceVersion: string;
-    readonly labels?: Labels;
-  };
-}
+/** An object as the server sends it. */
+export type Stored<T = unknown> = T & {
+  readonly metadata: V1ObjectMeta & Readonly<Record<'name' | 'uid' | 'resourceVersion', string>>;
+};
 
-export interface Collection<T extends KubeObject> {
+export interface Collection<T extends Stored> {
   /** For the log, such as "namespaces". */
   readonly description: string;
   readonly path: string;
@@ -52,14 +49,9 @@ const PAGE_TIMEOUT_MS = 20_000;
 const SHORTEST_GOOD_WATCH_MS = 1000;
 const REST_AFTER_FLOOD_MS = 5000;
 
-interface Status {
-  readonly code?: number;
-  readonly message?: string;
-}
-
 type WatchEvent<T> =
   | { readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; readonly object: T }
-  | { readonly type: 'ERROR'; readonly object: Status };
+  | { readonly type: 'ERROR'; readonly object: V1Status };
 
 interface Page<T> {
   readonly metadata: { readonly resourceVersion: string; readonly continue?: string };
@@ -67,10 +59,12 @@ interface Page<T> {
 }
 
 /**
+ * client-node's informer stops at its first error, and has no back-off and no deadline for silence.
+ *
  * Lists a collection, then watches it. After any failure it lists again rather than resume: a server
  * restored from a backup would accept a version from its future, and then say nothing.
  */
-export class Reflector<T extends KubeObject> {
+export class Reflector<T extends Stored> {
   lastHeardMs: number | undefined;
   private readonly backoff: Backoff;
   private interrupt = new AbortController();
@@ -202,11 +196,7 @@ export class Reflector<T extends KubeObject> {
 }
 
 function messageIn(statusText: string): string | undefined {
-  try {
-    return (JSON.parse(statusText) as Status).message;
-  } catch {
-    return undefined;
-  }
+  return (parseJson(statusText) as V1Status | undefined)?.message;
 }
 
 async function* linesOf(body: Readable): AsyncGenerator<string> {

@@ -1,11 +1,35 @@
 /** An answer of the proxy's own. The message says what happened and what to do. */
-export interface Rejection {
-  readonly code: number;
-  readonly message: string;
-  /** Makes client-go retry, writes included, so set it only where a retry is safe. */
-  readonly retryAfterSeconds?: number;
-  /** The object that was refused. `kind` is the plural resource, as in the server's own 403. */
-  readonly details?: { readonly name?: string; readonly group?: string; readonly kind?: string };
+export class Rejection extends Error {
+  constructor(
+    readonly code: number,
+    /** The `reason` of the metrics and the access log. */
+    readonly reason: string,
+    message: string,
+    /** Makes client-go retry, writes included, so set it only where a retry is safe. */
+    readonly retryAfterSeconds?: number,
+    /** The object that was refused. `kind` is the plural resource, as in the server's own 403. */
+    readonly details?: { readonly name?: string; readonly group?: string; readonly kind?: string },
+  ) {
+    super(message);
+  }
+}
+
+export function orThrow<T>(result: T | Rejection): T {
+  if (result instanceof Rejection) throw result;
+  return result;
+}
+
+export const badRequest = (message: string): Rejection =>
+  new Rejection(400, 'bad-request', message);
+export const notFound = (message: string): Rejection => new Rejection(404, 'not-found', message);
+
+export function unavailable(what: string, code = 503): Rejection {
+  return new Rejection(code, 'unavailable', `${what} Try again shortly.`, jitteredRetrySeconds());
+}
+
+/** 1 to 3, so that clients refused together do not come back together. */
+export function jitteredRetrySeconds(random: () => number = Math.random): number {
+  return 1 + Math.floor(random() * 3);
 }
 
 const REASON_BY_CODE: Readonly<Record<number, string>> = {

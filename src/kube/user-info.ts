@@ -6,9 +6,12 @@ export interface UserInfo {
   readonly extra: Readonly<Record<string, readonly string[]>>;
 }
 
+export const AUTHENTICATED = 'system:authenticated';
+export const UNAUTHENTICATED = 'system:unauthenticated';
+
 export const ANONYMOUS: UserInfo = {
   username: 'system:anonymous',
   uid: '',
-  groups: ['system:unauthenticated'],
+  groups: [UNAUTHENTICATED],
   extra: {},
 };

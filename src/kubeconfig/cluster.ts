@@ -1,44 +1,37 @@
 import { existsSync } from 'node:fs';
 import { isIP, isIPv6 } from 'node:net';
 import { checkServerIdentity, type ConnectionOptions } from 'node:tls';
-import { UserError } from '../util/errors.ts';
 import type { Log } from '../telemetry/log.ts';
-import { Credential } from './credential.ts';
-import {
-  homeKubeconfig,
-  namedKubeconfigs,
-  readContext,
-  readPem,
-  type ClusterEntry,
-  type KubeContext,
-} from './kubeconfig.ts';
+import { UserError } from '../util/errors.ts';
 import { parseCertificates, trustAnchor } from '../util/pem.ts';
-
-export type { Credential };
+import { Credential } from './credential.ts';
+import { loadContext, readPem, type ClusterEntry, type KubeContext } from './kubeconfig.ts';
 
 export type ServerTls = Pick<
   ConnectionOptions,
   'ca' | 'servername' | 'checkServerIdentity' | 'rejectUnauthorized'
 >;
 
-/** The API server, and who the proxy is to it. */
-export interface Cluster {
+export interface ServerAddress {
   readonly origin: string;
   /** Goes before every request target: empty, or a path with no slash at its end. */
   readonly pathPrefix: string;
   /** How to verify the server. It holds no client certificate, which would beat a caller's token. */
   readonly tls: ServerTls;
+}
+
+/** The API server, and who the proxy is to it. */
+export interface Cluster extends ServerAddress {
   readonly credential: Credential;
 }
 
 const SERVICE_ACCOUNT_FOLDER = '/var/run/secrets/kubernetes.io/serviceaccount';
 
 /** Takes the first of: the given file, `$KUBECONFIG`, the pod's service account, `~/.kube/config`. */
-export async function loadCluster(kubeconfigPath: string | undefined, log: Log): Promise<Cluster> {
-  const named = namedKubeconfigs(kubeconfigPath);
-  const inCluster = named ? undefined : inClusterContext(SERVICE_ACCOUNT_FOLDER);
-  const kubeconfigs = inCluster ? [] : (named ?? [homeKubeconfig()]);
-  const context = inCluster ?? readContext(kubeconfigs);
+export async function loadCluster(kubeconfig: string | undefined, log: Log): Promise<Cluster> {
+  const isNamed = [kubeconfig, process.env.KUBECONFIG].some(Boolean);
+  const inCluster = isNamed ? undefined : inClusterContext(SERVICE_ACCOUNT_FOLDER);
+  const context = inCluster ?? loadContext({ kubeconfig });
   const url = serverUrl(context);
   const tls = serverTls(context.cluster);
   if (!tls.rejectUnauthorized) {
@@ -47,28 +40,20 @@ export async function loadCluster(kubeconfigPath: string | undefined, log: Log):
         'server; give the kubeconfig a certificate-authority instead',
     );
   }
-  return {
-    origin: url.origin,
-    pathPrefix: url.pathname.replace(/\/+$/, ''),
-    tls,
-    credential: await Credential.load(context, kubeconfigs, log),
-  };
+  return { ...addressOf(url, tls), credential: await Credential.load(context, log) };
+}
+
+export function addressOf({ origin, pathname }: URL, tls: ServerTls): ServerAddress {
+  return { origin, pathPrefix: pathname.replace(/\/+$/, ''), tls };
 }
 
 export function inClusterContext(folder: string): KubeContext | undefined {
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = process.env;
   if (!host || !port || !existsSync(`${folder}/token`)) return undefined;
-  return {
-    name: 'in-cluster',
-    namespace: undefined,
-    clusterName: 'in-cluster',
-    cluster: {
-      server: `https://${isIPv6(host) ? `[${host}]` : host}:${port}`,
-      'certificate-authority': `${folder}/ca.crt`,
-    },
-    userName: undefined,
-    user: { tokenFile: `${folder}/token` },
-  };
+  const name = 'in-cluster';
+  const server = `https://${isIPv6(host) ? `[${host}]` : host}:${port}`;
+  const cluster = { name, server, caFile: `${folder}/ca.crt`, skipTLSVerify: false };
+  return { name, files: [], cluster, user: { name, tokenFile: `${folder}/token` }, written: {} };
 }
 
 /** Reads `HOST:PORT` as https. Undefined for what is no https URL, or has more than a path. */
@@ -78,22 +63,22 @@ export function parseHttpsUrl(text: string): URL | undefined {
   return isPlain ? url : undefined;
 }
 
-export function serverUrl({ cluster, clusterName }: KubeContext): URL {
-  const name = `the kubeconfig's cluster ${JSON.stringify(clusterName)}`;
-  if (cluster['proxy-url']) {
+export function serverUrl({ cluster }: KubeContext): URL {
+  const name = `the kubeconfig's cluster ${JSON.stringify(cluster.name)}`;
+  if (cluster.proxyUrl) {
     throw new UserError(
       `${name} sets proxy-url, which is not supported; run where the API server can be reached directly`,
     );
   }
   // Plain HTTP would bare callers' tokens, and `kubectl proxy` would run them all as its own user.
-  const url = parseHttpsUrl(cluster.server ?? '');
+  const url = parseHttpsUrl(cluster.server);
   if (!url) throw new UserError(`${name} needs a server of the form https://HOST[:PORT][/PATH]`);
   return url;
 }
 
-export function serverTls(cluster: ClusterEntry): ServerTls {
-  const ca = readPem(cluster, 'certificate-authority');
-  const isInsecure = cluster['insecure-skip-tls-verify'] === true;
+export function serverTls(cluster: Partial<ClusterEntry>): ServerTls {
+  const ca = readPem('certificate-authority', cluster.caData, cluster.caFile);
+  const isInsecure = cluster.skipTLSVerify === true;
   if (ca && isInsecure) {
     throw new UserError(
       'the kubeconfig sets both a certificate-authority and insecure-skip-tls-verify; remove one',
@@ -101,11 +86,22 @@ export function serverTls(cluster: ClusterEntry): ServerTls {
   }
   const tls: ServerTls = { rejectUnauthorized: !isInsecure };
   if (ca) tls.ca = parseCertificates(ca.pem, ca.source).map((root) => trustAnchor(root, 'server'));
-  const name = cluster['tls-server-name'];
-  if (name) {
-    tls.checkServerIdentity = (_host, certificate) => checkServerIdentity(name, certificate);
-    // The name in a TLS greeting may not be an address.
-    if (!isIP(name)) tls.servername = name;
-  }
-  return tls;
+  const name = cluster.tlsServerName;
+  return name ? verifiedAs(name, tls) : tls;
+}
+
+/** Whatever the address that is dialled, the certificate has to be for `name`. */
+export function verifiedAs(name: string, tls: ServerTls): ServerTls {
+  // The name in a TLS greeting may not be an address.
+  const servername = isIP(name) ? undefined : name;
+  return {
+    ...tls,
+    servername,
+    checkServerIdentity: (_, shown) => checkServerIdentity(name, shown),
+  };
+}
+
+/** Without the brackets of an IPv6 address. */
+export function hostOf(url: URL): string {
+  return url.hostname.replace(/^\[|\]$/g, '');
 }

@@ -1,48 +1,46 @@
-import { UserError } from '../util/errors.ts';
 import type { Log } from '../telemetry/log.ts';
-import { followFiles, messageOf } from '../util/files.ts';
-import { runPlugin } from './exec-plugin.ts';
-import { filesOf, readSecret, type Secret } from './secret.ts';
-import { readContext, type KubeContext } from './kubeconfig.ts';
+import { messageOf, UserError } from '../util/errors.ts';
+import { followFiles } from '../util/files.ts';
 import type { KeyPair } from '../util/pem.ts';
+import { runPlugin } from './exec-plugin.ts';
+import { readContext, type KubeContext } from './kubeconfig.ts';
+import { filesOf, readSecret, type Secret } from './secret.ts';
 
 const MIN_PLUGIN_PAUSE_MS = 1000;
 const MAX_PLUGIN_BACKOFF_MS = 30_000;
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
+export type ClientCredential = Pick<Credential, 'authorization' | 'certificate'> &
+  Partial<Pick<Credential, 'noteRejected'>>;
+
 /** The proxy's own credential. It renews itself in the background, so reading it never waits. */
 export class Credential {
-  #secret: Secret = { authorization: undefined, certificate: undefined, expiresAtMs: Infinity };
-  readonly #certificateListeners: (() => void)[] = [];
-  readonly #stopped = new AbortController();
-  readonly #log: Log;
-  #stopFollowing: (() => void) | undefined;
+  private secret: Secret = {
+    authorization: undefined,
+    certificate: undefined,
+    expiresAtMs: Infinity,
+  };
+  private readonly certificateListeners: (() => void)[] = [];
+  private readonly stopped = new AbortController();
+  private stopFollowing: (() => void) | undefined;
   /** Has the plug-in run early. Undefined while a run is due anyway, and without a plug-in. */
-  #hurryPlugin: (() => void) | undefined;
-  #pluginTimer: NodeJS.Timeout | undefined;
+  private hurryPlugin: (() => void) | undefined;
+  private pluginTimer: NodeJS.Timeout | undefined;
 
-  private constructor(log: Log) {
-    this.#log = log;
-  }
+  private constructor(private readonly log: Log) {}
 
-  /** `kubeconfigs` are the files that `context` came from. */
-  static async load(
-    context: KubeContext,
-    kubeconfigs: readonly string[],
-    log: Log,
-  ): Promise<Credential> {
+  static async load(context: KubeContext, log: Log): Promise<Credential> {
     const credential = new Credential(log);
     const secret = readSecret(context.user);
-    const { exec } = context.user;
+    const { exec } = context.written.user ?? {};
     // As in client-go, a token or certificate in the entry wins over its plug-in.
     if (secret) {
-      credential.#secret = secret;
-      credential.#follow(context, kubeconfigs);
+      credential.secret = secret;
+      credential.follow(context);
     } else if (exec) {
-      const run = (): Promise<Secret> =>
-        runPlugin(exec, context.cluster, credential.#stopped.signal);
-      credential.#secret = await run();
-      credential.#renewBeforeExpiry(run);
+      const run = (): Promise<Secret> => runPlugin(exec, context, credential.stopped.signal);
+      credential.secret = await run();
+      credential.renewBeforeExpiry(run);
     } else {
       throw noCredential(context);
     }
@@ -51,35 +49,36 @@ export class Credential {
 
   /** The value of the `Authorization` header. */
   get authorization(): string | undefined {
-    return this.#secret.authorization;
+    return this.secret.authorization;
   }
 
   get certificate(): KeyPair | undefined {
-    return this.#secret.certificate;
+    return this.secret.certificate;
   }
 
   /** A connection, and a TLS session resumed from it, keeps its certificate: make new pools. */
   onCertificateChange(listener: () => void): void {
-    this.#certificateListeners.push(listener);
+    this.certificateListeners.push(listener);
   }
 
   /** The API server answered 401 to this credential. */
   noteRejected(): void {
-    this.#hurryPlugin?.();
+    this.hurryPlugin?.();
   }
 
   stop(): void {
-    this.#stopped.abort();
-    this.#stopFollowing?.();
-    this.#hurryPlugin = undefined;
-    clearTimeout(this.#pluginTimer);
+    this.stopped.abort();
+    this.stopFollowing?.();
+    this.hurryPlugin = undefined;
+    clearTimeout(this.pluginTimer);
   }
 
-  #follow(context: KubeContext, kubeconfigs: readonly string[]): void {
+  private follow(context: KubeContext): void {
+    const { files } = context;
     let { user } = context;
     const reload = (): void => {
-      if (kubeconfigs.length > 0) {
-        const latest = readContext(kubeconfigs, context.name);
+      if (files.length > 0) {
+        const latest = readContext(files, context.name);
         // One cluster's credential must never be shown to another.
         if (latest.cluster.server !== context.cluster.server) {
           throw new UserError('the kubeconfig now names another server; restart to use it');
@@ -88,44 +87,44 @@ export class Credential {
       }
       const secret = readSecret(user);
       if (!secret) throw noCredential(context);
-      this.#adopt(secret);
+      this.adopt(secret);
     };
-    this.#stopFollowing = followFiles(() => [...kubeconfigs, ...filesOf(user)], reload, this.#log);
+    this.stopFollowing = followFiles(() => [...files, ...filesOf(user)], reload, this.log);
   }
 
-  #renewBeforeExpiry(run: () => Promise<Secret>, backoffMs = MIN_PLUGIN_PAUSE_MS): void {
-    const remainingMs = this.#secret.expiresAtMs - Date.now();
+  private renewBeforeExpiry(run: () => Promise<Secret>, backoffMs = MIN_PLUGIN_PAUSE_MS): void {
+    const remainingMs = this.secret.expiresAtMs - Date.now();
     const delayMs = Math.max(MIN_PLUGIN_PAUSE_MS, Math.min(MAX_TIMER_MS, remainingMs * 0.7));
-    this.#runPluginAfter(delayMs, run, backoffMs);
+    this.runPluginAfter(delayMs, run, backoffMs);
     if (delayMs <= backoffMs) return;
-    this.#hurryPlugin = () => this.#runPluginAfter(backoffMs, run, backoffMs * 2);
+    this.hurryPlugin = () => this.runPluginAfter(backoffMs, run, backoffMs * 2);
   }
 
-  #runPluginAfter(delayMs: number, run: () => Promise<Secret>, nextBackoffMs: number): void {
+  private runPluginAfter(delayMs: number, run: () => Promise<Secret>, nextBackoffMs: number): void {
     const backoffMs = Math.min(nextBackoffMs, MAX_PLUGIN_BACKOFF_MS);
     const renew = async (): Promise<void> => {
-      this.#hurryPlugin = undefined;
+      this.hurryPlugin = undefined;
       try {
-        const isNew = this.#adopt(await run());
-        this.#renewBeforeExpiry(run, isNew ? MIN_PLUGIN_PAUSE_MS : backoffMs);
+        const isNew = this.adopt(await run());
+        this.renewBeforeExpiry(run, isNew ? MIN_PLUGIN_PAUSE_MS : backoffMs);
       } catch (error) {
-        if (this.#stopped.signal.aborted) return;
-        this.#log.error(`${messageOf(error)} (the last credential stays in use)`);
-        this.#runPluginAfter(backoffMs, run, backoffMs * 2);
+        if (this.stopped.signal.aborted) return;
+        this.log.error(`${messageOf(error)} (the last credential stays in use)`);
+        this.runPluginAfter(backoffMs, run, backoffMs * 2);
       }
     };
-    this.#hurryPlugin = undefined;
-    clearTimeout(this.#pluginTimer);
-    this.#pluginTimer = setTimeout(() => void renew(), delayMs).unref();
+    this.hurryPlugin = undefined;
+    clearTimeout(this.pluginTimer);
+    this.pluginTimer = setTimeout(() => void renew(), delayMs).unref();
   }
 
   /** Returns whether it differs from the last. */
-  #adopt(secret: Secret): boolean {
-    const isNewCertificate = secret.certificate?.cert !== this.#secret.certificate?.cert;
-    const isNew = isNewCertificate || secret.authorization !== this.#secret.authorization;
-    this.#secret = secret;
-    if (isNewCertificate) for (const listener of this.#certificateListeners) listener();
-    if (isNew) this.#log.info("renewed the proxy's own credential");
+  private adopt(secret: Secret): boolean {
+    const isNewCertificate = secret.certificate?.cert !== this.secret.certificate?.cert;
+    const isNew = isNewCertificate || secret.authorization !== this.secret.authorization;
+    this.secret = secret;
+    if (isNewCertificate) for (const listener of this.certificateListeners) listener();
+    if (isNew) this.log.info("renewed the proxy's own credential");
     return isNew;
   }
 }

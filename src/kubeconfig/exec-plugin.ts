@@ -1,8 +1,9 @@
 import { execFile, type ExecFileException } from 'node:child_process';
 import { z } from 'zod';
 import { UserError } from '../util/errors.ts';
-import { readPem, type ClusterEntry, type ExecEntry } from './kubeconfig.ts';
 import { expiryMs, parseCertificates, parseKeyPair } from '../util/pem.ts';
+import { readPem, type KubeContext } from './kubeconfig.ts';
+import type { ExecEntry } from './parse.ts';
 import { bearer, type Secret } from './secret.ts';
 
 const TIMEOUT_MS = 60_000;
@@ -20,7 +21,7 @@ const outputSchema = z.object({
 /** Runs a client-go credential plug-in. What it prints is never quoted: it may be a credential. */
 export async function runPlugin(
   exec: ExecEntry,
-  cluster: ClusterEntry,
+  context: KubeContext,
   signal: AbortSignal,
 ): Promise<Secret> {
   const { command } = exec;
@@ -34,7 +35,7 @@ export async function runPlugin(
   const env = {
     ...process.env,
     ...Object.fromEntries((exec.env ?? []).map(({ name, value = '' }) => [name, value])),
-    KUBERNETES_EXEC_INFO: JSON.stringify(execInfo(exec, cluster)),
+    KUBERNETES_EXEC_INFO: JSON.stringify(execInfo(exec, context)),
   };
   const options = { env, signal, timeout: TIMEOUT_MS, killSignal: 'SIGKILL' } as const;
   const output = await new Promise<string>((resolve, reject) => {
@@ -68,23 +69,18 @@ export function parsePluginOutput(output: string, name: string): Secret {
   };
 }
 
-function execInfo(exec: ExecEntry, cluster: ClusterEntry): object {
-  const spec = {
-    interactive: false,
-    cluster: exec.provideClusterInfo ? clusterInfo(cluster) : undefined,
-  };
-  return { apiVersion: exec.apiVersion, kind: 'ExecCredential', spec };
-}
-
-function clusterInfo(cluster: ClusterEntry): object {
-  const ca = readPem(cluster, 'certificate-authority');
-  return {
-    server: cluster.server,
-    'tls-server-name': cluster['tls-server-name'],
-    'insecure-skip-tls-verify': cluster['insecure-skip-tls-verify'],
+function execInfo({ apiVersion, provideClusterInfo }: ExecEntry, context: KubeContext): object {
+  const ca = readPem('certificate-authority', context.cluster.caData, context.cluster.caFile);
+  const cluster = {
+    server: context.cluster.server,
+    'tls-server-name': context.cluster.tlsServerName,
+    'insecure-skip-tls-verify': context.cluster.skipTLSVerify || undefined,
     'certificate-authority-data': ca && Buffer.from(ca.pem).toString('base64'),
-    config: cluster.extensions?.find(({ name }) => name === CLUSTER_EXTENSION)?.extension,
+    config: context.written.cluster?.extensions?.find(({ name }) => name === CLUSTER_EXTENSION)
+      ?.extension,
   };
+  const spec = { interactive: false, cluster: provideClusterInfo ? cluster : undefined };
+  return { apiVersion, kind: 'ExecCredential', spec };
 }
 
 function describeFailure(error: ExecFileException, exec: ExecEntry): string {

@@ -1,7 +1,7 @@
 import { UserError } from '../util/errors.ts';
 import { readText } from '../util/files.ts';
-import { readPem, type UserEntry } from './kubeconfig.ts';
 import { parseKeyPair, type KeyPair } from '../util/pem.ts';
+import { readPem, type UserEntry } from './kubeconfig.ts';
 
 /** What the proxy shows the API server at one moment. */
 export interface Secret {
@@ -11,11 +11,17 @@ export interface Secret {
   readonly expiresAtMs: number;
 }
 
-const UNSUPPORTED_KEYS = ['auth-provider', 'username', 'password', 'as', 'as-uid'];
-
 /** The token and certificate that the entry holds or points at, if any. */
 export function readSecret(user: UserEntry): Secret | undefined {
-  const unsupported = UNSUPPORTED_KEYS.find((key) => user[key]);
+  const { username, password, impersonateUser: as, impersonateUid } = user;
+  const others = {
+    'auth-provider': user.authProvider as unknown,
+    username,
+    password,
+    as,
+    'as-uid': impersonateUid,
+  };
+  const [unsupported] = Object.entries(others).find(([, value]) => value) ?? [];
   if (unsupported) {
     throw new UserError(
       `the kubeconfig's user sets "${unsupported}", which the proxy does not support; ` +
@@ -31,7 +37,7 @@ export function readSecret(user: UserEntry): Secret | undefined {
 }
 
 export function filesOf(user: UserEntry): string[] {
-  const paths = [user.tokenFile, user['client-certificate'], user['client-key']];
+  const paths = [user.tokenFile, user.certFile, user.keyFile];
   return paths.filter((path) => path !== undefined);
 }
 
@@ -42,9 +48,9 @@ export function bearer(text: string, source: string): string {
 }
 
 function readCertificate(user: UserEntry): KeyPair | undefined {
-  const cert = readPem(user, 'client-certificate');
+  const cert = readPem('client-certificate', user.certData, user.certFile);
   if (!cert) return undefined;
-  const key = readPem(user, 'client-key');
+  const key = readPem('client-key', user.keyData, user.keyFile);
   if (!key) {
     throw new UserError("the kubeconfig's user has a client certificate; add its client-key");
   }

@@ -1,13 +1,20 @@
 import { z } from 'zod';
 import { brakeRequestSchema, type Brake } from '../admission/brakes/brake.ts';
 import type { Brakes } from '../admission/brakes/brakes.ts';
-import type { Rejection } from '../kube/status.ts';
-import { quote } from '../policy/fault.ts';
 import type { Exchange } from '../http/exchange.ts';
-import { readJson } from './read-json.ts';
-import { noSuchTenant, type Reports, type ReplicaInfo } from './reports.ts';
+import { readBody } from '../http/read-body.ts';
+import { badRequest, notFound, orThrow } from '../kube/status.ts';
+import { readExplainQuery } from '../tenancy/explain/explain-query.ts';
+import { explain } from '../tenancy/explain/explain.ts';
+import type { Tenancy } from '../tenancy/tenancy.ts';
+import { parseJson } from '../util/json.ts';
+import { quote } from '../util/printable.ts';
+import type { ReplicaInfo, Reports, TopReport } from './reports.ts';
 
+export const ROUTE_PREFIX = '/evenkeel/v1/';
 const DEFAULT_ROWS = 1000;
+const MAX_BODY_BYTES = 16 * 1024;
+const SEND_MS = 10_000;
 
 /** The answer of every route for brakes: those in force once it has acted. */
 export interface BrakesReport extends ReplicaInfo {
@@ -16,7 +23,7 @@ export interface BrakesReport extends ReplicaInfo {
   readonly brake?: Brake;
 }
 
-export interface Command {
+interface OperatorRequest {
   readonly exchange: Exchange;
   readonly query: URLSearchParams;
   /** What follows the route's name and a slash. */
@@ -24,60 +31,52 @@ export interface Command {
   readonly operatorName: string;
 }
 
-/** Gives a response's body or a rejection, which alone has a `code`. */
-export type Action = (command: Command) => object | Promise<object>;
+/** Gives the body of the response, or throws a rejection. */
+type Action = (request: OperatorRequest) => object | Promise<object>;
 
 /** By route, then by method. */
 export type Actions = ReadonlyMap<string, ReadonlyMap<string, Action>>;
 
-export interface ActionParts {
-  readonly reports: Reports;
-  readonly brakes: Brakes;
-  readonly explain: (query: URLSearchParams) => object;
-}
-
 /** What an operator may ask for, once let in. */
-export function operatorActions({ reports, brakes, explain }: ActionParts): Actions {
+export function operatorActions(reports: Reports, brakes: Brakes, tenancy: Tenancy): Actions {
   const listBrakes = (): BrakesReport => ({ ...reports.replicaInfo, brakes: brakes.list() });
 
-  function top({ query }: Command): object {
+  function top({ query }: OperatorRequest): TopReport {
     const limit = Number(query.get('limit') ?? DEFAULT_ROWS);
-    if (!Number.isInteger(limit) || limit < 1) {
-      return { code: 400, message: 'limit must be a whole number above 0.' };
-    }
+    if (!Number.isInteger(limit) || limit < 1)
+      throw badRequest('limit must be a whole number above 0.');
     const tenant = query.get('tenant');
     return tenant === null ? reports.top(limit) : reports.topOf(tenant, limit);
   }
 
-  async function setBrake({ exchange, operatorName }: Command): Promise<BrakesReport | Rejection> {
-    const body = await readJson(exchange);
-    if ('code' in body) return body;
-    const { data: order, error } = brakeRequestSchema.safeParse(body.value);
+  async function setBrake({ exchange, operatorName }: OperatorRequest): Promise<BrakesReport> {
+    const body = parseJson(
+      new TextDecoder().decode(await readBody(exchange, MAX_BODY_BYTES, SEND_MS)),
+    );
+    if (body === undefined) throw badRequest('The body is not JSON. Send one object.');
+    const { data: asked, error } = brakeRequestSchema.safeParse(body);
     if (error) {
       const faults = error.issues.map(
         ({ path, message }) => `${z.core.toDotPath(path) || 'the body'}: ${message}`,
       );
-      return { code: 400, message: `This is no brake. ${faults.slice(0, 3).join('; ')}.` };
+      throw badRequest(`This is no brake. ${faults.slice(0, 3).join('; ')}.`);
     }
     // A misspelt name would look like success, and stop nobody.
-    const { tenant } = order;
-    if (tenant !== undefined && !reports.groupRegistry().tenantNamed(tenant)) {
-      return noSuchTenant(tenant);
-    }
-    const brake = brakes.set(order, operatorName);
-    return 'code' in brake ? brake : { ...listBrakes(), brake };
+    if (asked.tenant !== undefined) reports.tenantNamed(asked.tenant);
+    const brake = orThrow(brakes.set(asked, operatorName));
+    return { ...listBrakes(), brake };
   }
 
-  function liftBrake({ id, operatorName }: Command): BrakesReport | Rejection {
+  function liftBrake({ id, operatorName }: OperatorRequest): BrakesReport {
     if (brakes.lift(id, operatorName)) return listBrakes();
-    return { code: 404, message: `There is no brake ${quote(id)}. It may have expired.` };
+    throw notFound(`There is no brake ${quote(id)}. It may have expired.`);
   }
 
   const byMethod = (actions: Record<string, Action>): Map<string, Action> =>
     new Map(Object.entries(actions));
   return new Map([
     ['top', byMethod({ GET: top })],
-    ['explain', byMethod({ GET: ({ query }) => explain(query) })],
+    ['explain', byMethod({ GET: ({ query }) => explain(tenancy, readExplainQuery(query)) })],
     ['brakes', byMethod({ GET: listBrakes, POST: setBrake })],
     ['brakes/ID', byMethod({ DELETE: liftBrake })],
   ]);

@@ -1,9 +1,8 @@
 import type { Brake, Sender } from '../admission/brakes/brake.ts';
 import type { Brakes } from '../admission/brakes/brakes.ts';
 import type { ConcurrencyController } from '../concurrency/controller.ts';
-import type { Rejection } from '../kube/status.ts';
-import { quote } from '../policy/fault.ts';
-import type { TenantRegistry, Tenant } from '../policy/tenant.ts';
+import { notFound } from '../kube/status.ts';
+import type { Tenant, TenantRegistry } from '../policy/tenant.ts';
 import type { Activity } from '../telemetry/activity/activity.ts';
 import type { Consumers } from '../telemetry/activity/consumers.ts';
 import {
@@ -14,6 +13,7 @@ import {
 } from '../telemetry/activity/tenant-activity.ts';
 import { isOfNamespaces } from '../tenancy/discovery/discovered-names.ts';
 import type { Tenancy } from '../tenancy/tenancy.ts';
+import { quote } from '../util/printable.ts';
 import { rowOf, weighTenants, type TenantRow } from './shares.ts';
 
 /** A replica that has been silent for longer is named, but its figures are left out. */
@@ -24,7 +24,6 @@ const REUSE_FACTOR = 20;
 /** This replica's knowledge of its group. */
 export interface GroupView {
   readonly name: string;
-  readonly seatLimit: number;
   peers(): readonly {
     readonly name: string;
     readonly address: string | undefined;
@@ -63,10 +62,7 @@ export interface SelfReport extends TenantRow, Pick<Tenant, 'limits' | 'rateLimi
 export interface ReportSources {
   readonly activity: Activity;
   readonly brakes: Brakes;
-  readonly admission: {
-    readonly seatLimit: number;
-    readonly controller: Pick<ConcurrencyController, 'workClock' | 'targetSlowdown'>;
-  };
+  readonly controller: Pick<ConcurrencyController, 'groupLimit' | 'workClock' | 'targetSlowdown'>;
   readonly tenancy: Tenancy;
 }
 
@@ -88,7 +84,7 @@ export class Reports {
   }
 
   /** A tenant that `discover` finds in its callers is in force only at the replicas that they call. */
-  groupRegistry(): TenantRegistry {
+  private groupRegistry(): TenantRegistry {
     const { tenancy } = this.sources;
     const { discover, unlisted } = tenancy.index.policy;
     if (!this.group || discover.every(isOfNamespaces)) return tenancy;
@@ -99,6 +95,12 @@ export class Reports {
       tenantNamed: (name) =>
         tenancy.tenantNamed(name) ?? (elsewhere.has(name) ? { ...unlisted, name } : undefined),
     };
+  }
+
+  tenantNamed(name: string): Tenant {
+    const tenant = this.groupRegistry().tenantNamed(name);
+    if (tenant) return tenant;
+    throw notFound(`There is no tenant ${quote(name)}. "evenkeel top" lists them.`);
   }
 
   /** Busiest first. */
@@ -114,9 +116,9 @@ export class Reports {
         addActivity(sum, more);
       }
     }
-    const { workClock, targetSlowdown } = this.sources.admission.controller;
+    const { workClock, targetSlowdown } = this.sources.controller;
     const weighed = weighTenants(sums.values(), this.groupRegistry(), {
-      seatLimit: this.seatLimit,
+      seatLimit: this.sources.controller.groupLimit,
       isServerSlow: workClock.slowdown > targetSlowdown,
     });
     const rows = new Map(weighed.map((row) => [row.tenant, row]));
@@ -139,9 +141,8 @@ export class Reports {
   }
 
   /** A tenant with its active sub-tenants, and what costs most within them. */
-  topOf(name: string, limit: number): TopReport | Rejection {
-    const tenant = this.groupRegistry().tenantNamed(name);
-    if (!tenant) return noSuchTenant(name);
+  topOf(name: string, limit: number): TopReport {
+    const tenant = this.tenantNamed(name);
     const active = this.activeRows();
     const subTenants = [...active.values()].filter((row) => row.tenant.startsWith(`${name}/`));
     const family = [this.rowOf(tenant, active), ...subTenants];
@@ -166,10 +167,6 @@ export class Reports {
     return { user, flow, ...this.rowOf(tenant, this.activeRows()), limits, rateLimits, brakes };
   }
 
-  private get seatLimit(): number {
-    return (this.group ?? this.sources.admission).seatLimit;
-  }
-
   private rowOf(tenant: Tenant, active: ReadonlyMap<string, TenantRow>): TenantRow {
     return active.get(tenant.name) ?? rowOf(tenant, noActivity(tenant.name));
   }
@@ -180,7 +177,7 @@ export class Reports {
     return {
       ...this.replicaInfo,
       windowSeconds: Math.round(activity.windowSeconds),
-      seatLimit: rounded(this.seatLimit),
+      seatLimit: rounded(this.sources.controller.groupLimit),
       usedSeats: rounded(usedSeats),
       brakes: brakes.list().length,
       tenants,
@@ -191,8 +188,4 @@ export class Reports {
 
 function isAimedAt({ tenant, user }: Brake, { payer, caller }: Sender): boolean {
   return tenant !== undefined || user === payer.user || user === caller;
-}
-
-export function noSuchTenant(name: string): Rejection {
-  return { code: 404, message: `There is no tenant ${quote(name)}. "evenkeel top" lists them.` };
 }

@@ -1,4 +1,4 @@
-import { REMAINDER_SHARES, type TenantRegistry, type Tenant } from '../policy/tenant.ts';
+import { REMAINDER_SHARES, type Tenant, type TenantRegistry } from '../policy/tenant.ts';
 import {
   busyness,
   rounded,

@@ -1,8 +1,14 @@
 import { isScalar } from 'yaml';
 import { z } from 'zod';
-import { offsetMapper } from './yaml/embedded-text.ts';
 import { MAX_FAULTS, type Fault, type Remark } from './fault.ts';
 import { completePolicy, type Delegation, type Policy } from './policy.ts';
+import {
+  delegatedSchema,
+  policySchema,
+  type DelegatedEntries,
+  type PolicyEntries,
+} from './schema/policy-schema.ts';
+import { offsetMapper } from './yaml/embedded-text.ts';
 import {
   applySchema,
   draftOf,
@@ -11,12 +17,6 @@ import {
   type Draft,
   type ParseResult,
 } from './yaml/read-document.ts';
-import {
-  delegatedSchema,
-  policySchema,
-  type DelegatedEntries,
-  type PolicyEntries,
-} from './schema/policy-schema.ts';
 import { isMapping, type Value, type YamlTree } from './yaml/yaml-tree.ts';
 
 /** The key of a ConfigMap that holds the policy. */

@@ -1,217 +1,83 @@
-import type { Duplex } from 'node:stream';
-import type { Payer } from '../policy/tenant.ts';
-import { eventBoundaryFor } from './watch/event-boundary.ts';
-import { refuse, type Exchange, type HeaderLines } from '../http/exchange.ts';
-import { isRepeatable, isTimeout, rejectionForFailure } from './failure.ts';
-import { readResponseHead } from '../http/headers.ts';
+import type { Outcome } from '../admission/admission-request.ts';
+import type { Permit } from '../admission/permit.ts';
+import { sendStatus } from '../http/exchange.ts';
 import type { Limits } from '../http/limits.ts';
-import { ResponseBuffer, type ResponseBuffers } from './buffering/response-buffer.ts';
-import type { ResponseHandler } from '../upstream/reply-handler.ts';
-import { openTunnel } from './tunnel.ts';
-import type { UpstreamRequest } from '../upstream/pools/connection-pool.ts';
-import type { Route } from '../upstream/upstreams.ts';
-import { GracefulClose } from './watch/graceful-close.ts';
+import { unavailable } from '../kube/status.ts';
+import { atMostEvery, type Log } from '../telemetry/log.ts';
+import type { Tenancy } from '../tenancy/tenancy.ts';
+import { statusForFailure } from '../upstream/resend.ts';
+import type { ServerSet } from '../upstream/servers/server-set.ts';
+import type { RequestBodies } from './buffering/request-bodies.ts';
+import { ResponseBuffers } from './buffering/response-buffer.ts';
+import type { Recorder } from './recorder.ts';
+import { Relay } from './relay.ts';
+import type { ClassifiedRequest } from './request-context.ts';
+import { upstreamRequest } from './upstream-request.ts';
 
-const ABANDONED = new Error('nobody waits for the reply');
+const FAILURE_LOG_INTERVAL_MS = 10_000;
+const FOLLOWS_LOG = /[?&]follow=(true|1)(&|$)/;
 
-export interface RelayListener {
-  responseStarted(status: number, isCompressed: boolean, lines: HeaderLines): void;
-  carried(bytes: number): void;
-  readerBlocked(isBlocked: boolean): void;
-  /** Runs once, when the server is done with the request. The client may still be reading. */
-  finished(outcome: 'completed' | 'failed' | 'aborted', error?: Error): void;
+export interface ForwardParts {
+  readonly servers: ServerSet;
+  readonly tenancy: Tenancy;
+  readonly recorder: Recorder;
+  readonly limits: Limits;
+  readonly log: Log;
 }
 
-export interface RelayOrder {
-  readonly exchange: Exchange;
-  readonly request: UpstreamRequest;
-  readonly upstream: Route;
-  readonly seats: number;
-  readonly payer: Payer;
-  /** The proxy's own lines for the response. */
-  readonly ownHeaders: HeaderLines;
-}
-
-/** Sends one seated request to the server and its response to the client. */
-export class Relay implements ResponseHandler {
-  private readonly exchange: Exchange;
-  private readonly response: ResponseBuffer;
-  private phase: 'unsent' | 'sent' | 'replying' | 'finished' = 'unsent';
-  private wasResent = false;
-  private isBlocked = false;
-  private ending: GracefulClose | undefined;
-  private abort: ((error: Error) => void) | undefined;
-  private resume: (() => void) | undefined;
-  private endTunnel: (() => void) | undefined;
-  private abandonment: NodeJS.Timeout | undefined;
+/** The fourth phase: sends a seated request to the API server, and its response to the client. */
+export class Forwarder {
+  /** The watches, followed logs and tunnels, oldest first: what a shutdown cannot wait out. */
+  readonly longRunning = new Set<Relay>();
+  readonly buffers: ResponseBuffers;
+  isShuttingDown = false;
+  private readonly mayLog = atMostEvery(FAILURE_LOG_INTERVAL_MS);
 
   constructor(
-    private readonly order: RelayOrder,
-    private readonly listener: RelayListener,
-    buffers: ResponseBuffers,
-    private readonly limits: Limits,
+    private readonly parts: ForwardParts,
+    private readonly bodies: RequestBodies,
   ) {
-    this.exchange = order.exchange;
-    this.response = new ResponseBuffer(
-      buffers,
-      order.exchange,
-      order.payer,
-      order.request.lifetime,
-      this,
-    );
+    this.buffers = new ResponseBuffers(parts.limits);
   }
 
-  start(): void {
-    this.exchange.onClose = this.exchangeClosed.bind(this);
-    this.order.upstream.send(this.order.request, this, this.order.seats);
-  }
-
-  get isWatch(): boolean {
-    return this.order.request.lifetime === 'watch';
-  }
-
-  /** Ends an long-running response if it is between two events. Call it at intervals until it finishes. */
-  closeGracefully(): void {
-    if (this.endTunnel !== undefined) {
-      this.endTunnel();
-    } else if (this.phase === 'replying' && !this.isBlocked && this.ending?.mayEndNow()) {
-      this.endEarly();
+  async forward(request: ClassifiedRequest, permit: Permit): Promise<Outcome> {
+    const { servers, recorder, limits, log } = this.parts;
+    const isLongRunning = neverEnds(request);
+    if (isLongRunning && this.isShuttingDown) {
+      throw unavailable('Evenkeel is shutting down and starts no more watches or streams.');
+    }
+    const sent = upstreamRequest(request, permit.width, limits.serverSilenceMs);
+    const relay = new Relay(request, permit, this.buffers, limits, () => this.responded(request));
+    recorder.dispatched(request, permit);
+    if (isLongRunning) this.longRunning.add(relay);
+    try {
+      const failure = await relay.run(servers, sent);
+      if (failure === undefined) return relay.wasAbandoned ? 'aborted' : 'completed';
+      const { error, wasSent } = failure;
+      if (this.mayLog())
+        log.warn({ cause: error.message }, 'the API server gave a request no whole response');
+      // After an error, every informer of a lost server would list again at those that are left.
+      if (request.status !== undefined) relay.breakOff(servers.isBalanced);
+      else sendStatus(request.exchange, statusForFailure(error, wasSent, sent), request.ownHeaders);
+      return 'failed';
+    } finally {
+      if (isLongRunning) this.longRunning.delete(relay);
     }
   }
 
-  onConnect(abort: (error: Error) => void): void {
-    // Throwing keeps the connection, which `abort` would close.
-    if (this.exchange.isClosed || this.phase === 'finished') throw ABANDONED;
-    if (this.phase === 'unsent') this.phase = 'sent';
-    this.abort = abort;
+  private responded(request: ClassifiedRequest): void {
+    const { tenancy, servers, recorder } = this.parts;
+    const { identity, info, status = 0 } = request;
+    // A body stays in memory for as long as its request lasts, be that a watch.
+    if (request.body.length === 0) this.bodies.release(request);
+    if (identity.caller) tenancy.noteAnswer(identity.caller, identity.impersonated, info, status);
+    if (status === 401 && identity.headersAsProxy) servers.credential.noteRejected();
+    if (info.lifetime !== 'short') recorder.served(request);
   }
+}
 
-  onHeaders(status: number, rawHeaders: (Buffer | string)[], resume: () => void): boolean {
-    if (status < 200 || this.phase === 'finished') return true;
-    this.resume = resume;
-    // A watch has moved to another server before its first event, and the client has its head.
-    if (this.phase === 'replying') return true;
-    const { lines, isCompressed } = readResponseHead(rawHeaders);
-    const isShort = this.order.request.lifetime === 'short';
-    if (!this.exchange.isClosed) {
-      lines.push(...this.order.ownHeaders);
-      this.exchange.writeHead(status, lines, !isShort);
-    }
-    if (!isShort)
-      this.ending = new GracefulClose(eventBoundaryFor(lines, isCompressed), this.isWatch);
-    this.phase = 'replying';
-    this.listener.responseStarted(status, isCompressed, lines);
-    return true;
-  }
-
-  onData(chunk: Buffer): boolean {
-    if (this.phase === 'finished') return true;
-    this.listener.carried(chunk.length);
-    if (this.exchange.isClosed) return true;
-    const finalBytes = this.ending?.finalBytesOf(chunk);
-    if (finalBytes !== undefined) {
-      this.response.push(chunk.subarray(0, finalBytes));
-      this.endEarly();
-      return true;
-    }
-    if (this.response.push(chunk)) return true;
-    if (!this.isBlocked) this.listener.readerBlocked(true);
-    this.isBlocked = true;
-    return false;
-  }
-
-  responseHasRoom(): void {
-    if (!this.isBlocked || this.phase === 'finished') return;
-    this.isBlocked = false;
-    this.listener.readerBlocked(false);
-    this.resume?.();
-  }
-
-  onUpgrade(status: number, rawHeaders: (Buffer | string)[] | null, server: Duplex): void {
-    const { upgrade } = this.exchange;
-    if (upgrade === undefined || status !== 101 || this.exchange.isClosed) {
-      server.on('error', () => undefined).destroy();
-      this.onError(new Error('the server switched protocols unasked'));
-      return;
-    }
-    const { lines, protocol } = readResponseHead(rawHeaders ?? []);
-    lines.push('Connection', 'Upgrade', 'Upgrade', protocol, ...this.order.ownHeaders);
-    this.phase = 'replying';
-    this.exchange.onClose = undefined;
-    this.listener.responseStarted(status, false, lines);
-    this.endTunnel = openTunnel(upgrade.accept(lines), server, {
-      carried: (bytes) => this.listener.carried(bytes),
-      closed: () => this.finish('completed'),
-    });
-  }
-
-  onComplete(): void {
-    if (this.phase === 'finished') return;
-    if (this.phase !== 'replying') {
-      this.onError(new Error('the reply had no head'));
-      return;
-    }
-    // Freeing the seat first lets the next request reach the server sooner.
-    this.finish(this.exchange.isClosed ? 'aborted' : 'completed');
-    this.response.end();
-  }
-
-  onError(error: Error): void {
-    const { phase, exchange } = this;
-    if (phase === 'finished') return;
-    if (exchange.isClosed) {
-      this.finish('aborted');
-      return;
-    }
-    const { request, upstream, ownHeaders } = this.order;
-    const isRead = isRepeatable(request);
-    if (phase === 'sent' && isRead && !this.wasResent && !isTimeout(error)) {
-      this.wasResent = true;
-      this.phase = 'unsent';
-      upstream.send({ ...request, mayShareConnection: false }, this, this.order.seats);
-      return;
-    }
-    this.finish('failed', error);
-    if (phase !== 'replying') {
-      refuse(exchange, rejectionForFailure(error, phase === 'sent', isRead), ownHeaders);
-    } else if (upstream.isBalanced && this.ending?.isResumable) {
-      // After an error, every informer of the lost server would list again at those that are left.
-      this.response.end();
-    } else {
-      exchange.cut();
-    }
-  }
-
-  private exchangeClosed(): void {
-    this.response.discard();
-    if (this.phase === 'finished') return;
-    const isStreaming = this.phase === 'replying' && this.order.request.lifetime !== 'short';
-    if (isStreaming) {
-      this.stop('aborted');
-      return;
-    }
-    // The server works on for a while whatever we do, and cutting it off costs a new connection.
-    // So the request keeps its seat for a moment, and its response is dropped. One that is still unsent
-    // does too: it has started a TLS handshake, and only seats bound the number of those.
-    this.abandonment = setTimeout(() => this.stop('aborted'), this.limits.abandonedMs);
-    this.responseHasRoom();
-  }
-
-  private endEarly(): void {
-    this.stop('completed');
-    this.response.end();
-  }
-
-  private stop(outcome: 'completed' | 'aborted'): void {
-    const isUnderWay = this.phase !== 'unsent';
-    this.finish(outcome);
-    if (isUnderWay) this.abort?.(ABANDONED);
-  }
-
-  private finish(outcome: 'completed' | 'failed' | 'aborted', error?: Error): void {
-    if (this.phase === 'finished') return;
-    this.phase = 'finished';
-    clearTimeout(this.abandonment);
-    this.listener.finished(outcome, error);
-  }
+function neverEnds({ exchange, info }: ClassifiedRequest): boolean {
+  if (info.lifetime !== 'stream') return info.lifetime === 'watch';
+  const isFollowedLog = info.subresource === 'log' && FOLLOWS_LOG.test(exchange.target);
+  return exchange.upgrade !== undefined || isFollowedLog;
 }

@@ -3,53 +3,43 @@ import type { Duplex } from 'node:stream';
 /** How long one side may take to read what the other left behind. */
 const FLUSH_MS = 30_000;
 
-export interface TunnelListener {
-  carried(bytes: number): void;
-  closed(): void;
+export interface Tunnel {
+  readonly closed: Promise<unknown>;
+  end(): void;
 }
 
 /**
  * Joins two upgraded connections. As at the API server, the end of either direction ends the
- * tunnel, once what was already sent has been delivered. Returns a function that ends it so.
+ * tunnel, once what was already sent has been delivered.
  */
-export function openTunnel(client: Duplex, server: Duplex, listener: TunnelListener): () => void {
-  let openSides = 2;
+export function openTunnel(
+  client: Duplex,
+  server: Duplex,
+  carried: (bytes: number) => void,
+): Tunnel {
   let deadline: NodeJS.Timeout | undefined;
 
-  const startDeadline = (): void => {
-    deadline ??= setTimeout(() => {
-      client.destroy();
-      server.destroy();
-    }, FLUSH_MS);
-  };
   // Closing with input unread would send a reset, which can overtake the last bytes.
   const finish = (side: Duplex, other: Duplex): void => {
     other.unpipe(side);
     side.unpipe(other);
     side.end();
     side.resume();
-    startDeadline();
+    deadline ??= setTimeout(() => [client, server].map((each) => each.destroy()), FLUSH_MS);
   };
 
-  for (const [side, other] of [
-    [client, server],
-    [server, client],
-  ] as const) {
-    side.on('data', (bytes: Buffer) => listener.carried(bytes.length));
-    side.on('error', () => undefined); // 'close' follows.
-    side.on('close', () => {
-      if (--openSides > 0) {
-        finish(other, side);
-        return;
-      }
-      clearTimeout(deadline);
-      listener.closed();
-    });
-    side.pipe(other);
-  }
-
-  return () => {
-    finish(client, server);
-    finish(server, client);
+  const join = async (side: Duplex, other: Duplex): Promise<void> => {
+    side.on('data', (bytes: Buffer) => carried(bytes.length)).pipe(other);
+    await new Promise((resolve) => side.on('close', resolve));
+    if (!other.destroyed) finish(other, side);
+  };
+  return {
+    closed: Promise.all([join(client, server), join(server, client)]).then(() =>
+      clearTimeout(deadline),
+    ),
+    end() {
+      finish(client, server);
+      finish(server, client);
+    },
   };
 }

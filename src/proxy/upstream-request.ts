@@ -1,35 +1,35 @@
-import type { Identity } from '../auth/authenticator.ts';
-import type { RequestInfo } from '../kube/request/request-info.ts';
+import { PassThrough, type Readable } from 'node:stream';
 import type { Exchange } from '../http/exchange.ts';
-import { forwardedHeaders } from '../http/headers.ts';
-import { streamedBody } from './buffering/request-bodies.ts';
+import type { RequestInfo } from '../kube/request/request-info.ts';
+import { UNAUTHENTICATED } from '../kube/user-info.ts';
 import type { UpstreamRequest } from '../upstream/pools/connection-pool.ts';
-import type { Client } from '../server/connections.ts';
-
-const FOLLOWS_LOG = /[?&]follow=(true|1)(&|$)/;
+import { forwardedHeaders } from './headers.ts';
+import type { ClassifiedRequest } from './request-context.ts';
 
 export function upstreamRequest(
-  exchange: Exchange,
-  { connection }: Client,
-  { caller, headersAsProxy }: Identity,
-  request: RequestInfo,
-  body: Buffer,
+  request: ClassifiedRequest,
+  seats: number,
+  silenceMs: number,
 ): UpstreamRequest {
+  const { exchange, client, info } = request;
   const { method, target, bodyLength, upgrade } = exchange;
-  const { lifetime } = request;
-  const isStreamed = bodyLength !== 0 && streamsItsBody(request);
-  const headers = forwardedHeaders(exchange.rawHeaders, connection.address);
+  const { caller, headersAsProxy } = request.identity;
+  const { lifetime } = info;
+  const isStreamed = bodyLength !== 0 && streamsItsBody(info);
+  const headers = forwardedHeaders(exchange.rawHeaders, client.address);
   if (isStreamed && bodyLength !== undefined) headers.push('content-length', String(bodyLength));
   const isPlainWatch = lifetime === 'watch' && method === 'GET' && !upgrade && bodyLength === 0;
   return {
     method,
     target,
     lifetime,
+    seats,
+    silenceMs,
     headers: headersAsProxy?.(headers) ?? headers,
-    body: isStreamed ? streamedBody(exchange) : body,
+    body: isStreamed ? streamedBody(exchange) : request.body,
     upgrade: upgrade?.protocol,
-    mayShareConnection:
-      isPlainWatch && caller !== undefined && !caller.groups.includes('system:unauthenticated'),
+    asProxy: headersAsProxy !== undefined,
+    mayShareConnection: isPlainWatch && caller?.groups.includes(UNAUTHENTICATED) === false,
   };
 }
 
@@ -38,7 +38,11 @@ export function streamsItsBody({ verb, subresource }: RequestInfo): boolean {
   return verb === 'proxy' || subresource === 'proxy';
 }
 
-export function neverEnds({ upgrade, target }: Exchange, request: RequestInfo): boolean {
-  if (request.lifetime !== 'stream') return request.lifetime === 'watch';
-  return upgrade !== undefined || (request.subresource === 'log' && FOLLOWS_LOG.test(target));
+/** undici destroys what it is given, so it gets a stand-in. */
+function streamedBody(exchange: Exchange): Readable {
+  const standIn = new PassThrough();
+  const source = exchange.openBody();
+  source.pipe(standIn, { end: false });
+  source.on('end', () => exchange.isClosed || standIn.end());
+  return standIn;
 }

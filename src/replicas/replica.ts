@@ -1,12 +1,12 @@
 import type { Admission } from '../admission/admission.ts';
-import type { Clock } from '../util/clock.ts';
 import { LEAST_HEADROOM_REQUESTS } from '../scheduler/seats.ts';
 import { rounded } from '../telemetry/activity/tenant-activity.ts';
+import type { Clock } from '../util/clock.ts';
 import { DemandMeter, openCountsOf } from './allocation/demand.ts';
-import { IDLE_RENEWAL_MS, Membership, type Peer } from './membership.ts';
-import { REPORT_VERSION, type OperatorNotes, type Report } from './lease/report.ts';
 import { splitSeats, type Split } from './allocation/split.ts';
 import { countVotes, type LimitEstimate, type Vote } from './allocation/vote.ts';
+import { REPORT_VERSION, type OperatorNotes, type Report } from './lease/report.ts';
+import { IDLE_RENEWAL_MS, Membership, type Peer } from './membership.ts';
 
 const BUSY_RENEWAL_MS = 1000;
 /** Every renewal reaches every replica, so a large group renews less often. */

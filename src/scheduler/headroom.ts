@@ -1,4 +1,4 @@
-import type { SchedulerNode, Ancestor } from './node.ts';
+import type { Ancestor, SchedulerNode } from './node.ts';
 import type { QueuedRequest, Work } from './queued-request.ts';
 import { LEAST_HEADROOM_REQUESTS, type Seats } from './seats.ts';
 import { LEAST_WORKERS, type Shares } from './shares.ts';

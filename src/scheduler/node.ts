@@ -1,8 +1,8 @@
 import { Backlog } from './backlog.ts';
-import { SeatQuota } from './seat-quota.ts';
 import type { QueuedRequest } from './queued-request.ts';
-import { VirtualTimeEntry, VirtualTimeQueue } from './queuing/virtual-time-queue.ts';
 import { QueueSet, type Sharding } from './queuing/queue-set.ts';
+import { VirtualTimeEntry, VirtualTimeQueue } from './queuing/virtual-time-queue.ts';
+import { SeatQuota } from './seat-quota.ts';
 import { Usage } from './usage.ts';
 
 export interface NodeConfig extends Sharding {

@@ -1,7 +1,7 @@
-import { SchedulerNode, type Ancestor, type NodeConfig } from './node.ts';
-import type { SeatQuota } from './seat-quota.ts';
-import type { QueuedRequest, RunningPlace, ShedReason } from './queued-request.ts';
 import { Headroom } from './headroom.ts';
+import { SchedulerNode, type Ancestor, type NodeConfig } from './node.ts';
+import type { QueuedRequest, RunningPlace, ShedReason } from './queued-request.ts';
+import type { SeatQuota } from './seat-quota.ts';
 import { Seats } from './seats.ts';
 import { Shares } from './shares.ts';
 import { Waiting } from './waiting.ts';

@@ -1,4 +1,4 @@
-import type { SchedulerNode, Ancestor } from './node.ts';
+import type { Ancestor, SchedulerNode } from './node.ts';
 import type { QueuedRequest, RunningPlace } from './queued-request.ts';
 
 /** The width of a large LIST. This much in flight is about the least that a flood has. */

@@ -1,4 +1,4 @@
-import type { SchedulerNode, Ancestor, NodeConfig } from './node.ts';
+import type { Ancestor, NodeConfig, SchedulerNode } from './node.ts';
 import type { QueuedRequest } from './queued-request.ts';
 import { VirtualTimeQueue } from './queuing/virtual-time-queue.ts';
 import type { Seats } from './seats.ts';

@@ -1,7 +1,7 @@
-import { SchedulerNode, Children, type Ancestor, type NodeConfig } from './node.ts';
 import { Backlog } from './backlog.ts';
-import type { SeatQuota } from './seat-quota.ts';
+import { Children, SchedulerNode, type Ancestor, type NodeConfig } from './node.ts';
 import type { QueuedRequest } from './queued-request.ts';
+import type { SeatQuota } from './seat-quota.ts';
 import type { Shares } from './shares.ts';
 
 /** The requests that wait: where each stands, what holds it back, and which has to go when they are too many. */

@@ -1,7 +1,8 @@
+import type { EventEmitter } from 'node:events';
 import type { Socket } from 'node:net';
 import type { TLSSocket } from 'node:tls';
 import type { ClientState } from '../auth/client-state.ts';
-import type { Exchange } from '../http/exchange.ts';
+import { CLOSED, type Exchange } from '../http/exchange.ts';
 import type { Limits } from '../http/limits.ts';
 
 const LARGE_HEAD_BYTES = 16 * 1024;
@@ -10,13 +11,8 @@ const HEAD_CHECK_INTERVAL_MS = 250;
 /** Time for a client whose request is already on its way to be told of the end in a response. */
 export const RETIRE_GRACE_MS = 1000;
 
-/** The far end of one connection. */
-export interface Client {
-  readonly connection: Connection;
-  readonly client: ClientState;
-}
-
-export type Handle = (exchange: Exchange, client: Client) => void;
+export type Handler = (exchange: Exchange, client: ClientState) => void;
+export type ServeSocket = (socket: TLSSocket, connection: Connection, client: ClientState) => void;
 
 /** A client's connection, from before its TLS handshake. */
 export class Connection {
@@ -35,16 +31,18 @@ export class Connection {
     readonly endpoints: string,
   ) {}
 
-  exchangeOpened(): void {
+  /** Counts an exchange until `stream` closes, and gives the signal of that. */
+  openExchange(stream: EventEmitter): AbortSignal {
+    const closing = new AbortController();
     this.openExchanges++;
     this.hasBeenUsed = true;
     this.idleSweeps = 0;
-  }
-
-  exchangeClosed(): void {
-    if (--this.openExchanges > 0) return;
-    this.bytesReadAtRest = this.tcp.bytesRead;
-    if (this.isRetiring) this.onRetire?.();
+    stream.on('close', () => {
+      if (--this.openExchanges === 0) this.bytesReadAtRest = this.tcp.bytesRead;
+      if (this.openExchanges === 0 && this.isRetiring) this.onRetire?.();
+      closing.abort(CLOSED);
+    });
+    return closing.signal;
   }
 
   /** No parser tells what it holds, but bytes that have led to no exchange can only be a head. */

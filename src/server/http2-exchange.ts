@@ -1,14 +1,10 @@
 import type { IncomingHttpHeaders, ServerHttp2Stream } from 'node:http2';
 import type { Readable } from 'node:stream';
-import type { Exchange, HeaderLines } from '../http/exchange.ts';
-import { headerRecord } from '../http/headers.ts';
+import type { Exchange } from '../http/exchange.ts';
+import { headerRecord, type HeaderLines } from '../http/headers.ts';
 import type { Connection } from './connections.ts';
 
-const CUT = new Error('the reply was cut');
-
-function ignore(): void {
-  // A stream's 'close' follows its error, and says all that the proxy needs.
-}
+const ABORTED = new Error('the response was aborted');
 
 // Left alone, a stream that was reset with NO_ERROR would wait for its reads and writes to end.
 function destroyStream(this: ServerHttp2Stream): void {
@@ -23,10 +19,9 @@ export class Http2Exchange implements Exchange {
   readonly method: string;
   readonly target: string;
   readonly bodyLength: number | undefined;
-  readonly upgrade = undefined;
-  onClose: (() => void) | undefined;
+  readonly signal: AbortSignal;
   private readonly expectsContinue: boolean;
-  private isCut = false;
+  private isAborted = false;
 
   constructor(
     private readonly stream: ServerHttp2Stream,
@@ -41,17 +36,16 @@ export class Http2Exchange implements Exchange {
     else if (declaredLength !== undefined) this.bodyLength = Number(declaredLength);
     this.expectsContinue = headers.expect?.toLowerCase() === '100-continue';
 
-    connection.exchangeOpened();
-    stream.on('error', ignore);
-    stream.on('close', () => {
-      connection.exchangeClosed();
-      this.onClose?.();
-    });
+    this.signal = connection.openExchange(stream);
     stream.on('aborted', destroyStream);
   }
 
   get isClosed(): boolean {
-    return this.isCut || this.stream.closed || this.stream.destroyed;
+    return this.isAborted || this.stream.closed || this.stream.destroyed;
+  }
+
+  get hasSentHead(): boolean {
+    return this.stream.headersSent;
   }
 
   openBody(): Readable {
@@ -82,8 +76,8 @@ export class Http2Exchange implements Exchange {
     else stream.once('finish', () => setImmediate(() => stream.close()));
   }
 
-  cut(): void {
-    this.isCut = true;
-    setImmediate(() => this.stream.destroy(CUT));
+  abort(): void {
+    this.isAborted = true;
+    setImmediate(() => this.stream.destroy(ABORTED));
   }
 }

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import type { AddressInfo, Server } from 'node:net';
-import { UserError } from '../util/errors.ts';
+import { codeOf, messageOf, UserError } from '../util/errors.ts';
 
 export interface ListenAddress {
   /** Empty for every address. */
@@ -26,8 +26,7 @@ export async function listen(
     server.listen({ host: host === '' ? undefined : host, port, backlog: 4096 });
     await once(server, 'listening');
   } catch (error) {
-    const { code = '', message } = error as NodeJS.ErrnoException;
-    const advice = ADVICE_BY_CODE[code] ?? `${message}; choose another address`;
+    const advice = ADVICE_BY_CODE[codeOf(error)] ?? `${messageOf(error)}; choose another address`;
     throw new UserError(`cannot listen on ${hostAndPort(host, port)}: ${advice} with ${flag}`);
   }
   const bound = server.address() as AddressInfo;

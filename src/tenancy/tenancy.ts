@@ -1,14 +1,14 @@
-import { atOnce, inSlices } from '../util/in-slices.ts';
 import type { Labels } from '../kube/label-selector.ts';
 import type { RequestInfo } from '../kube/request/request-info.ts';
 import type { UserInfo } from '../kube/user-info.ts';
 import { BUILT_IN_POLICY, type Policy, type PolicyTenant } from '../policy/policy.ts';
 import type { SubTenantEntry } from '../policy/schema/tenant-schema.ts';
 import type { Payer, TenantRegistry } from '../policy/tenant.ts';
+import { atOnce, inSlices } from '../util/in-slices.ts';
 import { Caller, isAmong, type PolicyPayer } from './caller.ts';
 import { PolicyIndex, type Namespace } from './index/policy-index.ts';
-import { MAX_GRANTS_PER_FLOW, MAX_GRANTS_PER_SHARED_FLOW, RecentAccess } from './recent-access.ts';
 import { NO_TENANTS } from './index/tenant-index.ts';
+import { MAX_GRANTS_PER_FLOW, MAX_GRANTS_PER_SHARED_FLOW, RecentAccess } from './recent-access.ts';
 
 const UNIDENTIFIED_FLOW = 'evenkeel:unidentified';
 
@@ -94,14 +94,22 @@ export class Tenancy implements TenantRegistry {
     this.noteChange();
   }
 
-  /** For a caller whose token could not be reviewed. */
-  get unidentifiedPayer(): Payer {
-    const tenant = this.index.defaultTenant;
-    return { tenant, limitedBy: tenant, user: '', flow: UNIDENTIFIED_FLOW, mayUseHeadroom: false };
-  }
-
-  /** Fastest when the same caller comes as the same object. */
-  payerFor(user: UserInfo, impersonated: UserInfo | undefined, request: RequestInfo): Payer {
+  /** Fastest when the same caller comes as the same object. No `user`: its token could not be reviewed. */
+  payerFor(
+    user: UserInfo | undefined,
+    impersonated: UserInfo | undefined,
+    request: RequestInfo,
+  ): Payer {
+    if (user === undefined) {
+      const tenant = this.index.defaultTenant;
+      return {
+        tenant,
+        limitedBy: tenant,
+        user: '',
+        flow: UNIDENTIFIED_FLOW,
+        mayUseHeadroom: false,
+      };
+    }
     const caller = this.payingCaller(user, impersonated);
     if (caller.onlyPayer) return caller.onlyPayer;
     const { namespace } = request;

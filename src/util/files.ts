@@ -1,7 +1,6 @@
 import { readFileSync, statSync, type Stats } from 'node:fs';
-import { UserError } from './errors.ts';
 import { decodeText } from './decode-text.ts';
-import type { Log } from '../telemetry/log.ts';
+import { codeOf, messageOf, UserError } from './errors.ts';
 
 const POLL_MS = 500;
 
@@ -11,16 +10,11 @@ const CAUSE_BY_CODE: Readonly<Record<string, string>> = {
   EISDIR: 'it is a folder',
 };
 
-export function messageOf(error: unknown): string {
-  if (error instanceof AggregateError) return messageOf(error.errors[0]);
-  return error instanceof Error ? error.message : String(error);
-}
-
 export function readText(path: string, what: string): string {
   try {
     return decodeText(readFileSync(path));
   } catch (error) {
-    const cause = CAUSE_BY_CODE[(error as NodeJS.ErrnoException).code ?? ''] ?? messageOf(error);
+    const cause = CAUSE_BY_CODE[codeOf(error)] ?? messageOf(error);
     throw new UserError(`cannot read ${what} ${path}: ${cause}`);
   }
 }
@@ -33,7 +27,7 @@ export function readText(path: string, what: string): string {
 export function followFiles(
   paths: () => readonly string[],
   reload: () => void,
-  log: Log,
+  log: { error(message: string): void },
 ): () => void {
   // A pipe, as from `<(command)`, can be read only once.
   if (paths().some((path) => statOf(path)?.isFile() === false)) return () => undefined;

@@ -1,52 +1,36 @@
-import type { Payer } from '../policy/tenant.ts';
-
-/** Names whoever a payer's limits apply to: its tenant, or its flow in a tenant of strangers. */
-export function accountOf({ limitedBy, flow }: Payer): string {
-  return limitedBy.limitsPerFlow ? `${limitedBy.name} ${flow}` : limitedBy.name;
-}
-
-/** More sub-tenants or flows buy a tenant no more memory. */
-function ownerOf({ limitedBy }: Payer): string {
-  return (limitedBy.parent ?? limitedBy).name;
-}
-
-function isPart({ limitedBy }: Payer): boolean {
-  return limitedBy.limitsPerFlow || limitedBy.parent !== undefined;
-}
+/** Whose memory it is, from the whole to the part: a tenant and its sub-tenant, or an address and its connection. */
+export type Holders = readonly unknown[];
 
 /**
- * Memory that tenants share. A tenant may hold no more than is still free, so one alone gets half,
- * n greedy ones get 1/(n+1) each, and a newcomer always finds room. Sub-tenants, and flows where
- * limits apply to each, divide their tenant's part by the same rule.
+ * Memory that strangers share. A holder may have no more than is still free, so one alone gets half,
+ * n greedy ones get 1/(n+1) each, and a newcomer always finds room. Its parts divide that by the same rule.
  */
 export class MemoryBudget {
-  private freeBytes: number;
-  private readonly heldByAccount = new Map<string, number>();
+  private readonly bytesByHolder = new Map<unknown, number>();
 
-  constructor(totalBytes: number) {
-    this.freeBytes = totalBytes;
+  constructor(private freeBytes: number) {}
+
+  heldBy(holder: unknown): number {
+    return this.bytesByHolder.get(holder) ?? 0;
   }
 
-  hasRoom(payer: Payer, bytes: number): boolean {
-    let roomBytes = this.freeBytes - (this.heldByAccount.get(ownerOf(payer)) ?? 0);
-    if (isPart(payer)) roomBytes -= this.heldByAccount.get(accountOf(payer)) ?? 0;
-    return bytes <= roomBytes;
+  hasRoom(holders: Holders, bytes: number): boolean {
+    return (
+      bytes <= holders.reduce<number>((room, each) => room - this.heldBy(each), this.freeBytes)
+    );
   }
 
   /** Counts bytes whether or not there is room: they may be in memory already. */
-  take(payer: Payer, bytes: number): void {
+  take(holders: Holders, bytes: number): void {
     this.freeBytes -= bytes;
-    this.add(ownerOf(payer), bytes);
-    if (isPart(payer)) this.add(accountOf(payer), bytes);
+    for (const holder of holders) {
+      const heldBytes = this.heldBy(holder) + bytes;
+      if (heldBytes === 0) this.bytesByHolder.delete(holder);
+      else this.bytesByHolder.set(holder, heldBytes);
+    }
   }
 
-  giveBack(payer: Payer, bytes: number): void {
-    this.take(payer, -bytes);
-  }
-
-  private add(account: string, bytes: number): void {
-    const heldBytes = (this.heldByAccount.get(account) ?? 0) + bytes;
-    if (heldBytes === 0) this.heldByAccount.delete(account);
-    else this.heldByAccount.set(account, heldBytes);
+  giveBack(holders: Holders, bytes: number): void {
+    this.take(holders, -bytes);
   }
 }

@@ -134,12 +134,12 @@ describe('the limit', () => {
     const outside = sim.add(flood(undefined, 'write', 100));
     const quiet = sim.add(steady(tenant('quiet')));
     sim.measure(6000, 35_000);
-    assert.equal(sim.admission.seesOutsideLoad, true);
+    assert.equal(sim.admission.controller.seesOutsideLoad, true);
     atLeast(inside.cpuMs, 0.9 * outside.cpuMs);
 
     outside.isStopped = true;
     sim.measure(32_000, 2000);
-    assert.equal(sim.admission.seesOutsideLoad, false);
+    assert.equal(sim.admission.controller.seesOutsideLoad, false);
     atMost(quiet.percentileMs(0.99), 25);
   });
 
@@ -171,7 +171,7 @@ describe('the limit', () => {
     sim.clock.advance(800);
     spike.isStopped = true;
     sim.measure(1500, 10_000);
-    assert.equal(sim.admission.seesOutsideLoad, false);
+    assert.equal(sim.admission.controller.seesOutsideLoad, false);
     atMost(quiet.percentileMs(0.99), 40);
   });
 
@@ -179,7 +179,7 @@ describe('the limit', () => {
     const sim = simulation();
     const outside = sim.add(flood(undefined, 'write', 200));
     sim.clock.advance(30_000);
-    assert.equal(sim.admission.seesOutsideLoad, true);
+    assert.equal(sim.admission.controller.seesOutsideLoad, true);
     sim.add(flood(tenant('noisy'), 'list'));
     const quiet = sim.add(steady(tenant('quiet')));
     sim.clock.advance(500);
@@ -303,7 +303,7 @@ describe('parking', () => {
   it('holds that bound for a webhook whose time wavers around that of a stall', () => {
     const sim = simulation();
     const write = () =>
-      request('webhook-write', { webhookMs: sim.clock.nowMs() < 4000 ? 1000 : 680 });
+      request('webhook-write', { cpuMs: 0.1, webhookMs: sim.clock.nowMs() < 4000 ? 2000 : 730 });
     sim.add(flood(tenant('hooked'), write));
     sim.add(steady(tenant('quiet')));
     sim.measure(6000, 10_000);

@@ -1,21 +1,21 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
 import {
-  AUTO,
   assertShares,
   atLeast,
   atMost,
+  AUTO,
   configure,
   fixed,
   flood,
   maxMinShares,
   payer,
   request,
-  workOver,
   simulation,
   snapshot,
   steady,
   tenant,
+  workOver,
 } from './model.ts';
 
 describe('shares', () => {

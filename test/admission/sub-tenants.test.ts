@@ -9,12 +9,12 @@ import {
   fixed,
   flood,
   request,
-  workOver,
   simulation,
   snapshot,
   steady,
   subTenant,
   tenant,
+  workOver,
 } from './model.ts';
 
 const get = request('get', { cpuMs: 3 });

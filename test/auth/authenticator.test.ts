@@ -1,9 +1,10 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
-import { setImmediate as settle } from 'node:timers/promises';
-import { Authenticator, REPEATED_REJECTION_DELAY_MS } from '../../src/auth/authenticator.ts';
-import { ImpersonationCheck } from '../../src/auth/impersonation/authorizer.ts';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { Authenticator } from '../../src/auth/authenticator.ts';
 import { ClientState } from '../../src/auth/client-state.ts';
+import { ImpersonationAuthorizer } from '../../src/auth/impersonation/authorizer.ts';
+import { PAUSE_MS } from '../../src/auth/pending-requests.ts';
 import { ReviewQueue } from '../../src/auth/review/review-queue.ts';
 import { Reviewer } from '../../src/auth/review/reviewer.ts';
 import {
@@ -16,14 +17,15 @@ import { recordingLog } from '../support/scratch.ts';
 const reviewed = (status) => ({ status: 201, text: JSON.stringify({ status }) });
 const holder = (username) => reviewed({ authenticated: true, user: { username } });
 const REJECTED = reviewed({ user: {}, error: 'invalid bearer token' });
-const newPeer = () =>
-  new ClientState({ remoteAddress: '127.0.0.1', getPeerCertificate: () => ({}) });
+const newClient = () => new ClientState({ getPeerCertificate: () => ({}) }, '127.0.0.1');
 
 /** An identifier on a clock that the test moves, before a server that gives `world.response`. */
 function scripted(t, response) {
   const world = { nowMs: 1, response, reviewCount: 0, ...recordingLog() };
   t.mock.method(performance, 'now', () => world.nowMs);
-  const api = { request: async () => (world.reviewCount++, world.response) };
+  const api = {
+    request: async () => (world.reviewCount++, await nextTurn(), await nextTurn(), world.response),
+  };
   const clientAuthorities = { current: [] };
   const authenticator = new Authenticator({
     api,
@@ -31,14 +33,17 @@ function scripted(t, response) {
     clientAuthorities,
     log: world.log,
   });
-  const usualPeer = newPeer();
-  /** What is known before `identify` returns, and in the end. */
-  async function ask(client = usualPeer, heldBytes = 0) {
+  const usualClient = newClient();
+  /** What is known in the end, and whether it was before any review or timer could answer. */
+  async function ask(client = usualClient, heldBytes = 0) {
     let result;
     const rawHeaders = ['Authorization', 'Bearer s3cret'];
-    authenticator.authenticate({ client, rawHeaders, heldBytes }, (given) => (result = given));
-    const isAtOnce = result !== undefined;
-    await settle();
+    const keep = (given) => (result = given);
+    const atOnce = nextTurn().then(() => result !== undefined);
+    authenticator.authenticate({ client, rawHeaders, heldBytes }).then(keep, keep);
+    const isAtOnce = await atOnce;
+    await nextTurn();
+    await nextTurn();
     return [result?.code ?? result?.caller?.username, isAtOnce ? 'at once' : 'later'];
   }
   return Object.assign(world, { ask });
@@ -48,7 +53,7 @@ it('answers from the cache at once, on any connection', async (t) => {
   const world = scripted(t, holder('alice'));
   assert.deepEqual(await world.ask(), ['alice', 'later']);
   assert.deepEqual(await world.ask(), ['alice', 'at once']);
-  assert.deepEqual(await world.ask(newPeer()), ['alice', 'at once']);
+  assert.deepEqual(await world.ask(newClient()), ['alice', 'at once']);
   assert.equal(world.reviewCount, 1);
 });
 
@@ -76,7 +81,7 @@ it('forgets a rejection within two seconds', async (t) => {
   const world = scripted(t, REJECTED);
   assert.deepEqual(await world.ask(), [401, 'later']);
   world.response = holder('alice');
-  assert.deepEqual(await world.ask(newPeer()), [401, 'at once']);
+  assert.deepEqual(await world.ask(newClient()), [401, 'at once']);
   world.nowMs += 2000;
   assert.deepEqual(await world.ask(), ['alice', 'later']);
 });
@@ -85,11 +90,12 @@ it('slows a connection that is refused again and again', async (t) => {
   t.mock.timers.enable({ apis: ['setTimeout'] });
   const world = scripted(t, REJECTED);
   assert.deepEqual(await world.ask(), [401, 'later']);
-  assert.deepEqual(await world.ask(newPeer()), [401, 'at once']);
+  assert.deepEqual(await world.ask(newClient()), [401, 'at once']);
   assert.deepEqual(await world.ask(), [undefined, 'later']);
 
   const held = world.ask();
-  t.mock.timers.tick(REPEATED_REJECTION_DELAY_MS);
+  await nextTurn();
+  t.mock.timers.tick(PAUSE_MS);
   assert.deepEqual(await held, [401, 'later']);
 });
 
@@ -108,19 +114,22 @@ it('lets a caller through as unknown when its first review fails, and logs no to
 
 it('bounds the memory of the requests that wait for a review, and has room for a newcomer', async (t) => {
   const world = scripted(t, holder('alice'));
-  const flood = Array.from({ length: 40 }, newPeer).flatMap((client) =>
+  const flood = Array.from({ length: 40 }, newClient).flatMap((client) =>
     Array.from({ length: 40 }, () => world.ask(client, 2 ** 20)),
   );
-  assert.deepEqual(await world.ask(newPeer(), 20_000), ['alice', 'later']);
+  assert.deepEqual(await world.ask(newClient(), 20_000), ['alice', 'later']);
   const waited = (await Promise.all(flood)).filter(([answer]) => answer !== 429);
   assert.ok(waited.length > 32 && waited.length <= 48, `${waited.length} MiB`);
 });
 
 it('refuses to impersonate when it cannot check, or past 512 values', async () => {
   const api = { request: () => Promise.reject(new Error('connect ECONNREFUSED')) };
-  const check = new ImpersonationCheck(new Reviewer(api, recordingLog().log), new ReviewQueue());
+  const check = new ImpersonationAuthorizer(
+    new Reviewer(api, recordingLog().log),
+    new ReviewQueue(),
+  );
   const bob = { username: 'bob', uid: '', groups: [], extra: {} };
-  assert.equal((await check.rejectionOf(bob, bob, newPeer())).code, 503);
+  await assert.rejects(check.authorize(bob, bob, newClient()), { code: 503 });
   const crowd = { ...bob, groups: Array(512).fill('g') };
-  assert.equal((await check.rejectionOf(bob, crowd, newPeer())).code, 431);
+  await assert.rejects(check.authorize(bob, crowd, newClient()), { code: 431 });
 });

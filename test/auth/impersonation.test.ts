@@ -2,7 +2,6 @@ import assert from 'node:assert/strict';
 import { validateHeaderName, validateHeaderValue } from 'node:http';
 import { it } from 'node:test';
 import fc from 'fast-check';
-import { headerLines } from '../../src/auth/credential-headers.ts';
 import { headersAsProxy } from '../../src/auth/impersonation/headers-as-proxy.ts';
 import {
   impersonationLines,
@@ -10,6 +9,7 @@ import {
   parseImpersonation,
   withImpliedGroups,
 } from '../../src/auth/impersonation/headers.ts';
+import { headerLines } from '../../src/http/headers.ts';
 
 const RUNS = { seed: 5, numRuns: 2000 };
 const userOf = (username, groups = []) => ({ username, uid: '', groups, extra: {} });

@@ -5,8 +5,8 @@ import { connect, createServer } from 'node:net';
 import { buffer, text } from 'node:stream/consumers';
 import { test } from 'node:test';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { freePort } from '../../bench/sandbox/free-port.ts';
 import { startDelayRelay } from '../../bench/network/delay-relay.ts';
+import { freePort } from '../../bench/sandbox/free-port.ts';
 
 const MIB = 2 ** 20;
 

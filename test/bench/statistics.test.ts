@@ -7,9 +7,9 @@ import { spreadOf } from '../../bench/report/statistics.ts';
 import { summarize } from '../../bench/report/summary.ts';
 import { renderTable } from '../../bench/report/table.ts';
 import { schedule } from '../../bench/run/schedule.ts';
+import { workBetween } from '../../bench/run/tenant-work.ts';
 import { readScenario } from '../../bench/scenario/read-scenario.ts';
 import { TARGET_NAMES } from '../../bench/targets/target-names.ts';
-import { workBetween } from '../../bench/run/tenant-work.ts';
 
 function assertNear(actual, expected) {
   assert.ok(Math.abs(actual / expected - 1) < 0.002, `${actual} is not about ${expected}`);

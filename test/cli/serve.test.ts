@@ -1,11 +1,11 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { Command } from 'commander';
-import { addServeCommand } from '../../src/cli/commands/serve.ts';
+import { addCommand } from '../../src/cli/commands/serve.ts';
 
 function optionsOf(...flags: string[]) {
   const program = new Command().exitOverride().configureOutput({ writeErr() {} });
-  addServeCommand(program);
+  addCommand(program);
   const [serve] = program.commands;
   serve.action(() => {});
   program.parse(['serve', ...flags], { from: 'user' });

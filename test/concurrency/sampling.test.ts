@@ -5,8 +5,17 @@ import { Baseline } from '../../src/concurrency/sampling/baseline.ts';
 import { Distance } from '../../src/concurrency/sampling/distance.ts';
 import { ResponseSlowdown } from '../../src/concurrency/sampling/response-slowdown.ts';
 import { bench, GET } from '../admission/bench.ts';
-import { atLeast, atMost, AUTO, configure, flood, request } from '../admission/model.ts';
-import { simulation, steady, tenant } from '../admission/model.ts';
+import {
+  atLeast,
+  atMost,
+  AUTO,
+  configure,
+  flood,
+  request,
+  simulation,
+  steady,
+  tenant,
+} from '../admission/model.ts';
 
 const LARGE = { cores: 16, discipline: 'shared' };
 const SLOW_GET = request('get', { cpuMs: 20 });
@@ -24,7 +33,7 @@ function floodWithFaultyProbes() {
     sim.add(flood(tenant('noisy'), SLOW_GET, 500));
     sim.add(steady(tenant('quiet')));
     clock.advance(5000);
-    return sim.admission.seatLimit;
+    return sim.admission.controller.seatLimit;
   };
   return { sim, fault, start };
 }
@@ -45,9 +54,9 @@ describe('a probe', () => {
       const before = start();
       fault.outcome = outcome;
       sim.clock.advance(300);
-      atLeast(sim.admission.seatLimit, 0.5 * before);
+      atLeast(sim.admission.controller.seatLimit, 0.5 * before);
       sim.clock.advance(3000);
-      assert.equal(sim.admission.seatLimit, 8);
+      assert.equal(sim.admission.controller.seatLimit, 8);
     });
   }
 
@@ -56,7 +65,7 @@ describe('a probe', () => {
     const before = start();
     fault.outcome = 'overloaded';
     sim.clock.advance(700);
-    atMost(sim.admission.seatLimit, 0.85 * before);
+    atMost(sim.admission.controller.seatLimit, 0.85 * before);
   });
 });
 
@@ -114,7 +123,7 @@ describe('the tenants’ responses', () => {
         open = open.filter((asked) => !seated.includes(asked));
         for (const asked of seated) answer(asked, 100, step % 5 === 0 ? 200 : status);
       }
-      return admission.seatLimit;
+      return admission.controller.seatLimit;
     });
     atLeast(limits[0], 200);
     atMost(limits[1], 200);

@@ -2,8 +2,8 @@ import assert from 'node:assert/strict';
 import { spawnSync } from 'node:child_process';
 import { describe, it } from 'node:test';
 import {
-  ALERTS_PATH,
   alertRules,
+  ALERTS_PATH,
   missingFromScrape,
   panelQueries,
 } from '../support/deploy/monitoring.ts';

@@ -8,8 +8,8 @@ import { isDeepStrictEqual } from 'node:util';
 import { locateTool } from '../../bench/sandbox/programs.ts';
 import { startSandbox, type Sandbox } from '../../bench/sandbox/sandbox.ts';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
-import { startTestProxy, type TestProxy } from '../support/proxy.ts';
 import { startProgram } from '../support/clients/running-program.ts';
+import { startTestProxy, type TestProxy } from '../support/proxy.ts';
 
 const POLICY = `
 version: 1

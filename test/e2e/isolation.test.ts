@@ -6,6 +6,7 @@ import { waitUntil } from '../../bench/sandbox/wait-until.ts';
 import { HEAVY_WIDTH } from '../../src/scheduler/seats.ts';
 import { serviceAccountToken } from '../support/clients/caller.ts';
 import { PROTOCOLS } from '../support/clients/client.ts';
+import { connectRawHttp2 } from '../support/clients/raw-http2.ts';
 import {
   besideQuietTenant,
   neighboursPolicy,
@@ -17,7 +18,6 @@ import {
   untilIdle,
 } from '../support/cluster/neighbours.ts';
 import { startTestProxy } from '../support/proxy.ts';
-import { connectRawHttp2 } from '../support/clients/raw-http2.ts';
 
 const QUEUE_LIMIT = 1200;
 const ACCOUNTS = times(1000, (i) => ({ name: `system:serviceaccount:noisy:fresh-${i}` }));

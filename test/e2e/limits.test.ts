@@ -6,6 +6,7 @@ import { after, afterEach, before, describe, it } from 'node:test';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
 import { LIMITS } from '../../src/http/limits.ts';
 import { PROTOCOLS } from '../support/clients/client.ts';
+import { connectRawHttp2 } from '../support/clients/raw-http2.ts';
 import {
   besideQuietTenant,
   neighboursPolicy,
@@ -15,7 +16,6 @@ import {
   times,
 } from '../support/cluster/neighbours.ts';
 import { startTestProxy } from '../support/proxy.ts';
-import { connectRawHttp2 } from '../support/clients/raw-http2.ts';
 
 const MIB = 2 ** 20;
 const HEAP_CAP_MIB = 128;

@@ -4,9 +4,9 @@ import { join } from 'node:path';
 import { after, before, it } from 'node:test';
 import { EVENKEEL_PATH } from '../../bench/sandbox/proxy-process.ts';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
+import { startProgram } from '../support/clients/running-program.ts';
 import { NOISY_MAPS, QUIET_OBJECT, startNeighbours } from '../support/cluster/neighbours.ts';
 import { startTestProxy } from '../support/proxy.ts';
-import { startProgram } from '../support/clients/running-program.ts';
 
 const V1 = '/evenkeel/v1';
 const RBAC = '/apis/rbac.authorization.k8s.io/v1';

@@ -3,9 +3,9 @@ import { rmSync, writeFileSync } from 'node:fs';
 import { after, before, describe, test } from 'node:test';
 import { startSandbox } from '../../bench/sandbox/sandbox.ts';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
+import { tenantOf, untilTenant } from '../support/clients/who-pays.ts';
 import { create, createNamespace } from '../support/cluster/cluster.ts';
 import { startTestProxy } from '../support/proxy.ts';
-import { tenantOf, untilTenant } from '../support/clients/who-pays.ts';
 
 let sandbox;
 before(async () => {

@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import { after, before, it } from 'node:test';
+import { startDelayRelay } from '../../bench/network/delay-relay.ts';
 import { startSandbox } from '../../bench/sandbox/sandbox.ts';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
-import { startDelayRelay } from '../../bench/network/delay-relay.ts';
 import { loadCluster } from '../../src/kubeconfig/cluster.ts';
-import { ServerClient } from '../../src/upstream/servers/server-client.ts';
+import { ApiServer } from '../../src/upstream/servers/api-server.ts';
 import { serverProbes } from '../../src/upstream/servers/probe.ts';
 import { recordingLog } from '../support/scratch.ts';
 
@@ -22,9 +22,9 @@ after(async () => {
 
 async function probesAs(t, user) {
   const cluster = await loadCluster(sandbox.kubeconfigFor(user), recordingLog().log);
-  const client = new ServerClient(cluster, cluster.credential);
-  t.after(() => (client.dropConnections(), cluster.credential.stop()));
-  const { probe, ping } = serverProbes(client);
+  const server = new ApiServer('sandbox', cluster, cluster.credential, 'unchecked');
+  t.after(() => (server.dropConnections(new Error('done')), cluster.credential.stop()));
+  const { probe, ping } = serverProbes(server);
   return {
     probe: () => new Promise((resolve) => probe(resolve)),
     untilPingIsAnswered() {

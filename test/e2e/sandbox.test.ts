@@ -4,9 +4,9 @@ import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { test } from 'node:test';
+import { usageOf } from '../../bench/run/process-usage.ts';
 import { builtPath } from '../../bench/sandbox/package-paths.ts';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
-import { usageOf } from '../../bench/run/process-usage.ts';
 
 const importOf = (file) => `await import(${JSON.stringify(builtPath(`bench/sandbox/${file}`))})`;
 

@@ -12,9 +12,9 @@ import { WebSocket } from 'ws';
 import { startSandbox, type Sandbox } from '../../bench/sandbox/sandbox.ts';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
 import { PROTOCOLS } from '../support/clients/client.ts';
+import { startProgram } from '../support/clients/running-program.ts';
 import { POD, POD_PATH, startKubelet, type Kubelet } from '../support/cluster/kubelet.ts';
 import { startTestProxy, type TestProxy } from '../support/proxy.ts';
-import { startProgram } from '../support/clients/running-program.ts';
 
 const POLICY = `
 version: 1

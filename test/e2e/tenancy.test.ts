@@ -6,8 +6,8 @@ import { promisify } from 'node:util';
 import { EVENKEEL_PATH } from '../../bench/sandbox/proxy-process.ts';
 import { startSandbox } from '../../bench/sandbox/sandbox.ts';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
-import { startTestProxy } from '../support/proxy.ts';
 import { answer, tenantOf, untilTenant } from '../support/clients/who-pays.ts';
+import { startTestProxy } from '../support/proxy.ts';
 
 const POLICY = `
 version: 1

@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import fc from 'fast-check';
-import { parseDurationMs } from '../../src/util/duration.ts';
 import { nameSelectedBy } from '../../src/kube/request/field-selector.ts';
 import { readListQuery } from '../../src/kube/request/list-query.ts';
 import { parseQuery, percentDecode } from '../../src/kube/request/url-encoding.ts';
+import { parseDurationMs } from '../../src/util/duration.ts';
 
 const RUNS = { seed: 1, numRuns: 1000 };
 const textOf = (...units) => fc.string({ unit: fc.constantFrom(...units) });

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import fc from 'fast-check';
-import { parseDurationMs } from '../../src/util/duration.ts';
 import { parseRequest } from '../../src/kube/request/parse-request.ts';
+import { parseDurationMs } from '../../src/util/duration.ts';
 
 // test/e2e/classification.test.ts checks verbs and names against the real server. This file covers
 // what its audit log does not show.

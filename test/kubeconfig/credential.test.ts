@@ -5,12 +5,12 @@ import { it } from 'node:test';
 import fc from 'fast-check';
 import { stringify } from 'yaml';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
-import { parsePluginOutput } from '../../src/kubeconfig/exec-plugin.ts';
 import { inClusterContext, loadCluster } from '../../src/kubeconfig/cluster.ts';
-import { parseKubeconfig } from '../../src/kubeconfig/kubeconfig.ts';
-import { parseKeyPair } from '../../src/util/pem.ts';
-import { UserError } from '../../src/util/errors.ts';
+import { parsePluginOutput } from '../../src/kubeconfig/exec-plugin.ts';
+import { parseKubeconfig } from '../../src/kubeconfig/parse.ts';
 import { createAuthority } from '../../src/server/tls/issue-certificate.ts';
+import { UserError } from '../../src/util/errors.ts';
+import { parseKeyPair } from '../../src/util/pem.ts';
 import { recordingLog, scratchFolder, setEnvironment } from '../support/scratch.ts';
 
 const apiVersion = 'client.authentication.k8s.io/v1';
@@ -69,7 +69,7 @@ it("uses a pod's service account, over IPv6 too", (t) => {
   assert.equal(inClusterContext(path), undefined);
   const tokenFile = write('token', 'x');
   const { cluster, user } = inClusterContext(path);
-  assert.deepEqual([cluster.server, user], ['https://[fd00::1]:443', { tokenFile }]);
+  assert.deepEqual([cluster.server, user.tokenFile], ['https://[fd00::1]:443', tokenFile]);
 });
 
 it('reads a kubeconfig as editors and shells save it', async (t) => {

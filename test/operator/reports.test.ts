@@ -6,8 +6,8 @@ import { renderTop } from '../../src/cli/output/top-table.ts';
 import { Reports } from '../../src/operator/reports.ts';
 import { readPolicy } from '../../src/policy/read-policy.ts';
 import { Activity } from '../../src/telemetry/activity/activity.ts';
-import { createLog } from '../../src/telemetry/log.ts';
 import { noActivity, tenantActivitySchema } from '../../src/telemetry/activity/tenant-activity.ts';
+import { createLog } from '../../src/telemetry/log.ts';
 import { Tenancy } from '../../src/tenancy/tenancy.ts';
 
 const busy = (tenant, usedSeats, workSeats = usedSeats) => ({
@@ -20,15 +20,15 @@ const busy = (tenant, usedSeats, workSeats = usedSeats) => ({
 function rig(policyText, slowdown = 1) {
   const tenancy = new Tenancy();
   tenancy.setPolicy(readPolicy(policyText).policy);
-  const controller = { workClock: { slowdown }, targetSlowdown: 4 };
-  const admission = { seatLimit: 1, controller, snapshots: () => [] };
+  const controller = { workClock: { slowdown }, targetSlowdown: 4, groupLimit: 1 };
+  const activity = new Activity({ snapshots: () => [] });
   const brakes = new Brakes(createLog('silent'));
-  const reports = new Reports({ tenancy, admission, brakes, activity: new Activity(admission) });
-  return { tenancy, brakes, reports };
+  const reports = new Reports({ tenancy, controller, brakes, activity });
+  return { tenancy, brakes, reports, controller };
 }
 
 it('adds up a group, and divides what is owed among the active tenants and their families', () => {
-  const { reports } = rig(`
+  const { reports, controller } = rig(`
     version: 1
     tenants:
       - {name: a, shares: 10, namespaces: [a]}
@@ -40,7 +40,8 @@ it('adds up a group, and divides what is owed among the active tenants and their
     { name: 'two', ageMs: 0, activity: [busy('a', 4), busy('b', 1), busy('sre', 5)] },
     { name: 'silent', ageMs: 60_000, activity: [busy('idle', 50)] },
   ];
-  reports.group = { name: 'me', seatLimit: 10, peers: () => peers };
+  controller.groupLimit = 10;
+  reports.group = { name: 'me', peers: () => peers };
 
   const top = reports.top(5);
   assert.deepEqual(
@@ -63,11 +64,12 @@ it('adds up a group, and divides what is owed among the active tenants and their
 });
 
 function topOfPeers(...activities) {
-  const { reports } = rig(
+  const { reports, controller } = rig(
     '{version: 1, tenants: [{name: a, namespaces: [a]}, {name: b, namespaces: [b]}]}',
   );
   const peers = activities.map((activity, i) => ({ name: `peer-${i}`, ageMs: 0, activity }));
-  reports.group = { name: 'me', seatLimit: 10, peers: () => peers };
+  controller.groupLimit = 10;
+  reports.group = { name: 'me', peers: () => peers };
   return reports.top(2);
 }
 const figuresOf = ({ tenants }) =>
@@ -92,13 +94,13 @@ it('marks nobody while seats are free, and a lone tenant only beyond the limit',
 
 it('marks a tenant that has queued under a lower limit, but not one at its own ceiling', () => {
   function isMarked(limits) {
-    const { reports } = rig(
+    const { reports, controller } = rig(
       `{version: 1, tenants: [{name: a, namespaces: [a], limits: ${limits}}]}`,
     );
     const activity = [{ ...busy('a', 16), waitMsPerSecond: 40_000 }, busy('default', 0.1)];
+    controller.groupLimit = 25;
     reports.group = {
       name: 'me',
-      seatLimit: 25,
       peers: () => [{ name: 'one', ageMs: 0, activity }],
     };
     return reports.top(1).tenants[0].overShare;
@@ -108,11 +110,11 @@ it('marks a tenant that has queued under a lower limit, but not one at its own c
 
 it('marks an observed tenant under any limit, if the server is slow and it may be the cause', () => {
   function isMarked(slowdown, workSeats) {
-    const { reports } = rig('{version: 1, mode: observe}', slowdown);
+    const { reports, controller } = rig('{version: 1, mode: observe}', slowdown);
     const activity = [busy('default', 100, workSeats)];
+    controller.groupLimit = 200;
     reports.group = {
       name: 'me',
-      seatLimit: 200,
       peers: () => [{ name: 'one', ageMs: 0, activity }],
     };
     return reports.top(1).tenants[0].overShare;
@@ -150,7 +152,7 @@ it("shows a caller no brake on a neighbour's namespace", () => {
   })) {
     brakes.set(brakeRequestSchema.parse({ id, qps: 0, durationSeconds: 600, ...terms }), 'sre');
   }
-  const payer = { ...tenancy.unidentifiedPayer, user: 'ann' };
+  const payer = { ...tenancy.payerFor(undefined), user: 'ann' };
   assert.deepEqual(
     reports.self({ payer, caller: 'ann', userAgent: 'kubectl/v1' }).brakes.map(({ id }) => id),
     ['agent', 'own'],

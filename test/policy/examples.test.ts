@@ -4,9 +4,10 @@ import { test } from 'node:test';
 import { parse } from 'yaml';
 import { z } from 'zod';
 import { formatPolicy } from '../../src/policy/format-policy.ts';
-import { policyJsonSchema } from '../../src/policy/schema/json-schema.ts';
 import { readPolicy } from '../../src/policy/read-policy.ts';
+import { policyJsonSchema } from '../../src/policy/schema/json-schema.ts';
 import { deadRulesIn } from '../../src/tenancy/explain/dead-rules.ts';
+import { readExplainQuery } from '../../src/tenancy/explain/explain-query.ts';
 import { explain } from '../../src/tenancy/explain/explain.ts';
 import { Tenancy } from '../../src/tenancy/tenancy.ts';
 
@@ -71,7 +72,10 @@ for (const file of readdirSync('config/examples')) {
     const { namespaces, cases } = EXAMPLES[file];
     for (const [name, labels] of Object.entries(namespaces)) tenancy.setNamespace(name, labels);
     for (const [query, payers] of cases) {
-      const { tenant, onceAllowed } = explain(tenancy, new URLSearchParams(query));
+      const { tenant, onceAllowed } = explain(
+        tenancy,
+        readExplainQuery(new URLSearchParams(query)),
+      );
       assert.equal(onceAllowed ? `${tenant}, ${onceAllowed.tenant}` : tenant, payers, query);
     }
   });

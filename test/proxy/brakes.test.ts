@@ -10,12 +10,12 @@ it('a block also stops what already waits, and answers a tight loop in full', as
   const replies = times(150, () => client.send(POD));
   await until('all to arrive', () => rig.permits.length === 150 && rig.seen.length > 0);
   rig.brakes.set(brakeRequestSchema.parse({ user: 'a', qps: 0, durationSeconds: 600 }), 'sre');
-  const sent = rig.tallies.of('a').dispatched;
+  const sent = await rig.counted('dispatched');
   await until('those sent to reach the server', () => rig.seen.length === sent);
   for (const { response } of rig.seen) response.end();
 
   const refused = (await Promise.all(replies)).filter(({ status }) => status === 429);
   assert.ok(refused.length > 100);
   assert.equal(refused.length, 150 - sent);
-  assert.deepEqual([...rig.tallies.of('a').rejectedByReason], [['brake', refused.length]]);
+  assert.deepEqual(await rig.rejections(), { brake: refused.length });
 });

@@ -183,7 +183,7 @@ for (const protocol of PROTOCOLS) {
         assert.match(received.json().message, /may have taken effect/);
       }
       assert.equal(rig.seen.length, 3);
-      assert.equal(rig.tallies.of('a').failed, 3);
+      assert.equal(await rig.counted('failed'), 3);
     });
 
     it('invites a retry of anything that never reached the server', async (t) => {
@@ -249,7 +249,7 @@ for (const protocol of PROTOCOLS) {
       await until('the second to settle', () => rig.permits[1].outcome);
       rig.seen[0].response.end();
       await first;
-      assert.equal(rig.tallies.of('a').dispatched, 1);
+      assert.equal(await rig.counted('dispatched'), 1);
     });
 
     it('settles a response that the server has finished, while its client has yet to read', async (t) => {

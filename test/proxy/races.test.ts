@@ -38,7 +38,8 @@ it('requests that are reset as they are sent open no more connections than they 
     raw.write([bytes, reset]);
   }
   await until('all to settle', () => rig.permits.filter(({ outcome }) => outcome).length === 20);
-  assert.ok(rig.tallies.of('a').dispatched <= 4, `${rig.tallies.of('a').dispatched} started`);
+  const started = await rig.counted('dispatched');
+  assert.ok(started <= 4, `${started} started`);
   assert.ok(connections <= 4, `${connections} connections`);
 });
 

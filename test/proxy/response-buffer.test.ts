@@ -10,11 +10,15 @@ it('wakes a source that it stopped, though a late chunk found room that others h
   const payer = { limitedBy: { name: 'a' } };
   const exchange = { write: (_bytes, onWritten) => process.nextTick(onWritten) };
   const responseHasRoom = t.mock.fn();
-  const response = new ResponseBuffer(all, exchange, payer, 'short', { responseHasRoom });
+  const response = new ResponseBuffer(
+    all,
+    { exchange, payer, info: { lifetime: 'short' } },
+    responseHasRoom,
+  );
 
-  all.budget.take(payer, LIMITS.responseBudgetBytes);
+  all.budget.take(['a'], LIMITS.responseBudgetBytes);
   assert.equal(response.push(Buffer.alloc(20_000)), false);
-  all.budget.giveBack(payer, LIMITS.responseBudgetBytes);
+  all.budget.giveBack(['a'], LIMITS.responseBudgetBytes);
   response.push(Buffer.alloc(1));
   await nextTurn();
 

@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
-import { probesOf } from '../../bench/simulator/simulation.ts';
 import { GroupSimulation } from '../../bench/simulator/group/group-simulation.ts';
 import { simulateLargeGroup } from '../../bench/simulator/group/large-group.ts';
+import { probesOf } from '../../bench/simulator/simulation.ts';
 import {
   assertShares,
   atLeast,
@@ -20,8 +20,9 @@ const SLOW_GET = request('get', { cpuMs: 3 });
 
 const groupOf = (replicas, seats = AUTO) => new GroupSimulation(replicas, { seed: 1, seats });
 const served = ({ latenciesMs }) => latenciesMs.length;
-const seatsOf = (group) => group.members.map(({ proxy }) => Math.round(proxy.admission.seatLimit));
-const seesOutsideLoad = ({ proxy }) => proxy.admission.seesOutsideLoad;
+const seatsOf = (group) =>
+  group.members.map(({ proxy }) => Math.round(proxy.admission.controller.seatLimit));
+const seesOutsideLoad = ({ proxy }) => proxy.admission.controller.seesOutsideLoad;
 
 /** Tenants with shares of 10 and 30, each on a replica of its own. */
 function floodApart(group, what, secondClients = 200) {
@@ -129,8 +130,8 @@ it('keeps the server busy during a rolling restart, and has its limit back soon 
 function addSecondServer({ members, server: model }) {
   return members.map(({ proxy: { admission } }) => {
     const server = { ...probesOf(model), load: 1, seatLimit: 0 };
-    admission.addServer(server);
-    return () => admission.removeServer(server);
+    admission.controller.addServer(server);
+    return () => admission.controller.removeServer(server);
   });
 }
 

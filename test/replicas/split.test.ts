@@ -2,9 +2,9 @@ import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import fc from 'fast-check';
 import { DemandMeter, openCountsOf } from '../../src/replicas/allocation/demand.ts';
-import { readReport } from '../../src/replicas/lease/report.ts';
 import { splitSeats } from '../../src/replicas/allocation/split.ts';
 import { countVotes } from '../../src/replicas/allocation/vote.ts';
+import { readReport } from '../../src/replicas/lease/report.ts';
 import { atMost, maxMinShares, subTenant, tenant } from '../admission/model.ts';
 
 const report = (wants = [], more = {}) => ({

@@ -28,7 +28,7 @@ for (const protocol of PROTOCOLS) {
       const received = await startUpload(rig.client(protocol), LIMITS.bodyBytes + 1).head;
       assert.equal(JSON.parse(String(await received.bytes())).reason, 'RequestEntityTooLarge');
       assert.equal(received.header('x-evenkeel-tenant'), 'a');
-      assert.deepEqual([...rig.tallies.of('a').rejectedByReason], [['body-too-large', 1]]);
+      assert.deepEqual(await rig.rejections(), { 'body-too-large': 1 });
     });
 
     it('a body of no declared length gets 413 when it passes the limit', async (t) => {

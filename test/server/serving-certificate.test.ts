@@ -10,10 +10,10 @@ import { it } from 'node:test';
 import { connect, createSecureContext, createServer } from 'node:tls';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
 import { judgeCertificate } from '../../src/auth/certificate.ts';
-import { Peer } from '../../src/auth/client-state.ts';
-import { loadServingTls } from '../../src/server/tls/serving-certificate.ts';
+import { ClientState } from '../../src/auth/client-state.ts';
 import { createAuthority, issueCertificate } from '../../src/server/tls/issue-certificate.ts';
 import { selfSignedPair } from '../../src/server/tls/self-signed.ts';
+import { loadServingTls } from '../../src/server/tls/serving-certificate.ts';
 import { recordingLog, scratchFolder } from '../support/scratch.ts';
 
 const DAY_MS = 24 * 3_600_000;
@@ -33,10 +33,14 @@ async function serve(
   { show = (user) => user.username, clientCa, listenHost = '127.0.0.1', api },
 ) {
   const { path, write } = scratchFolder(t);
-  const flags = { certDir: path, listenHost, clientCaFile: clientCa && write('client', clientCa) };
+  const flags = {
+    certDir: path,
+    listen: { host: listenHost },
+    clientCaFile: clientCa && write('client', clientCa),
+  };
   const tls = await loadServingTls(flags, api, recordingLog().log);
   const server = createServer(tls.options, (socket) => {
-    const { certificate } = new Peer(socket);
+    const { certificate } = new ClientState(socket);
     const verdict = certificate && judgeCertificate(certificate, tls.clientAuthorities.current);
     socket.on('error', () => undefined);
     if (!verdict) socket.end('none');
@@ -184,15 +188,25 @@ it('says what is wrong with the files that it is given', async (t) => {
   const [certFile, keyFile] = [write('crt', root.cert), write('key', root.key)];
   write('damaged/ca-pair.v1.pem', root.cert);
   const faults = [
-    [{ certFile }, /pass both/],
-    [{ certFile: keyFile, keyFile: certFile }, /key holds no certificate/],
-    [{ certFile, keyFile: write('other', middle.key) }, /other is not the key/],
-    [{ certFile, keyFile, clientCaFile: path }, /--client-ca-file .* it is a folder/],
+    [{ tlsCertFile: certFile }, /pass both/],
+    [{ tlsCertFile: keyFile, tlsPrivateKeyFile: certFile }, /key holds no certificate/],
+    [
+      { tlsCertFile: certFile, tlsPrivateKeyFile: write('other', middle.key) },
+      /other is not the key/,
+    ],
+    [
+      { tlsCertFile: certFile, tlsPrivateKeyFile: keyFile, clientCaFile: path },
+      /--client-ca-file .* it is a folder/,
+    ],
     [{ certDir: join(certFile, 'below') }, /pass a writable --cert-dir/],
     [{ certDir: join(path, 'damaged') }, /ca-pair.v1.pem is damaged/],
   ];
   for (const [flags, expected] of faults) {
-    const loading = loadServingTls({ ...flags, listenHost: '::' }, undefined, recordingLog().log);
+    const loading = loadServingTls(
+      { ...flags, listen: { host: '::' } },
+      undefined,
+      recordingLog().log,
+    );
     await assert.rejects(loading, expected);
   }
 });

@@ -3,21 +3,26 @@ import { createServer } from 'node:https';
 import { connect } from 'node:tls';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
 import { Admission } from '../../src/admission/admission.ts';
-import { Controls } from '../../src/app/operator.ts';
-import { ServerSet } from '../../src/upstream/servers/server-set.ts';
+import { Brakes } from '../../src/admission/brakes/brakes.ts';
+import { drain } from '../../src/app/shutdown.ts';
 import { headerRecord } from '../../src/http/headers.ts';
 import { LIMITS, type Limits } from '../../src/http/limits.ts';
-import { openUpstreams } from '../../src/upstream/upstreams.ts';
 import { readPolicy } from '../../src/policy/read-policy.ts';
+import { ErrorResponder } from '../../src/proxy/error-responder.ts';
+import { Proxy } from '../../src/proxy/handle-request.ts';
+import { Recorder } from '../../src/proxy/recorder.ts';
+import { RequestContext } from '../../src/proxy/request-context.ts';
 import { listen } from '../../src/server/listen.ts';
 import { Listener } from '../../src/server/listener.ts';
-import { Proxy } from '../../src/proxy/handle-request.ts';
-import { drain } from '../../src/app/shutdown.ts';
 import { createAuthority, issueCertificate } from '../../src/server/tls/issue-certificate.ts';
-import { createLog } from '../../src/telemetry/log.ts';
-import { Tallies } from '../../src/telemetry/tenant-metrics.ts';
+import { Activity } from '../../src/telemetry/activity/activity.ts';
+import { scrape } from '../../src/telemetry/metrics.ts';
+import { TenantMetrics } from '../../src/telemetry/tenant-metrics.ts';
 import { Tenancy } from '../../src/tenancy/tenancy.ts';
+import { ServerSet } from '../../src/upstream/servers/server-set.ts';
 import { createClient, type Protocol } from './clients/client.ts';
+import { sumOfSeries } from './proxy.ts';
+import { recordingLog } from './scratch.ts';
 
 export const POD = '/api/v1/namespaces/n/pods/p';
 export const PODS = '/api/v1/namespaces/n/pods';
@@ -81,33 +86,31 @@ export async function startScriptedProxy(t, script, options: Options = {}) {
       - {name: b, subjects: [{kind: User, name: b}]}`);
   const tenancy = new Tenancy();
   tenancy.setPolicy(policy);
-  const tallies = new Tallies(tenancy);
+  const metrics = new TenantMetrics(tenancy);
   const admission = new Admission({ seats: policy.seats });
   const permits = recordPermits(admission);
   const servers =
     options.servers ??
     new ServerSet({ onCertificateChange() {} }, { origin, pathPrefix: '', tls: { ca } });
-  const upstreams = openUpstreams(servers, limits);
   const authenticator = {
-    authenticate({ rawHeaders }, done) {
+    async authenticate({ rawHeaders }) {
       const username = headerRecord(rawHeaders).authorization?.slice('Bearer '.length);
       const groups = [username ? 'system:authenticated' : 'system:unauthenticated'];
-      done({ caller: { username: username ?? 'system:anonymous', uid: '', groups, extra: {} } });
+      return { caller: { username: username ?? 'system:anonymous', uid: '', groups, extra: {} } };
     },
   };
-  const log = createLog('silent');
-  const controls = new Controls({}, { tenancy, admission, log });
-  const proxy = new Proxy({
-    authenticator,
-    tenancy,
-    admission,
-    upstreams,
-    tallies,
-    controls,
-    limits,
-    log,
-  });
-  const listener = new Listener(pair, limits, (exchange, client) => proxy.handle(exchange, client));
+  const { log, lines: logLines } = recordingLog();
+  const parts = {
+    ...{ authenticator, tenancy, admission, servers, limits, log },
+    brakes: new Brakes(log),
+    recorder: new Recorder(metrics, new Activity(admission), undefined),
+    responder: new ErrorResponder(log),
+  };
+  const proxy = new Proxy(parts);
+  const listener = new Listener(pair, limits, (exchange, client) =>
+    proxy.handle(new RequestContext(exchange, client)),
+  );
+  const metricsText = async () => String(await scrape(metrics.registriesFor([])));
   const url = `https://${await listen(listener.server, LOOPBACK, '')}`;
 
   const stopServer = () => {
@@ -121,8 +124,8 @@ export async function startScriptedProxy(t, script, options: Options = {}) {
       await until('every permit to settle', () => permits.every(({ outcome }) => outcome));
       await until('every exchange to close', () => listener.connections.openExchanges === 0);
     } finally {
-      await drain(listener, proxy, 0);
-      upstreams.destroy();
+      await drain(listener, proxy.forwarder, 0);
+      servers.close();
       admission.stop();
       stopServer();
     }
@@ -137,11 +140,22 @@ export async function startScriptedProxy(t, script, options: Options = {}) {
     /** Every connection that the proxy has opened to the server. */
     sockets,
     permits,
-    tallies,
-    brakes: controls.brakes,
+    parts,
+    logLines,
+    brakes: parts.brakes,
+    /** These two are of tenant `a`. */
+    counted: async (what) =>
+      sumOfSeries(await metricsText(), `${what}_requests_total`, { tenant: 'a' }),
+    async rejections() {
+      const series = (await metricsText()).matchAll(
+        /_rejected\w+\{tenant="a",reason="(.*)"\} (\d+)/g,
+      );
+      return Object.fromEntries([...series].map(([, reason, count]) => [reason, Number(count)]));
+    },
     connections: listener.connections,
     stopServer,
-    drain: (deadlineMs = 15_000, graceMs = 0) => drain(listener, proxy, deadlineMs, graceMs),
+    drain: (deadlineMs = 15_000, graceMs = 0) =>
+      drain(listener, proxy.forwarder, deadlineMs, graceMs),
     client(protocol: Protocol, token = 'a', localAddress?: string) {
       const client = createClient(url, protocol, { ca, token, localAddress });
       closers.push(client.close);
@@ -161,43 +175,23 @@ export async function startScriptedProxy(t, script, options: Options = {}) {
   };
 }
 
-/** Notes what the relay tells each permit. */
+/** Notes what each permit is told. */
 function recordPermits(admission: Admission) {
   const records = [];
   const admit = admission.admit.bind(admission);
   admission.admit = (attributes, listener) => {
     const record = { attributes, carriedBytes: 0, isBlocked: false, outcome: undefined };
     records.push(record);
-    const recorded = (permit) => ({
-      get waitedMs() {
-        return permit.waitedMs;
-      },
-      get width() {
-        return permit.width;
-      },
-      get costSeatMs() {
-        return permit.costSeatMs;
-      },
-      get heldSeatMs() {
-        return permit.heldSeatMs;
-      },
-      responseStarted: (...reply) => permit.responseStarted(...reply),
-      carried(bytes) {
-        record.carriedBytes += bytes;
-        permit.carried(bytes);
-      },
-      readerBlocked: (isBlocked) => permit.readerBlocked((record.isBlocked = isBlocked)),
-      release: (outcome) => permit.release((record.outcome ??= outcome)),
-    });
-    return recorded(
-      admit(attributes, {
-        seated: (permit) => listener.seated(recorded(permit)),
-        refused(rejection) {
-          record.outcome = 'refused';
-          listener.refused(rejection);
-        },
-      }),
-    );
+    const refused = (rejection) => ((record.outcome = 'refused'), listener.refused(rejection));
+    const permit = admit(attributes, { ...listener, refused });
+    const spy = (method, note) => {
+      const original = permit[method].bind(permit);
+      permit[method] = (value) => (note(value), original(value));
+    };
+    spy('carried', (bytes) => (record.carriedBytes += bytes));
+    spy('readerBlocked', (isBlocked) => (record.isBlocked = isBlocked));
+    spy('release', (outcome) => (record.outcome ??= outcome));
+    return permit;
   };
   return records;
 }

@@ -2,14 +2,14 @@ import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { parseRequest } from '../../src/kube/request/parse-request.ts';
 import { Activity } from '../../src/telemetry/activity/activity.ts';
-import { TOP_K_SIZE } from '../../src/telemetry/activity/top-k.ts';
 import { tenantActivitySchema } from '../../src/telemetry/activity/tenant-activity.ts';
+import { TOP_K_SIZE } from '../../src/telemetry/activity/top-k.ts';
 
-const request = parseRequest('GET', '/apis/apps/v1/deployments');
+const info = parseRequest('GET', '/apis/apps/v1/deployments');
 const from = (user, userAgent = 'x') => ({
   payer: { tenant: { name: 'a' }, user },
   userAgent,
-  request,
+  info,
 });
 const cost = (workSeatMs, heldSeatMs = workSeatMs) => ({ workSeatMs, heldSeatMs });
 

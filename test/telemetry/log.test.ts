@@ -9,14 +9,14 @@ import { waitUntil } from '../../bench/sandbox/wait-until.ts';
 const LINES = 2000;
 const FILL_BOTH_LOGS = `
   const { createLog } = require(${JSON.stringify(builtPath('src/telemetry/log.js'))});
-  const { LineWriter } = require(${JSON.stringify(builtPath('src/telemetry/line-writer.js'))});
+  const { LogFile } = require(${JSON.stringify(builtPath('src/telemetry/log-file.js'))});
   const log = createLog('info');
-  const writer = new LineWriter('-', log);
+  const writer = new LogFile('-', log);
   for (let i = 0; i < ${LINES}; i++) {
     log.info({ i }, 'x'.repeat(1000));
     writer.add('x'.repeat(1000));
   }
-  writer.drain(200).then(() => process.send('still running'));
+  writer.close(200).then(() => process.send('still running'));
   process.on('message', () => process.exit(0));`;
 
 it(

@@ -4,6 +4,7 @@ import { parseRequest } from '../../src/kube/request/parse-request.ts';
 import { ANONYMOUS } from '../../src/kube/user-info.ts';
 import { readPolicy } from '../../src/policy/read-policy.ts';
 import { MAX_DISCOVERED } from '../../src/tenancy/discovery/discovery.ts';
+import { readExplainQuery } from '../../src/tenancy/explain/explain-query.ts';
 import { explain } from '../../src/tenancy/explain/explain.ts';
 import { Tenancy } from '../../src/tenancy/tenancy.ts';
 
@@ -97,7 +98,10 @@ test('namespaces past the bound pay as default until there is room', () => {
 test('tenants found in callers are bounded, outlast a change of policy, and go when idle', () => {
   const { tenancy, nameFor } = tenancyOf(BY_GROUP);
   const [busy, late] = [user('busy', 't:a', 't:b', 't:c'), user('late', 't:late')];
-  assert.equal(explain(tenancy, new URLSearchParams('user=x&group=t:asked')).tenant, 'asked');
+  assert.equal(
+    explain(tenancy, readExplainQuery(new URLSearchParams('user=x&group=t:asked'))).tenant,
+    'asked',
+  );
   assert.deepEqual([nameFor(busy), tenancy.tenantCount], ['a', 3]);
   for (let n = 0; n < MAX_DISCOVERED; n++) nameFor(user('ann', `t:n${n}`));
   assert.deepEqual([nameFor(late), tenancy.tenantCount], ['default', MAX_DISCOVERED + 2]);

@@ -4,6 +4,7 @@ import fc from 'fast-check';
 import { parseRequest } from '../../src/kube/request/parse-request.ts';
 import { ANONYMOUS } from '../../src/kube/user-info.ts';
 import { completePolicy } from '../../src/policy/policy.ts';
+import { readExplainQuery } from '../../src/tenancy/explain/explain-query.ts';
 import { explain } from '../../src/tenancy/explain/explain.ts';
 import { MAX_GRANTS_PER_FLOW } from '../../src/tenancy/recent-access.ts';
 import { Tenancy } from '../../src/tenancy/tenancy.ts';
@@ -42,11 +43,11 @@ test('with no policy the control plane is system, and namespaces and people are 
     serviceAccount('a', 'x'),
     serviceAccount('b', 'x'),
   ];
-  const payers = [...strangers.map(payerOf), tenancy.unidentifiedPayer];
+  const payers = [...strangers.map(payerOf), tenancy.payerFor(undefined)];
   assert.deepEqual(new Set(payers.map(({ tenant }) => tenant.name)), new Set(['default']));
   assert.equal(new Set(payers.map(({ flow }) => flow)).size, payers.length);
   assert.equal(payerOf(serviceAccount('a', 'y')).flow, payerOf(serviceAccount('a', 'x')).flow);
-  assert.equal(tenancy.unidentifiedPayer.mayUseHeadroom, false);
+  assert.equal(tenancy.payerFor(undefined).mayUseHeadroom, false);
 });
 
 test('anonymous callers enter a tenant only by name', () => {
@@ -314,7 +315,7 @@ test('requests and explain agree with a naive model while policy and labels chan
               ['namespace', namespace],
               ...groups,
             ]);
-            const explained = explain(tenancy, query);
+            const explained = explain(tenancy, readExplainQuery(query));
             const asExplained = { ...payingUser, groups: explained.groups };
             assert.deepEqual(
               [explained, explained.onceAllowed ?? explained].map(

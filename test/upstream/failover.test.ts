@@ -2,9 +2,9 @@ import assert from 'node:assert/strict';
 import { createSecureServer } from 'node:http2';
 import { it } from 'node:test';
 import { ApiClient } from '../../src/kube-client/api-client.ts';
-import { ServerSet } from '../../src/upstream/servers/server-set.ts';
 import { listen } from '../../src/server/listen.ts';
 import { createAuthority, issueCertificate } from '../../src/server/tls/issue-certificate.ts';
+import { ServerSet } from '../../src/upstream/servers/server-set.ts';
 import { POD, PODS, startScriptedProxy, until, WATCH } from '../support/scripted-proxy.ts';
 
 const authority = await createAuthority('test');
@@ -73,6 +73,12 @@ for (const [what, script] of [
     });
   }
 }
+
+it('tries each server once when all hang up', async (t) => {
+  const { a, b, client } = await startPair(t);
+  a.script = b.script = hangUp;
+  assert.deepEqual([(await client.send(POD)).status, a.seen.length, b.seen.length], [503, 1, 1]);
+});
 
 it('passes on the last rejection when every server turns a read away', async (t) => {
   const { a, b, client } = await startPair(t);
@@ -150,7 +156,7 @@ it("fails the proxy's own calls over: reviews and reads always, writes if they n
   assert.deepEqual(a.seen, b.seen);
 
   a.stop();
-  servers.members[0].client.dropConnections();
+  servers.members[0].dropConnections(new Error('gone'));
   for (const path of [POD, PODS]) assert.equal((await call('PUT', path)).text, 'ok');
 });
 

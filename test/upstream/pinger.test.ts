@@ -5,9 +5,9 @@ import { createServer as createHttp1Server } from 'node:https';
 import { createServer as createTcpServer } from 'node:net';
 import { it } from 'node:test';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
-import { Pinger } from '../../src/upstream/servers/pinger.ts';
 import { listen } from '../../src/server/listen.ts';
 import { createAuthority, issueCertificate } from '../../src/server/tls/issue-certificate.ts';
+import { Pinger } from '../../src/upstream/servers/pinger.ts';
 
 const authority = await createAuthority('test');
 const pair = await issueCertificate(authority, {

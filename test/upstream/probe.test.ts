@@ -6,7 +6,7 @@ import { serverProbes } from '../../src/upstream/servers/probe.ts';
 it('takes a 429 or 5xx for overload, and any other 4xx for a rejection', async () => {
   const outcomeOf = (status) =>
     new Promise((resolve) =>
-      serverProbes({ request: async () => ({ status, text: '' }), ping() {} }).probe(resolve),
+      serverProbes({ client: { request: async () => ({ status, text: '' }) } }).probe(resolve),
     );
   assert.equal(await outcomeOf(429), 'overloaded');
   for (const status of [500, 503, 504]) assert.equal(await outcomeOf(status), 'failed');

@@ -1,11 +1,13 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
+import { holdersOf } from '../../src/proxy/buffering/holders.ts';
 import { MemoryBudget } from '../../src/util/memory-budget.ts';
 
-const payer = (name, flow = '') => ({
+const payerOf = (name, flow = '') => ({
   limitedBy: { name, limitsPerFlow: name === 'default' },
   flow,
 });
+const payer = (name, flow?) => holdersOf(payerOf(name, flow));
 
 /** Lets the payers take a byte each in turn until none may, and gives what each got. */
 function fill(budget, payers) {
@@ -49,7 +51,7 @@ it('keeps the flows of default apart, and all of them under half', () => {
 
 it("keeps sub-tenants apart, and all of them under their parent's half", () => {
   const budget = new MemoryBudget(1200);
-  const sub = (i) => ({ limitedBy: { name: `a/${i}`, parent: payer('a').limitedBy } });
+  const sub = (i) => holdersOf({ limitedBy: { name: `a/${i}`, parent: { name: 'a' } } });
   assert.deepEqual(fill(budget, [sub(0)]), [400]);
   fill(
     budget,
@@ -61,7 +63,7 @@ it("keeps sub-tenants apart, and all of them under their parent's half", () => {
 it('counts a shared controller against its own tenant, not the one that it works for', () => {
   const budget = new MemoryBudget(1200);
   fill(budget, [payer('host')]);
-  assert.ok(budget.hasRoom({ ...payer('gitops'), tenant: payer('host').limitedBy }, 600));
+  assert.ok(budget.hasRoom(holdersOf({ ...payerOf('gitops'), tenant: { name: 'host' } }), 600));
 });
 
 it('is as new once all is given back', () => {

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { systemClock } from '../../../src/util/system-clock.ts';
+import { systemClock } from '../../../src/util/clock.ts';
 import { Operation, type Failure } from '../../load/operation.ts';
 import type { Route } from '../../load/plan.ts';
 import { Recorder } from '../../load/recorder.ts';

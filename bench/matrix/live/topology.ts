@@ -1,11 +1,11 @@
 import type { ChildProcess } from 'node:child_process';
 import { UserError } from '../../../src/util/errors.ts';
 import type { Route } from '../../load/plan.ts';
+import { startDelayRelay, type DelayRelay } from '../../network/delay-relay.ts';
 import { kubeconfigText } from '../../sandbox/kubeconfig.ts';
 import { startProxy } from '../../sandbox/proxy-process.ts';
 import { makeServingFiles } from '../../sandbox/serving-files.ts';
 import { Workspace } from '../../sandbox/workspace.ts';
-import { startDelayRelay, type DelayRelay } from '../../network/delay-relay.ts';
 import type { Cell } from '../cells.ts';
 import { POLICY } from '../workload.ts';
 import type { ClientsOrders } from './clients-process.ts';

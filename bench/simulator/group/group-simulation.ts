@@ -1,6 +1,6 @@
 import { leaseOf } from '../../../src/replicas/lease/lease.ts';
-import { Replica, type LeaseStore } from '../../../src/replicas/replica.ts';
 import { activityRowsFor, readReport, type Report } from '../../../src/replicas/lease/report.ts';
+import { Replica, type LeaseStore } from '../../../src/replicas/replica.ts';
 import { noActivity } from '../../../src/telemetry/activity/tenant-activity.ts';
 import {
   Simulation,

@@ -1,9 +1,9 @@
 import { BUILT_IN_POLICY } from '../../../src/policy/policy.ts';
 import type { Tenant } from '../../../src/policy/tenant.ts';
 import { sumOf } from '../../../src/replicas/allocation/max-min.ts';
-import { GroupSimulation, type Member, type Traffic } from './group-simulation.ts';
 import { modelRequest } from '../model/model-requests.ts';
 import type { Observations } from '../simulation.ts';
+import { GroupSimulation, type Member, type Traffic } from './group-simulation.ts';
 
 /** These tenants try for more than their share, with many clients at each of several replicas. */
 const SPREAD = { tenants: 10, replicas: 3, clients: 10, shares: 1000 };

@@ -1,6 +1,6 @@
 import type { Admission } from '../../../src/admission/admission.ts';
-import type { Throttled } from '../../../src/admission/rejections.ts';
-import type { AdmissionListener, Permit } from '../../../src/admission/ticket.ts';
+import type { AdmissionListener, Permit } from '../../../src/admission/permit.ts';
+import type { Rejection } from '../../../src/kube/status.ts';
 import type { Payer } from '../../../src/policy/tenant.ts';
 import type { Clock } from '../../../src/util/clock.ts';
 import type { ModelRequest } from './model-requests.ts';
@@ -58,7 +58,7 @@ export class ModelExchange implements AdmissionListener {
     this.route.server.serve({ cpuMs, etcdMs, isWrite, hook }, () => this.response());
   }
 
-  refused({ retryAfterSeconds = 1 }: Throttled): void {
+  refused({ retryAfterSeconds = 1 }: Rejection): void {
     this.caller.refused(retryAfterSeconds * 1000);
   }
 

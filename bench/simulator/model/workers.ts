@@ -1,5 +1,5 @@
-import type { Clock } from '../../../src/util/clock.ts';
 import { Heap, type HeapItem } from '../../../src/scheduler/queuing/heap.ts';
+import type { Clock } from '../../../src/util/clock.ts';
 
 /** How a server's workers treat more jobs than they are. */
 export const DISCIPLINES = ['shared', 'first-come', 'time-sliced'] as const;

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import type { RequestInfo } from '../../kube/request/request-info.ts';
-import type { Rejection } from '../../kube/status.ts';
-import { jitteredRetrySeconds } from '../../http/exchange.ts';
+import { badRequest, jitteredRetrySeconds, Rejection } from '../../kube/status.ts';
 import type { Log } from '../../telemetry/log.ts';
+import { TokenBucket } from '../rate-limit/token-bucket.ts';
 import {
   brakeIdSchema,
   BrakeMatcher,
@@ -18,7 +18,6 @@ import {
   type BrakeRequest,
   type Sender,
 } from './brake.ts';
-import { TokenBucket } from '../rate-limit/token-bucket.ts';
 
 export const MAX_BRAKES = 32;
 /** Replicas that were cut off from each other may each have taken their fill. */
@@ -109,15 +108,12 @@ export class Brakes {
     const brake = { id, ...config, setBy: by.slice(0, MAX_SETTER_LENGTH), expiresAt };
     const known = this.activeById.get(id)?.brake;
     if (known && sameSpec(known, brake)) return known;
-    if (known || lifts.some((lift) => lift.id === id)) {
-      return { code: 400, message: `The id ${id} is taken, or was lately lifted. Choose another.` };
-    }
-    if (!fitsInLease(brake)) {
-      return { code: 400, message: `A brake may take ${MAX_BRAKE_BYTES} bytes. Shorten it.` };
-    }
-    if (brakes.length >= MAX_BRAKES) {
-      return { code: 400, message: `At most ${MAX_BRAKES} brakes may be set. Lift one first.` };
-    }
+    if (known || lifts.some((lift) => lift.id === id))
+      return badRequest(`The id ${id} is taken, or was lately lifted. Choose another.`);
+    if (!fitsInLease(brake))
+      return badRequest(`A brake may take ${MAX_BRAKE_BYTES} bytes. Shorten it.`);
+    if (brakes.length >= MAX_BRAKES)
+      return badRequest(`At most ${MAX_BRAKES} brakes may be set. Lift one first.`);
     this.apply(brake, 'operator');
     this.announce();
     return brake;
@@ -223,9 +219,6 @@ function braked(active: ActiveBrake, { payer }: Sender): Rejection {
   const { id, qps, expiresAt, reason } = active.brake;
   const effect = qps === 0 ? 'blocks such requests' : `slows such requests to ${qps} a second`;
   const why = reason === undefined ? '' : ` (${reason})`;
-  return {
-    code: 429,
-    message: `Evenkeel throttled tenant "${payer.limitedBy.name}": an operator's brake ${id} ${effect} until ${expiresAt}${why}. Mend the client, and ask the cluster's operator to lift the brake.`,
-    retryAfterSeconds: jitteredRetrySeconds(),
-  };
+  const message = `Evenkeel throttled tenant "${payer.limitedBy.name}": an operator's brake ${id} ${effect} until ${expiresAt}${why}. Fix the client, and ask the cluster's operator to lift the brake.`;
+  return new Rejection(429, 'brake', message, jitteredRetrySeconds());
 }

@@ -1,7 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import type { ListOptions, RequestInfo } from '../../kube/request/request-info.ts';
 import type { Payer } from '../../policy/tenant.ts';
-import { isCollection, CostEstimate } from './cost-estimate.ts';
+import { CostEstimate, isCollection } from './cost-estimate.ts';
 
 const MAX_ESTIMATES = 20_000;
 /** So that one caller's made-up paths cannot push out what is known of everyone else's. */

@@ -2,9 +2,9 @@ import type { ConcurrencyController, InFlight } from '../../concurrency/controll
 import type { ResponseTime } from '../../concurrency/sampling/response-slowdown.ts';
 import type { QueuedRequest } from '../../scheduler/queued-request.ts';
 import type { Scheduler } from '../../scheduler/scheduler.ts';
-import { ResponseProgress } from './response-progress.ts';
+import type { Outcome } from '../admission-request.ts';
 import { widthOfBytes, type CostEstimate } from './cost-estimate.ts';
-import type { Outcome } from '../ticket.ts';
+import { ResponseProgress } from './response-progress.ts';
 
 export interface ExecutionParts {
   readonly scheduler: Scheduler;
@@ -13,7 +13,6 @@ export interface ExecutionParts {
 
 /** A request from its start until it gives up its seats: the work that it causes, and what that teaches. */
 export class Execution {
-  rollPosition = -1;
   readonly progress: ResponseProgress;
   /** The seats that its own size calls for, whatever the limit. */
   width: number;

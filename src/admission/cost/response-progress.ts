@@ -9,7 +9,7 @@ const BLOCKED_STALLS_AFTER_MS = 50;
  * answer for one object within a second, and one that takes most of that waits for something else.
  */
 const STALLS_AFTER_MS = 750;
-/** In real time. A slower request says nothing of its class, or a class near the line would flap. */
+/** A request between the two says nothing of its class, or a class near the line would flap. */
 const PROMPT_WITHIN_MS = 600;
 /** Where its like have lately stalled, or none has ever been answered. */
 const PARK_STALLING_AFTER_MS = 200;
@@ -107,7 +107,8 @@ export class ResponseProgress {
   }
 
   wasPrompt(nowMs: number): boolean {
-    return this.estimate.isCollection || this.serverMs(nowMs) < PROMPT_WITHIN_MS;
+    const workMs = this.serverMs(nowMs) / this.slowdown(nowMs);
+    return this.estimate.isCollection || workMs < PROMPT_WITHIN_MS;
   }
 
   isLikelyToStall(nowMs: number): boolean {

@@ -1,4 +1,4 @@
-import type { Credential } from '../../kubeconfig/cluster.ts';
+import type { Credential } from '../../kubeconfig/credential.ts';
 import { userAgentOf, withoutSubprotocolTokens } from '../credential-headers.ts';
 import { isImpersonationHeader } from './headers.ts';
 

@@ -1,9 +1,7 @@
-import type { Rejection } from '../../kube/status.ts';
-import { ANONYMOUS, type UserInfo } from '../../kube/user-info.ts';
-import { headerLines, headerText, headerValue } from '../credential-headers.ts';
-
-export const AUTHENTICATED = 'system:authenticated';
-export const UNAUTHENTICATED = 'system:unauthenticated';
+import { headerLines } from '../../http/headers.ts';
+import { badRequest, Rejection } from '../../kube/status.ts';
+import { ANONYMOUS, AUTHENTICATED, UNAUTHENTICATED, type UserInfo } from '../../kube/user-info.ts';
+import { headerText, headerValue } from '../credential-headers.ts';
 
 const PREFIX = 'impersonate-';
 const EXTRA_PREFIX = 'impersonate-extra-';
@@ -21,33 +19,25 @@ export interface ImpersonationTarget {
   readonly name: string;
 }
 
-const NOT_TEXT: Rejection = {
-  code: 400,
-  message: 'an Impersonate-* header is not valid UTF-8; correct it',
-};
+const NOT_TEXT = badRequest('an Impersonate-* header is not valid UTF-8; correct it');
 
 // The API server's own answer to this is a 500.
-const NO_USER: Rejection = {
-  code: 500,
-  message: 'groups, extras or a UID are impersonated without a user; add --as or Impersonate-User',
-};
+const NO_USER = new Rejection(
+  500,
+  'bad-request',
+  'groups, extras or a UID are impersonated without a user; add --as or Impersonate-User',
+);
 
 export function isImpersonationHeader(name: string): boolean {
   // The test of the first letter spares nearly every header the lower-casing.
   return (name.charCodeAt(0) | 0x20) === 0x69 && name.toLowerCase().startsWith(PREFIX);
 }
 
-export function hasImpersonationHeader(rawHeaders: readonly string[]): boolean {
-  for (let index = 0; index < rawHeaders.length; index += 2) {
-    if (isImpersonationHeader(rawHeaders[index] ?? '')) return true;
-  }
-  return false;
-}
-
 /** Whom the `Impersonate-*` headers ask for, read as the API server reads them. */
 export function parseImpersonation(
   rawHeaders: readonly string[],
 ): UserInfo | Rejection | undefined {
+  if (!rawHeaders.some((part, i) => i % 2 === 0 && isImpersonationHeader(part))) return undefined;
   let username: string | undefined;
   let uid: string | undefined;
   const groups: string[] = [];

@@ -1,5 +1,3 @@
-import type { Rejection } from '../../kube/status.ts';
-
 /** The connection that asks for a review. */
 export interface ReviewSource {
   readonly address: string;
@@ -17,15 +15,6 @@ export const MAX_WAITING_REVIEWS = 2048;
 export const MAX_REVIEW_WAIT_MS = 10_000;
 /** A denied review keeps its slot this long, so made-up tokens cause at most 200 reviews a second. */
 export const DENIAL_PAUSE_MS = 40;
-
-export function queueIsFull(): Rejection {
-  return {
-    code: 429,
-    message:
-      'too many credentials from your address are waiting to be checked; try again, and reuse a token while it is valid',
-    retryAfterSeconds: 1 + Math.floor(Math.random() * 3),
-  };
-}
 
 interface Waiter {
   readonly source: ReviewSource;
@@ -45,6 +34,7 @@ interface AddressQueue {
  */
 export class ReviewQueue {
   private readonly byAddress = new Map<string, AddressQueue>();
+  private readonly runningByKey = new Map<string, Promise<Reviewed | undefined>>();
   private waitingCount = 0;
   private runningCount = 0;
 
@@ -65,6 +55,21 @@ export class ReviewQueue {
       if (isDenied) setTimeout(() => this.passSlotOn(), DENIAL_PAUSE_MS);
       else this.passSlotOn();
     }
+  }
+
+  /** Those who ask for the same key meanwhile share one review. */
+  runOnce<T extends Reviewed>(
+    key: string,
+    source: ReviewSource,
+    review: () => Promise<T>,
+  ): Promise<T | undefined> {
+    const { runningByKey } = this;
+    if (!runningByKey.has(key))
+      runningByKey.set(
+        key,
+        this.run(source, review).finally(() => runningByKey.delete(key)),
+      );
+    return runningByKey.get(key) as Promise<T | undefined>;
   }
 
   private waitForSlot(source: ReviewSource): Promise<boolean> {

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import type { ApiClient } from '../../kube-client/api-client.ts';
-import { messageOf } from '../../util/files.ts';
 import type { UserInfo } from '../../kube/user-info.ts';
-import type { Log } from '../../telemetry/log.ts';
+import { atMostEvery, type Log } from '../../telemetry/log.ts';
+import { messageOf } from '../../util/errors.ts';
 import type { ImpersonationTarget } from '../impersonation/headers.ts';
 
 export type TokenAnswer =
@@ -42,7 +42,7 @@ const accessReviewSchema = z.object({
 
 /** Puts questions about callers to the API server. A failure is an answer, and is logged. */
 export class Reviewer {
-  private quietUntilMs = 0;
+  private readonly mayWarn = atMostEvery(WARNING_INTERVAL_MS);
 
   constructor(
     private readonly api: Pick<ApiClient, 'request'>,
@@ -103,13 +103,10 @@ export class Reviewer {
       fault = adviceFor(status);
     } catch (error) {
       const isGarbled = error instanceof SyntaxError || error instanceof z.ZodError;
-      const cause = isGarbled ? 'the reply is no review' : messageOf(error);
+      const cause = isGarbled ? 'the response is no review' : messageOf(error);
       fault = `${cause}; check the API server, and its address and CA in the kubeconfig`;
     }
-    if (performance.now() >= this.quietUntilMs) {
-      this.quietUntilMs = performance.now() + WARNING_INTERVAL_MS;
-      this.log.warn(`cannot create a ${kind}: ${fault}`);
-    }
+    if (this.mayWarn()) this.log.warn(`cannot create a ${kind}: ${fault}`);
     return undefined;
   }
 }

@@ -1,7 +1,7 @@
 import { hash, timingSafeEqual } from 'node:crypto';
-import { followFiles, messageOf, readText } from '../../util/files.ts';
-import { UserError } from '../../util/errors.ts';
 import type { Log } from '../../telemetry/log.ts';
+import { messageOf, UserError } from '../../util/errors.ts';
+import { followFiles, readText } from '../../util/files.ts';
 
 const FLAG = '--operator-token-file';
 const ADVISED_LENGTH = 16;

@@ -26,7 +26,6 @@ export class TokenCache {
   });
   /** Kept apart, so that made-up tokens push no known one out. */
   private readonly refused = new LRUCache<string, TokenVerdict>({ max: MAX_REFUSED_TOKENS });
-  private readonly reviews = new Map<string, Promise<TokenVerdict | undefined>>();
   /** All refreshes together take the turns of one address. */
   private readonly refresher: ReviewSource = { address: 'refresh', isSuspect: false };
 
@@ -40,7 +39,7 @@ export class TokenCache {
     const key = keyOf(token);
     const known = this.known.get(key);
     if (known) {
-      if (performance.now() >= known.freshUntilMs) void this.reviewOnce(key, token, this.refresher);
+      if (performance.now() >= known.freshUntilMs) void this.review(token, this.refresher);
       return known;
     }
     const refused = this.refused.get(key);
@@ -48,32 +47,10 @@ export class TokenCache {
   }
 
   /** Gives undefined if the queue was full. */
-  review(token: string, source: ReviewSource): Promise<TokenVerdict | undefined> {
-    return this.reviewOnce(keyOf(token), token, source);
-  }
-
-  private reviewOnce(
-    key: string,
-    token: string,
-    source: ReviewSource,
-  ): Promise<TokenVerdict | undefined> {
-    let review = this.reviews.get(key);
-    if (!review) {
-      review = this.queue
-        .run(source, () => this.reviewer.whoHolds(token))
-        .then((answer) => this.remember(key, answer));
-      this.reviews.set(key, review);
-    }
-    return review;
-  }
-
-  private remember(key: string, answer: TokenAnswer | undefined): TokenVerdict | undefined {
-    this.reviews.delete(key);
-    const keep = (
-      cache: LRUCache<string, TokenVerdict>,
-      kept: TokenAnswer,
-      freshMs: number,
-    ): TokenVerdict => {
+  async review(token: string, source: ReviewSource): Promise<TokenVerdict | undefined> {
+    const key = keyOf(token);
+    const answer = await this.queue.runOnce(key, source, () => this.reviewer.whoHolds(token));
+    const keep = (cache: typeof this.known, kept: TokenAnswer, freshMs: number): TokenVerdict => {
       const verdict = { ...kept, freshUntilMs: performance.now() + freshMs };
       cache.set(key, verdict);
       return verdict;

@@ -2,18 +2,19 @@ import { existsSync } from 'node:fs';
 import { isIP } from 'node:net';
 import { join } from 'node:path';
 import { checkServerIdentity, rootCertificates } from 'node:tls';
-import { Credential } from '../../kubeconfig/credential.ts';
-import { parseHttpsUrl, serverTls, serverUrl, type ServerTls } from '../../kubeconfig/cluster.ts';
-import {
-  homeKubeconfig,
-  namedKubeconfigs,
-  readContext,
-  type KubeContext,
-} from '../../kubeconfig/kubeconfig.ts';
 import { readBreakGlassToken } from '../../auth/token/break-glass-token.ts';
-import { UserError } from '../../util/errors.ts';
-import { quote } from '../../policy/fault.ts';
+import {
+  hostOf,
+  parseHttpsUrl,
+  serverTls,
+  serverUrl,
+  type ServerTls,
+} from '../../kubeconfig/cluster.ts';
+import { Credential, type ClientCredential } from '../../kubeconfig/credential.ts';
+import { loadContext, type ClusterEntry, type KubeContext } from '../../kubeconfig/kubeconfig.ts';
 import { createLog } from '../../telemetry/log.ts';
+import { UserError } from '../../util/errors.ts';
+import { quote } from '../../util/printable.ts';
 
 export interface ConnectionFlags {
   readonly kubeconfig?: string;
@@ -30,7 +31,7 @@ export interface ConnectionFlags {
 export interface ProxyConnection {
   readonly servers: readonly [URL, ...URL[]];
   readonly tls: ServerTls;
-  readonly credential: Pick<Credential, 'authorization' | 'certificate'>;
+  readonly credential: ClientCredential;
   readonly isBreakGlass: boolean;
 }
 
@@ -38,14 +39,17 @@ export async function loadConnection(flags: ConnectionFlags): Promise<ProxyConne
   const [named, ...others] = (flags.server ?? []).map(parseServer);
   const tokenFile = flags.operatorTokenFile;
   if (tokenFile === undefined) {
-    const context = contextOf(flags);
-    const credential = await Credential.load(context, [], createLog('error'));
+    const context = loadContext(flags, 'as-written');
+    const credential = await Credential.load({ ...context, files: [] }, createLog('error'));
     const servers = [named ?? serverUrl(context), ...others] as const;
     return { servers, tls: tlsOf(flags, context, servers), credential, isBreakGlass: false };
   }
   const authorization = `Bearer ${readBreakGlassToken(tokenFile)}`;
-  const context = named ? optionalContextOf(flags) : contextOf(flags);
-  const servers = [named ?? serverUrl(context ?? contextOf(flags)), ...others] as const;
+  const context = named ? optionalContextOf(flags) : loadContext(flags, 'as-written');
+  const servers = [
+    named ?? serverUrl(context ?? loadContext(flags, 'as-written')),
+    ...others,
+  ] as const;
   const credential = { authorization, certificate: undefined };
   return { servers, tls: tlsOf(flags, context, servers), credential, isBreakGlass: true };
 }
@@ -56,14 +60,10 @@ function parseServer(text: string): URL {
   throw new UserError(`--server must have the form https://HOST[:PORT], not ${quote(text)}`);
 }
 
-function contextOf({ kubeconfig, context }: ConnectionFlags): KubeContext {
-  return readContext(namedKubeconfigs(kubeconfig) ?? [homeKubeconfig()], context, 'as-written');
-}
-
 /** With a token and an address, a kubeconfig that nobody asked for can only help. */
 function optionalContextOf(flags: ConnectionFlags): KubeContext | undefined {
   try {
-    return contextOf(flags);
+    return loadContext(flags, 'as-written');
   } catch (error) {
     if ((flags.kubeconfig ?? flags.context) !== undefined) throw error;
     return undefined;
@@ -76,18 +76,18 @@ function tlsOf(
   servers: readonly URL[],
 ): ServerTls {
   const { certificateAuthority: caFile, certDir, server } = flags;
-  const cluster = context?.cluster ?? {};
-  const tls = serverTls(caFile === undefined ? cluster : { 'certificate-authority': caFile });
+  const cluster: Partial<ClusterEntry> = context?.cluster ?? {};
+  const tls = serverTls(caFile === undefined ? cluster : { caFile });
   const ownCaFile = join(certDir, 'ca.crt');
   if (server && caFile === undefined && existsSync(ownCaFile)) {
-    const own = serverTls({ 'certificate-authority': ownCaFile });
+    const own = serverTls({ caFile: ownCaFile });
     tls.ca = [tls.ca ?? rootCertificates, own.ca ?? []].flat();
   }
 
   // The replicas share a certificate, which names their Service and seldom a pod's address.
-  const serviceName = flags.tlsServerName ?? cluster['tls-server-name'];
+  const serviceName = flags.tlsServerName ?? cluster.tlsServerName;
   const names = [...servers, parseHttpsUrl(cluster.server ?? '')]
-    .flatMap((url) => url?.hostname.replace(/^\[|\]$/g, '') ?? [])
+    .flatMap((url) => (url ? hostOf(url) : []))
     .concat(serviceName ?? []);
   return {
     ...tls,

@@ -1,8 +1,8 @@
 import { parseHttpsUrl } from '../../kubeconfig/cluster.ts';
-import { UserError } from '../../util/errors.ts';
-import { printable } from '../../policy/fault.ts';
-import type { ProxyClient } from './proxy-client.ts';
 import type { ReplicaInfo } from '../../operator/reports.ts';
+import { UserError } from '../../util/errors.ts';
+import { printable } from '../../util/printable.ts';
+import type { ProxyClient } from './proxy-client.ts';
 
 export type Answer<Report> = {
   /** The replica's name and address, as far as they are known. Safe to print. */

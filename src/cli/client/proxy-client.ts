@@ -1,10 +1,10 @@
 import { Agent, type buildConnector } from 'undici';
 import { z } from 'zod';
-import { messageOf } from '../../util/files.ts';
-import { UserError } from '../../util/errors.ts';
-import { printable } from '../../policy/fault.ts';
-import { loadConnection, type ProxyConnection, type ConnectionFlags } from './connection.ts';
-import { ROUTE_PREFIX } from '../../operator/route-prefix.ts';
+import { ROUTE_PREFIX } from '../../operator/actions.ts';
+import { messageOf, UserError } from '../../util/errors.ts';
+import { parseJson } from '../../util/json.ts';
+import { printable } from '../../util/printable.ts';
+import { loadConnection, type ConnectionFlags, type ProxyConnection } from './connection.ts';
 
 const CONNECT_MS = 5000;
 /** The proxy may wait 5 s for each of two reviews. */
@@ -122,13 +122,5 @@ export class ProxyClient {
     return new UserError(
       `${this.url.host} is not Evenkeel; pass its address, as in --server 127.0.0.1:8443, or use the output of "evenkeel kubeconfig"`,
     );
-  }
-}
-
-function parseJson(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
   }
 }

@@ -1,6 +1,17 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { MAX_BRAKE_MS } from '../../admission/brakes/brake.ts';
-import type { BrakeFlags, SetFlags } from './brake-action.ts';
+import {
+  brakeIdSchema,
+  MAX_BRAKE_MS,
+  namesCallers,
+  newBrakeId,
+  type BrakeRequest,
+} from '../../admission/brakes/brake.ts';
+import type { BrakesReport } from '../../operator/actions.ts';
+import { UserError } from '../../util/errors.ts';
+import { printable, quote } from '../../util/printable.ts';
+import type { ConnectionFlags } from '../client/connection.ts';
+import { askReplicas, unaskedPeers, type Answer } from '../client/each-replica.ts';
+import { connect, RefusedError, type ProxyClient } from '../client/proxy-client.ts';
 import {
   addConnectionOptions,
   addGroupOption,
@@ -8,8 +19,26 @@ import {
   durationFlag,
   outputOption,
 } from '../flags.ts';
+import { brakeColumns, effectOf, scopeOf, type ListedBrake } from '../output/brake-table.ts';
+import { jsonText, tableText } from '../output/terminal.ts';
 
-const actions = (): Promise<typeof import('./brake-action.ts')> => import('./brake-action.ts');
+interface BrakeFlags extends ConnectionFlags {
+  readonly output: 'table' | 'json';
+  readonly allReplicas?: boolean;
+}
+
+interface SetFlags extends BrakeFlags {
+  readonly tenant?: string;
+  readonly user?: string;
+  readonly userAgent?: string;
+  readonly verb?: string[];
+  readonly resource?: string[];
+  readonly namespace?: string[];
+  readonly qps?: number;
+  readonly block?: boolean;
+  readonly for?: number;
+  readonly reason?: string;
+}
 
 const EXAMPLES = `
 Examples:
@@ -18,7 +47,7 @@ Examples:
   evenkeel brake list
   evenkeel brake lift b-1f2e3d4c`;
 
-export function addBrakeCommand(program: Command): void {
+export function addCommand(program: Command): void {
   const brake = program
     .command('brake')
     .description('slow or block a tenant, user or user agent for a set time')
@@ -51,16 +80,13 @@ export function addBrakeCommand(program: Command): void {
     )
     .option('--reason <text>', 'logged, and shown to the callers that it refuses')
     .addHelpText('after', EXAMPLES)
-    .action(async (flags: SetFlags) => (await actions()).setBrake(flags));
-  const list = brake
-    .command('list')
-    .description('list the brakes in force')
-    .action(async (flags: BrakeFlags) => (await actions()).listBrakes(flags));
+    .action(setBrake);
+  const list = brake.command('list').description('list the brakes in force').action(listBrakes);
   const lift = brake
     .command('lift')
     .description('end a brake now')
     .argument('<id>', 'as "set" and "list" print it')
-    .action(async (id: string, flags: BrakeFlags) => (await actions()).liftBrake(id, flags));
+    .action(liftBrake);
   for (const command of [set, list, lift]) {
     addConnectionOptions(addGroupOption(command.addOption(outputOption())));
   }
@@ -79,4 +105,125 @@ function singleOption(flag: string, description: string): Option {
 function parseQps(text: string): number {
   if (/^(\d+\.?\d*|\.\d+)$/.test(text)) return Number(text);
   throw new InvalidArgumentError('Write a number, such as 5 or 0.2.');
+}
+
+async function setBrake(flags: SetFlags): Promise<void> {
+  const asked = requestOf(flags);
+  const answers = await askAll(flags, (client) => client.call('POST', 'brakes', asked));
+  const brake = answers.flatMap((each) => ('report' in each ? (each.report.brake ?? []) : []))[0];
+  if (brake && flags.output === 'table') {
+    const summary = `${brake.id}: ${effectOf(brake)} ${scopeOf(brake)} until ${brake.expiresAt}`;
+    process.stdout.write(`${printable(summary)}\n`);
+  }
+  printOutcome(flags, answers, () => 'took it', brake ?? {});
+}
+
+async function liftBrake(id: string, flags: BrakeFlags): Promise<void> {
+  if (!brakeIdSchema.safeParse(id).success) {
+    throw new UserError(`${quote(id)} is no brake's id; "evenkeel brake list" prints them`);
+  }
+  const lacksIt = new Set<BrakesReport>();
+  const answers = await askAll(flags, async (client) => {
+    try {
+      return await client.call('DELETE', `brakes/${id}`);
+    } catch (error) {
+      if (!(error instanceof RefusedError) || error.status !== 404) throw error;
+      // The brake may be at other replicas only, and this one knows where they are.
+      const report = await client.call<BrakesReport>('GET', 'brakes');
+      lacksIt.add(report);
+      return report;
+    }
+  });
+  if (answers.every((answer) => 'report' in answer && lacksIt.has(answer.report))) {
+    throw new UserError(`there is no brake ${id}; it may have expired`);
+  }
+  printOutcome(
+    flags,
+    answers,
+    (report) => (lacksIt.has(report) ? 'did not have it' : 'lifted it'),
+    { id },
+  );
+}
+
+async function listBrakes(flags: BrakeFlags): Promise<void> {
+  const answers = await askAll(flags, (client) => client.call('GET', 'brakes'));
+  const byId = new Map<string, ListedBrake>();
+  for (const answer of answers) {
+    if ('error' in answer) {
+      printFailure(answer.label, answer.error);
+      continue;
+    }
+    for (const brake of answer.report.brakes) {
+      const listed = byId.get(brake.id) ?? { ...brake, refused: 0, replicas: [] };
+      byId.set(brake.id, listed);
+      listed.refused += brake.refused;
+      listed.replicas.push(answer.label);
+    }
+  }
+  if (answers.every((answer) => 'error' in answer)) return;
+  const brakes = [...byId.values()];
+  if (flags.output === 'json') process.stdout.write(jsonText({ brakes }));
+  else if (brakes.length === 0) process.stdout.write('No brakes are set.\n');
+  else process.stdout.write(tableText(brakeColumns(answers.length), brakes));
+}
+
+function requestOf(flags: SetFlags): BrakeRequest {
+  const { tenant, user, userAgent, reason } = flags;
+  if (!namesCallers(flags)) {
+    throw new UserError(
+      'say whom to brake with --tenant, --user or --user-agent; or try "evenkeel brake list"',
+    );
+  }
+  const qps = flags.block ? 0 : flags.qps;
+  if (qps === undefined) throw new UserError('pass --qps RATE to slow them, or --block');
+  if (flags.for === undefined) throw new UserError('say for how long, as in --for 15m');
+  return {
+    id: newBrakeId(),
+    tenant,
+    user,
+    userAgent,
+    verbs: flags.verb ?? [],
+    resources: flags.resource ?? [],
+    namespaces: flags.namespace ?? [],
+    qps,
+    reason: reason === '' ? undefined : reason,
+    durationSeconds: flags.for / 1000,
+  };
+}
+
+async function askAll(
+  flags: BrakeFlags,
+  ask: (client: ProxyClient) => Promise<BrakesReport>,
+): Promise<Answer<BrakesReport>[]> {
+  return askReplicas(await connect(flags), flags.allReplicas === true, ask);
+}
+
+/** A line for each replica. The exit code is 1 unless all of them did as asked. */
+function printOutcome(
+  { output, allReplicas }: BrakeFlags,
+  answers: readonly Answer<BrakesReport>[],
+  deedOf: (report: BrakesReport) => string,
+  subject: object,
+): void {
+  const replicas = answers.map((answer) => {
+    const replica = answer.label;
+    if ('error' in answer) {
+      printFailure(replica, answer.error);
+      return { replica, ok: false, result: answer.error.message };
+    }
+    const result = deedOf(answer.report);
+    if (output === 'table') process.stdout.write(`${replica} ${result}\n`);
+    return { replica, ok: true, result };
+  });
+  if (output === 'json') process.stdout.write(jsonText({ ...subject, replicas }));
+  const others = unaskedPeers(answers).map(({ name }) => printable(name));
+  if (others.length === 0 || allReplicas) return;
+  process.stderr.write(
+    `The rest of the group (${others.join(', ')}) follows through the API server. If that is down, pass --all-replicas.\n`,
+  );
+}
+
+function printFailure(label: string, error: Error): void {
+  process.stderr.write(`error: ${label}: ${error.message}\n`);
+  process.exitCode = 1;
 }

@@ -1,7 +1,22 @@
 import { Option, type Command } from 'commander';
-import type { CheckFlags } from './check-action.ts';
+import { formatPolicy, formatYaml } from '../../policy/format-policy.ts';
+import { completePolicy, NO_LIMITS } from '../../policy/policy.ts';
+import {
+  locateRemarks,
+  readDelegatedEntries,
+  readPolicyEntries,
+} from '../../policy/read-policy.ts';
+import { deadRulesIn } from '../../tenancy/explain/dead-rules.ts';
+import { UserError } from '../../util/errors.ts';
+import { comparison } from '../output/share-table.ts';
+import { printFaults, readOrComplain } from '../read-input.ts';
 
-export function addCheckCommand(program: Command): void {
+interface CheckFlags {
+  readonly against?: string;
+  readonly subTenants?: boolean;
+}
+
+export function addCommand(program: Command): void {
   program
     .command('check')
     .description('check a policy: print it as understood, or else each fault with its line')
@@ -12,7 +27,30 @@ export function addCheckCommand(program: Command): void {
         'against',
       ),
     )
-    .action(async (file: string, flags: CheckFlags) => {
-      await (await import('./check-action.ts')).check(file, flags);
-    });
+    .action(check);
+}
+
+async function check(file: string, { against, subTenants }: CheckFlags): Promise<void> {
+  if (subTenants) return checkSubTenants(file);
+  if (file === '-' && against === '-') {
+    throw new UserError('only one of the two policies can come from standard input');
+  }
+  const input = await readOrComplain(file, readPolicyEntries);
+  const old = against === undefined ? undefined : await readOrComplain(against, readPolicyEntries);
+  if (input === undefined || (against !== undefined && old === undefined)) return;
+
+  const policy = completePolicy(input.value);
+  process.stdout.write(old ? comparison(completePolicy(old.value), policy) : formatPolicy(policy));
+  const warnings = locateRemarks(input.bytes, deadRulesIn(policy));
+  printFaults(
+    file,
+    warnings.map(({ line, message }) => ({ line, message: `warning: ${message}` })),
+  );
+}
+
+/** A tenant's admins may have no copy of the policy, so the parent's limits are left to the proxy. */
+async function checkSubTenants(file: string): Promise<void> {
+  const delegation = { parent: 'the parent', parentLimits: NO_LIMITS, takenNames: [] };
+  const input = await readOrComplain(file, (bytes) => readDelegatedEntries(bytes, delegation));
+  if (input) process.stdout.write(formatYaml({ tenants: input.value.tenants }));
 }

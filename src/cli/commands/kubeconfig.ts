@@ -1,21 +1,15 @@
 import type { Command } from 'commander';
 import { stringify } from 'yaml';
-import { readText } from '../../util/files.ts';
-import { parseHttpsUrl } from '../../kubeconfig/cluster.ts';
-import {
-  CONTEXT_EXTENSION,
-  homeKubeconfig,
-  namedKubeconfigs,
-  readContext,
-  type KubeContext,
-} from '../../kubeconfig/kubeconfig.ts';
-import { parseCertificates } from '../../util/pem.ts';
-import { UserError } from '../../util/errors.ts';
+import { hostOf, parseHttpsUrl } from '../../kubeconfig/cluster.ts';
+import { CONTEXT_EXTENSION, loadContext, type KubeContext } from '../../kubeconfig/kubeconfig.ts';
 import {
   certificateFolder,
   isSelfSignedHost,
   selfSignedAuthority,
 } from '../../server/tls/self-signed.ts';
+import { UserError } from '../../util/errors.ts';
+import { readText } from '../../util/files.ts';
+import { parseCertificates } from '../../util/pem.ts';
 
 interface KubeconfigFlags {
   readonly kubeconfig?: string;
@@ -25,7 +19,7 @@ interface KubeconfigFlags {
   readonly certDir?: string;
 }
 
-export function addKubeconfigCommand(program: Command): void {
+export function addCommand(program: Command): void {
   program
     .command('kubeconfig')
     .description('print a kubeconfig that points the current user at the proxy')
@@ -43,10 +37,7 @@ export function addKubeconfigCommand(program: Command): void {
 async function printKubeconfig(flags: KubeconfigFlags): Promise<void> {
   const url = parseHttpsUrl(flags.server);
   if (!url) throw new UserError('--server must have the form https://HOST[:PORT]');
-  const direct = readContext(
-    namedKubeconfigs(flags.kubeconfig) ?? [homeKubeconfig()],
-    flags.context,
-  );
+  const direct = loadContext(flags);
   const ca = await authorityOf(url, flags);
   const kubeconfig = throughProxy(direct, url.href.replace(/\/$/, ''), ca);
   // kubectl reads YAML 1.1, where a bare `no` or `on` is not a string.
@@ -59,7 +50,7 @@ async function authorityOf(url: URL, flags: KubeconfigFlags): Promise<string | u
   // Only the certificates are copied, in case the file holds a key as well.
   if (path) return parseCertificates(readText(path, '--certificate-authority'), path).join('');
   const folder = certificateFolder(flags.certDir);
-  if (isSelfSignedHost(folder, url.hostname.replace(/^\[|\]$/g, ''))) {
+  if (isSelfSignedHost(folder, hostOf(url))) {
     return (await selfSignedAuthority(folder)).cert;
   }
   process.stderr.write(
@@ -70,14 +61,15 @@ async function authorityOf(url: URL, flags: KubeconfigFlags): Promise<string | u
 
 /** The direct context keeps its names, so that the result can be merged with where it came from. */
 function throughProxy(direct: KubeContext, server: string, ca: string | undefined): object {
-  const { clusterName, userName: user, namespace } = direct;
+  const { namespace, written } = direct;
+  const [clusterName, user] = [direct.cluster.name, direct.user.name || undefined];
   const name = `${direct.name}-evenkeel`;
   const proxyClusterName = `${clusterName}-evenkeel`;
   const proxyCluster = {
     server,
     'certificate-authority-data': ca && Buffer.from(ca).toString('base64'),
     // Exec plug-ins keep their settings for the cluster here.
-    extensions: direct.cluster.extensions,
+    extensions: written.cluster?.extensions,
   };
   const extensions = [
     { name: CONTEXT_EXTENSION, extension: { version: 1, directContext: direct.name } },
@@ -92,8 +84,8 @@ function throughProxy(direct: KubeContext, server: string, ca: string | undefine
     ],
     clusters: [
       { name: proxyClusterName, cluster: proxyCluster },
-      { name: clusterName, cluster: direct.cluster },
+      { name: clusterName, cluster: written.cluster ?? {} },
     ],
-    users: user === undefined ? [] : [{ name: user, user: direct.user }],
+    users: user === undefined ? [] : [{ name: user, user: written.user ?? {} }],
   };
 }

@@ -1,13 +1,16 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import type { ListenAddress } from '../../server/listen.ts';
-import { parseGroupName } from '../../app/replica-group.ts';
-import { SERVER_OPTIONS } from './serve-servers-flags.ts';
 import { serve, type ServeOptions } from '../../app/serve.ts';
+import { parseHttpsUrl } from '../../kubeconfig/cluster.ts';
+import type { GroupName } from '../../replicas/lease/lease.ts';
+import type { ListenAddress } from '../../server/listen.ts';
+import { parseDurationMs } from '../../util/duration.ts';
 
+const DNS_LABEL = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
+const LONGEST_DURATION_MS = 3_600_000;
 const LOG_LEVELS = ['error', 'warn', 'info', 'debug'];
 const HOST_AND_PORT = /^(?:\[([^\]]+)\]|([^:]*)):(\d{1,5})$/;
 
-export function addServeCommand(program: Command): void {
+export function addCommand(program: Command): void {
   program
     .command('serve')
     .description('run the proxy')
@@ -15,8 +18,17 @@ export function addServeCommand(program: Command): void {
       '--kubeconfig <file>',
       "the API server and the proxy's own credential (default: $KUBECONFIG, in-cluster, ~/.kube/config)",
     )
-    .addOption(SERVER_OPTIONS.upstream)
-    .addOption(SERVER_OPTIONS.endpoints)
+    .option(
+      '--upstream <url>',
+      "an API server, in place of the kubeconfig's; repeat it to balance over several",
+      parseUpstreams,
+    )
+    .addOption(
+      new Option(
+        '--upstream-endpoints',
+        'balance over the addresses of the EndpointSlices of the Service default/kubernetes',
+      ).conflicts('upstream'),
+    )
     .addOption(
       new Option('--policy <file>', 'policy from a file, reloaded on change').conflicts(
         'policyConfigmap',
@@ -44,8 +56,20 @@ export function addServeCommand(program: Command): void {
     )
     .option('--operator-token-file <file>', 'break-glass token for top, explain and brake')
     .option('--access-log <file>', 'a JSON line for each request; - for standard output')
-    .addOption(SERVER_OPTIONS.shutdownDelay)
-    .addOption(SERVER_OPTIONS.watchGrace)
+    .addOption(
+      durationOption(
+        '--shutdown-delay-duration',
+        'how long to go on serving after SIGTERM, while /readyz fails',
+        '0s',
+      ),
+    )
+    .addOption(
+      durationOption(
+        '--shutdown-watch-termination-grace-period',
+        'the time over which a shutdown then spreads the ends of watches',
+        '10s',
+      ),
+    )
     .addOption(
       new Option('--log-level <level>', 'least level logged').choices(LOG_LEVELS).default('info'),
     )
@@ -64,4 +88,36 @@ function parseAddress(text: string): ListenAddress {
     throw new InvalidArgumentError('Write HOST:PORT, such as 127.0.0.1:8443, [::1]:8443 or :8443.');
   }
   return { host: ipv6 ?? host ?? '', port: Number(port) };
+}
+
+function parseGroupName(text: string): GroupName {
+  const [namespace = '', name = '', ...more] = text.trim().split('/');
+  if (more.length === 0 && DNS_LABEL.test(namespace) && DNS_LABEL.test(name))
+    return { namespace, name };
+  throw new InvalidArgumentError(
+    'Write NAMESPACE/NAME, such as evenkeel/proxy: each has up to 63 lower-case letters, digits and dashes.',
+  );
+}
+
+function parseUpstreams(text: string, earlier: readonly URL[] = []): URL[] {
+  const urls = text.split(',').map((part) => {
+    const url = parseHttpsUrl(part.trim());
+    if (url === undefined) throw new InvalidArgumentError('Write https://HOST[:PORT][/PATH].');
+    return url;
+  });
+  return [...new Map([...earlier, ...urls].map((url) => [url.href, url])).values()];
+}
+
+function durationOption(flag: string, description: string, fallback: string): Option {
+  return new Option(`${flag} <duration>`, description)
+    .argParser(parseDuration)
+    .default(parseDuration(fallback), fallback);
+}
+
+function parseDuration(text: string): number {
+  const durationMs = parseDurationMs(text.trim());
+  if (durationMs === undefined || durationMs < 0 || durationMs > LONGEST_DURATION_MS) {
+    throw new InvalidArgumentError('Write a duration of at most 1h, such as 5s or 1m30s.');
+  }
+  return durationMs;
 }

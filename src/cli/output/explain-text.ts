@@ -1,5 +1,5 @@
-import { printable } from '../../policy/fault.ts';
-import type { Binding, Explanation, Assignment } from '../../tenancy/explain/explain.ts';
+import type { Assignment, Binding, Explanation } from '../../tenancy/explain/explain.ts';
+import { printable } from '../../util/printable.ts';
 
 type Field = readonly [title: string, lines: readonly string[]];
 

@@ -1,5 +1,5 @@
-import { printable } from '../../policy/fault.ts';
-import { asciiJson } from '../../telemetry/ascii-json.ts';
+import { asciiJson } from '../../util/json.ts';
+import { printable } from '../../util/printable.ts';
 
 export interface Column<Row> {
   readonly title: string;

@@ -1,8 +1,8 @@
 import { STALE_PEER_SECONDS, type TopReport } from '../../operator/reports.ts';
 import type { TenantRow } from '../../operator/shares.ts';
-import { printable } from '../../policy/fault.ts';
-import { RANKINGS, type RankingName, type Consumer } from '../../telemetry/activity/consumers.ts';
+import { RANKINGS, type Consumer, type RankingName } from '../../telemetry/activity/consumers.ts';
 import type { RatesByReason } from '../../telemetry/activity/tenant-activity.ts';
+import { printable } from '../../util/printable.ts';
 import { tableText, type Column } from './terminal.ts';
 
 const CONSUMERS_SHOWN = 10;

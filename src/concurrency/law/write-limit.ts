@@ -1,5 +1,5 @@
-import { initialState, nextState, type Goal } from './law.ts';
 import { ResponseSlowdown } from '../sampling/response-slowdown.ts';
+import { initialState, nextState, type Goal } from './law.ts';
 
 /** Finds by the same law how many writes etcd bears, which the probe cannot tell as it never writes. */
 export class WriteLimit {

@@ -1,5 +1,5 @@
-import { Distance } from './distance.ts';
 import { trimmedMean } from '../law/sample.ts';
+import { Distance } from './distance.ts';
 
 const WINDOW = 128;
 /** Enough to say what is typical. */

@@ -1,5 +1,5 @@
-import { Baseline, type OwnLoad } from './baseline.ts';
 import { trimmedMean, type Sample } from '../law/sample.ts';
+import { Baseline, type OwnLoad } from './baseline.ts';
 import type { Round } from './sampler.ts';
 
 /** Turns the times of a round of probes into a slowdown. */

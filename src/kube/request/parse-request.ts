@@ -1,7 +1,7 @@
 import { parseDurationMs } from '../../util/duration.ts';
+import { badRequest, type Rejection } from '../status.ts';
 import { readListQuery } from './list-query.ts';
 import type { ListOptions, RequestInfo } from './request-info.ts';
-import type { Rejection } from '../status.ts';
 import { MAX_QUERY_PARAMETERS, parseQuery, percentDecode, type Query } from './url-encoding.ts';
 
 const ORIGIN_FORM = /^\/[\x21-\x7e\x80-\xff]*$/;
@@ -16,18 +16,15 @@ const VERB_BY_METHOD = new Map([
 ]);
 const STREAM_SUBRESOURCES = new Set(['attach', 'exec', 'log', 'portforward', 'proxy']);
 
-const NOT_A_PATH: Rejection = {
-  code: 400,
-  message: 'The request target must be a path that starts with "/". Percent-encode any spaces.',
-};
-const BAD_ESCAPE: Rejection = {
-  code: 400,
-  message: 'The path has a "%" that two hex digits do not follow. Write a percent sign as "%25".',
-};
-const TOO_MANY_PARAMETERS: Rejection = {
-  code: 400,
-  message: `The query has more than ${MAX_QUERY_PARAMETERS} parameters. Send fewer.`,
-};
+const NOT_A_PATH = badRequest(
+  'The request target must be a path that starts with "/". Percent-encode any spaces.',
+);
+const BAD_ESCAPE = badRequest(
+  'The path has a "%" that two hex digits do not follow. Write a percent sign as "%25".',
+);
+const TOO_MANY_PARAMETERS = badRequest(
+  `The query has more than ${MAX_QUERY_PARAMETERS} parameters. Send fewer.`,
+);
 
 /**
  * Classifies a request as kube-apiserver will. `rawTarget` is the target as it came off the wire, one

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { labelKey } from './membership-schema.ts';
 import { TENANT_PLACEHOLDER, type DiscoveryRule } from '../policy.ts';
+import { labelKey } from './membership-schema.ts';
 import { list, mapping, text, visibleText } from './values.ts';
 
 /** Every namespace and every new caller is matched against each. */

@@ -1,13 +1,13 @@
 import { z } from 'zod';
-import { discover } from './discover-schema.ts';
-import { quote } from '../fault.ts';
-import { subject } from './membership-schema.ts';
+import { quote } from '../../util/printable.ts';
 import { limitsOf, type Delegation } from '../policy.ts';
-import { delegatedTenants, tenants, type SubTenantEntry } from './tenant-schema.ts';
 import type { Tenant } from '../tenant.ts';
-import { MAX_SEATS, mode, overallRateLimits, settings } from './settings-schema.ts';
-import { list, mapping, readWholeNumber, scalar, wholeNumber } from './values.ts';
 import { isMapping } from '../yaml/yaml-tree.ts';
+import { discover } from './discover-schema.ts';
+import { subject } from './membership-schema.ts';
+import { MAX_SEATS, mode, overallRateLimits, settings } from './settings-schema.ts';
+import { delegatedTenants, tenants, type SubTenantEntry } from './tenant-schema.ts';
+import { list, mapping, readWholeNumber, scalar, wholeNumber } from './values.ts';
 
 /** Each takes a watch, and so a connection to the API server. */
 const MAX_DELEGATIONS = 1000;

@@ -1,10 +1,10 @@
 import type { z } from 'zod';
-import { quote } from '../fault.ts';
-import { namespacePattern, namespaceSelector, subject, tenantName } from './membership-schema.ts';
+import { quote } from '../../util/printable.ts';
 import { CONFIG_MAP_REFERENCE, DEFAULT_TENANT, SYSTEM_TENANT } from '../policy.ts';
-import { limits, mode, shares, settings } from './settings-schema.ts';
-import { flag, list, mapping, text } from './values.ts';
 import { isMapping } from '../yaml/yaml-tree.ts';
+import { namespacePattern, namespaceSelector, subject, tenantName } from './membership-schema.ts';
+import { limits, mode, settings, shares } from './settings-schema.ts';
+import { flag, list, mapping, text } from './values.ts';
 
 const MAX_SUB_TENANTS = 1000;
 const MAX_DELEGATED_TENANTS = 64;

@@ -3,7 +3,8 @@
 import { closest, distance } from 'fastest-levenshtein';
 import { z } from 'zod';
 import { parseDurationMs } from '../../util/duration.ts';
-import { MAX_FAULTS, quote } from '../fault.ts';
+import { quote } from '../../util/printable.ts';
+import { MAX_FAULTS } from '../fault.ts';
 import { isMapping } from '../yaml/yaml-tree.ts';
 
 /** Words a fault as what was wanted and what was found. */

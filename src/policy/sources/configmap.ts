@@ -1,22 +1,20 @@
-import { UserError } from '../../util/errors.ts';
-import { quote } from '../fault.ts';
-import { CONFIG_MAP_REFERENCE } from '../policy.ts';
-import { POLICY_KEY } from '../read-policy.ts';
-import type { Log } from '../../telemetry/log.ts';
+import type { V1ConfigMap } from '@kubernetes/client-node';
 import type { ApiClient } from '../../kube-client/api-client.ts';
 import {
   Reflector,
   type Collection,
   type Informer,
-  type KubeObject,
+  type Stored,
 } from '../../kube-client/reflector.ts';
+import type { Log } from '../../telemetry/log.ts';
+import { UserError } from '../../util/errors.ts';
+import { quote } from '../../util/printable.ts';
+import { CONFIG_MAP_REFERENCE } from '../policy.ts';
+import { POLICY_KEY } from '../read-policy.ts';
 import { PolicyEvents, type ConfigMapName } from './events.ts';
 import { PolicyUpdates, type PolicyContent, type PolicyListener } from './updates.ts';
 
-export interface ConfigMap extends KubeObject {
-  readonly data?: Readonly<Record<string, string>>;
-  readonly binaryData?: Readonly<Record<string, string>>;
-}
+export type ConfigMap = Stored<V1ConfigMap>;
 
 /** Applies the policy in the ConfigMap `NAMESPACE/NAME`, and again whenever it changes. */
 export function followPolicyConfigMap(

@@ -1,6 +1,6 @@
 import { hostname } from 'node:os';
-import type { Log } from '../../telemetry/log.ts';
 import type { ApiClient } from '../../kube-client/api-client.ts';
+import type { Log } from '../../telemetry/log.ts';
 
 const MAX_MESSAGE_LENGTH = 1024;
 const TIMEOUT_MS = 10_000;

@@ -1,10 +1,10 @@
 import { createReadStream } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import type { Readable } from 'node:stream';
+import type { Informer } from '../../kube-client/reflector.ts';
+import type { Log } from '../../telemetry/log.ts';
 import { UserError } from '../../util/errors.ts';
 import { MAX_DOCUMENT_BYTES } from '../yaml/read-document.ts';
-import type { Log } from '../../telemetry/log.ts';
-import type { Informer } from '../../kube-client/reflector.ts';
 import { PolicyUpdates, type PolicyContent, type PolicyListener } from './updates.ts';
 
 const POLL_MS = 250;

@@ -2,9 +2,9 @@ import { once } from 'node:events';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { Worker, type ResourceLimits } from 'node:worker_threads';
 import type { Delegation } from '../policy.ts';
-import { MAX_DOCUMENT_BYTES, type ParseResult } from '../yaml/read-document.ts';
 import { readDelegatedEntries, readPolicyEntries } from '../read-policy.ts';
 import type { DelegatedEntries, PolicyEntries } from '../schema/policy-schema.ts';
+import { MAX_DOCUMENT_BYTES, type ParseResult } from '../yaml/read-document.ts';
 
 const THREAD_IDLE_MS = 2000;
 

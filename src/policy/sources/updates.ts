@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { Log } from '../../telemetry/log.ts';
 import { formatFault, type Fault } from '../fault.ts';
 import { completePolicy, type Policy } from '../policy.ts';
-import type { Log } from '../../telemetry/log.ts';
 import { FOR_THE_POLICY, PolicyReader } from './reader.ts';
 
 export interface PolicyListener {

@@ -1,5 +1,5 @@
 import { Composer, Lexer, Parser, type CST, type Document, type YAMLError } from 'yaml';
-import { printable } from '../fault.ts';
+import { printable } from '../../util/printable.ts';
 import { YamlTree, type Flaw } from './yaml-tree.ts';
 
 const MAX_DEPTH = 64;

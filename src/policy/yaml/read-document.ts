@@ -1,6 +1,7 @@
 import type { z } from 'zod';
 import { decodeText } from '../../util/decode-text.ts';
-import { MAX_FAULTS, quote, type Fault } from '../fault.ts';
+import { quote } from '../../util/printable.ts';
+import { MAX_FAULTS, type Fault } from '../fault.ts';
 import { parseYaml } from './parse-yaml.ts';
 import type { Flaw, YamlTree } from './yaml-tree.ts';
 

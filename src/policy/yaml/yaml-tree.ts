@@ -1,6 +1,6 @@
 import { isAlias, isMap, isScalar, isSeq } from 'yaml';
 import type { Alias, ParsedNode, Scalar, YAMLMap, YAMLSeq } from 'yaml';
-import { quote } from '../fault.ts';
+import { quote } from '../../util/printable.ts';
 
 /**
  * Scalars stay as they were typed, and the schema decides what they mean. So the label value `1.10`

@@ -1,24 +1,25 @@
-import type { RequestInfo } from '../../kube/request/request-info.ts';
-import type { Payer } from '../../policy/tenant.ts';
-import { accountOf, MemoryBudget } from '../../util/memory-budget.ts';
-import type { Exchange } from '../../http/exchange.ts';
 import type { Limits } from '../../http/limits.ts';
-import { Parcel } from './parcel.ts';
-import { Roll } from '../../util/roll.ts';
+import { MemoryBudget, type Holders } from '../../util/memory-budget.ts';
+import type { ClassifiedRequest } from '../request-context.ts';
+import { holdersOf } from './holders.ts';
 
 /** A response may always hold this much, so that it moves even when its budget is spent. */
 const FLOOR_BYTES = 16 * 1024;
 /** A watch or stream holds no seat, so running far ahead of its reader would free nothing. */
-const LONG_RUNNING_CEILING_BYTES = 1024 * 1024;
+const MAX_LONG_RUNNING_BYTES = 1024 * 1024;
+/** Small enough to show a slow reader's progress. */
+const MAX_WRITE_BYTES = 256 * 1024;
+/** What a chunk costs beyond its bytes, so that tiny chunks cannot hide from the budget. */
+const CHUNK_OVERHEAD_BYTES = 256;
 /** Stalled responses also fill buffers that no budget sees, so their number is bounded too. */
-const STALLED_PER_ACCOUNT = 256;
+const STALLED_PER_HOLDER = 256;
 const STALLED_OVERALL = 1024;
 const SWEEPS_PER_STALL = 30;
 
-/** The memory of all responses that are ahead of their readers. Cuts those that have stalled. */
+/** The memory of all responses that are ahead of their readers. Aborts those that have stalled. */
 export class ResponseBuffers {
   readonly budget: MemoryBudget;
-  readonly unsent = new Roll<ResponseBuffer>();
+  readonly unsent = new Set<ResponseBuffer>();
   private readonly sweeper: NodeJS.Timeout;
 
   constructor(limits: Limits) {
@@ -31,23 +32,19 @@ export class ResponseBuffers {
   }
 
   private sweep(): void {
-    const keptByAccount = new Map<string, number>();
+    const keptByHolder = new Map<string, number>();
     let keptOverall = 0;
-    const oldestFirst = [...this.unsent].sort(
-      (a, b) => b.sweepsWithoutProgress - a.sweepsWithoutProgress,
-    );
-    for (const response of oldestFirst) {
-      if (++response.sweepsWithoutProgress < 2) continue;
-      const account = accountOf(response.payer);
-      const kept = keptByAccount.get(account) ?? 0;
-      const isCrowded = kept >= STALLED_PER_ACCOUNT || keptOverall >= STALLED_OVERALL;
+    for (const buffer of [...this.unsent].sort((a, b) => b.idleSweeps - a.idleSweeps)) {
+      if (++buffer.idleSweeps < 2) continue;
+      const { holders, request } = buffer;
+      const kept = keptByHolder.get(holders.join()) ?? 0;
+      const isCrowded = kept >= STALLED_PER_HOLDER || keptOverall >= STALLED_OVERALL;
       // Someone may page through a log for as long as they like.
-      const isOverdue =
-        response.lifetime !== 'stream' && response.sweepsWithoutProgress > SWEEPS_PER_STALL;
-      if (isOverdue || (isCrowded && !this.budget.hasRoom(response.payer, FLOOR_BYTES))) {
-        response.exchange.cut();
+      const isOverdue = request.info.lifetime !== 'stream' && buffer.idleSweeps > SWEEPS_PER_STALL;
+      if (isOverdue || (isCrowded && !this.budget.hasRoom(holders, FLOOR_BYTES))) {
+        request.exchange.abort();
       } else {
-        keptByAccount.set(account, kept + 1);
+        keptByHolder.set(holders.join(), kept + 1);
         keptOverall++;
       }
     }
@@ -59,36 +56,28 @@ export class ResponseBuffers {
  * chunks; all that arrive together, or during the write before, leave as one write.
  */
 export class ResponseBuffer {
-  rollPosition = -1;
-  sweepsWithoutProgress = 0;
-  private parcels: Parcel[] = [];
+  /** Since the client last took anything. */
+  idleSweeps = 0;
+  readonly holders: Holders;
+  private chunks: Buffer[] = [];
   private heldBytes = 0;
   private isWriting = false;
-  private isFlushDue = false;
   private isEnded = false;
   private isFull = false;
 
   constructor(
     private readonly all: ResponseBuffers,
-    readonly exchange: Exchange,
-    readonly payer: Payer,
-    readonly lifetime: RequestInfo['lifetime'],
-    private readonly source: { responseHasRoom(): void },
-  ) {}
+    readonly request: Pick<ClassifiedRequest, 'exchange' | 'payer' | 'info'>,
+    private readonly onRoom: () => void,
+  ) {
+    this.holders = holdersOf(request.payer);
+  }
 
-  /** After false, the source must stop until it hears `replyHasRoom`. */
+  /** After false, the source must stop until `onRoom` is called. */
   push(chunk: Buffer): boolean {
-    if (this.heldBytes === 0) this.all.unsent.add(this);
-    let parcel = this.parcels.at(-1);
-    if (!parcel?.canTake(chunk)) this.parcels.push((parcel = new Parcel()));
-    const costBytes = parcel.add(chunk);
-    this.heldBytes += costBytes;
-    this.all.budget.take(this.payer, costBytes);
-    if (!this.isWriting && !this.isFlushDue) {
-      this.isFlushDue = true;
-      // A short response usually ends in this tick, and then nothing is left to flush.
-      process.nextTick(ResponseBuffer.flushWhenDue, this);
-    }
+    // A short response usually ends in this turn of the event loop, and then nothing is left to flush.
+    if (this.chunks.push(chunk) === 1 && !this.isWriting) setImmediate(() => this.flush());
+    this.hold(chunk.length + CHUNK_OVERHEAD_BYTES);
     // What was already on its way still comes, maybe when there is room again. Only `written` wakes.
     this.isFull ||= !this.hasRoom();
     return !this.isFull;
@@ -101,50 +90,46 @@ export class ResponseBuffer {
 
   /** Call when the exchange closes, whether or not everything was sent. */
   discard(): void {
-    this.parcels = [];
-    this.giveBack(this.heldBytes);
+    this.chunks = [];
+    this.hold(-this.heldBytes);
   }
 
   private hasRoom(): boolean {
     if (this.heldBytes <= FLOOR_BYTES) return true;
-    if (this.lifetime !== 'short' && this.heldBytes > LONG_RUNNING_CEILING_BYTES) return false;
-    return this.all.budget.hasRoom(this.payer, 0);
+    if (this.request.info.lifetime !== 'short' && this.heldBytes > MAX_LONG_RUNNING_BYTES)
+      return false;
+    return this.all.budget.hasRoom(this.holders, 0);
   }
-
-  private static readonly flushWhenDue = (response: ResponseBuffer): void => {
-    response.isFlushDue = false;
-    response.flush();
-  };
 
   private flush(): void {
-    if (this.isWriting || this.exchange.isClosed) return;
-    const parcel = this.parcels.shift();
-    if (this.isEnded && this.parcels.length === 0) {
-      this.isWriting = true;
-      this.exchange.end(parcel?.bytes());
-    } else if (parcel !== undefined) {
-      this.isWriting = true;
-      this.exchange.write(parcel.bytes(), () => this.written(parcel));
-    }
+    const { chunks } = this;
+    const { exchange } = this.request;
+    if (this.isWriting || exchange.isClosed || (chunks.length === 0 && !this.isEnded)) return;
+    this.isWriting = true;
+    let length = 0;
+    const last = chunks.findIndex((chunk) => (length += chunk.length) >= MAX_WRITE_BYTES);
+    const batch = chunks.splice(0, last + 1 || chunks.length);
+    const bytes = batch.length > 1 ? Buffer.concat(batch, length) : batch[0];
+    const heldBytes = length + batch.length * CHUNK_OVERHEAD_BYTES;
+    if (bytes === undefined || (this.isEnded && chunks.length === 0)) exchange.end(bytes);
+    else exchange.write(bytes, () => this.written(heldBytes));
   }
 
-  private written(parcel: Parcel): void {
-    // A write that failed may still be reading its block.
-    if (this.exchange.isClosed) return;
-    parcel.release();
+  private written(heldBytes: number): void {
+    if (this.request.exchange.isClosed) return;
     this.isWriting = false;
-    this.sweepsWithoutProgress = 0;
-    this.giveBack(parcel.costBytes);
+    this.idleSweeps = 0;
+    this.hold(-heldBytes);
     this.flush();
-    if (this.isFull && this.hasRoom()) {
-      this.isFull = false;
-      this.source.responseHasRoom();
-    }
+    if (!this.isFull || !this.hasRoom()) return;
+    this.isFull = false;
+    this.onRoom();
   }
 
-  private giveBack(bytes: number): void {
-    this.heldBytes -= bytes;
-    this.all.budget.giveBack(this.payer, bytes);
-    if (this.heldBytes === 0) this.all.unsent.delete(this);
+  private hold(bytes: number): void {
+    this.heldBytes += bytes;
+    this.all.budget.take(this.holders, bytes);
+    if (this.heldBytes > 0) this.all.unsent.add(this);
+    else this.all.unsent.delete(this);
   }
 }

@@ -1,4 +1,4 @@
-import type { HeaderLines } from '../../http/exchange.ts';
+import { firstHeader, type HeaderLines } from '../../http/headers.ts';
 
 const NEWLINE = 0x0a;
 const LENGTH_BYTES = 4;
@@ -46,8 +46,7 @@ class Frames implements EventBoundary {
 }
 
 export function eventBoundaryFor(lines: HeaderLines, isCompressed: boolean): EventBoundary {
-  const at = lines.findIndex((part, i) => i % 2 === 0 && part.toLowerCase() === 'content-type');
-  const type = at < 0 ? '' : (lines[at + 1] ?? '');
+  const type = firstHeader(lines, 'content-type') ?? '';
   if (isCompressed || type.startsWith('application/cbor')) return OPAQUE;
   if (type.startsWith('application/vnd.kubernetes.protobuf')) return new Frames();
   return type.startsWith('application/json') ? JSON_LINES : LOG_LINES;

@@ -11,8 +11,8 @@ const SILENCE_MS = 500;
 export class GracefulClose {
   private readonly startedMs = performance.now();
   private isBetweenEvents = true;
-  private hasNews = false;
-  private newsMs = 0;
+  private hasNewBytes = false;
+  private lastBytesMs = 0;
   private firstAskedMs: number | undefined;
   /** Set once waiting for quiet has proved in vain: the response ends with its next whole event. */
   private isOverdue = false;
@@ -33,7 +33,7 @@ export class GracefulClose {
   finalBytesOf(chunk: Buffer): number | undefined {
     const wholeBytes = this.boundary.advance(chunk);
     this.isBetweenEvents = wholeBytes === chunk.length;
-    this.hasNews = true;
+    this.hasNewBytes = true;
     return this.isOverdue && wholeBytes > 0 ? wholeBytes : undefined;
   }
 
@@ -43,12 +43,12 @@ export class GracefulClose {
     if (this.isWatch && nowMs - this.startedMs < YOUNGEST_MS) return false;
     this.firstAskedMs ??= nowMs;
     this.isOverdue = nowMs - this.firstAskedMs >= BUSY_PATIENCE_MS;
-    if (this.hasNews) {
-      this.hasNews = false;
-      this.newsMs = nowMs;
+    if (this.hasNewBytes) {
+      this.hasNewBytes = false;
+      this.lastBytesMs = nowMs;
       return false;
     }
     if (this.isBetweenEvents) return true;
-    return !this.boundary.isCertain && nowMs - this.newsMs >= SILENCE_MS;
+    return !this.boundary.isCertain && nowMs - this.lastBytesMs >= SILENCE_MS;
   }
 }

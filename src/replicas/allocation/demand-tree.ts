@@ -1,6 +1,6 @@
 import { REMAINDER_SHARES } from '../../policy/tenant.ts';
-import { divide, sumOf, type WeightedDemand } from './max-min.ts';
 import type { Want } from '../lease/report.ts';
+import { divide, sumOf, type WeightedDemand } from './max-min.ts';
 
 /** One replica's piece of a tenant's demand. The replicas of a tenant weigh the same. */
 interface Portion extends WeightedDemand {

@@ -1,8 +1,8 @@
 import type { GroupAllocation } from '../../admission/tenant-state.ts';
 import { HEAVY_WIDTH } from '../../scheduler/seats.ts';
+import type { Report, Want } from '../lease/report.ts';
 import { DemandTree } from './demand-tree.ts';
 import { sumOf } from './max-min.ts';
-import type { Report, Want } from '../lease/report.ts';
 
 /** Whatever the others claim, a replica keeps this much of an even part. */
 const LEAST_OF_EVEN_PART = 0.02;

@@ -1,5 +1,5 @@
-import { sumOf } from './max-min.ts';
 import type { Report } from '../lease/report.ts';
+import { sumOf } from './max-min.ts';
 
 /** Only voters probe often and renew quickly, so a large group costs no more of that than a small. */
 const MAX_VOTERS = 3;

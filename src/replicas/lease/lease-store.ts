@@ -1,18 +1,16 @@
-import type { ApiClient, ApiRequest } from '../../kube-client/api-client.ts';
-import { Reflector, type KubeObject } from '../../kube-client/reflector.ts';
+import type { V1Lease } from '@kubernetes/client-node';
+import type { ApiClient } from '../../kube-client/api-client.ts';
+import { Reflector, type Stored } from '../../kube-client/reflector.ts';
 import type { Log } from '../../telemetry/log.ts';
-import { leaseOf, leasesPath, GROUP_LABEL, REPORT_ANNOTATION, type GroupName } from './lease.ts';
+import type { ApiRequest } from '../../upstream/servers/server-client.ts';
 import type { LeaseStore } from '../replica.ts';
+import { GROUP_LABEL, leaseOf, leasesPath, REPORT_ANNOTATION, type GroupName } from './lease.ts';
 import { readReport, type Report } from './report.ts';
 
 const CALL_TIMEOUT_MS = 3000;
 const MERGE_PATCH = 'application/merge-patch+json';
 
-interface Lease extends KubeObject {
-  readonly metadata: KubeObject['metadata'] & {
-    readonly annotations?: Readonly<Record<string, string>>;
-  };
-}
+type Lease = Stored<V1Lease>;
 
 export interface LeaseListener {
   /** Without a report if it is this replica's own, or unusable. */

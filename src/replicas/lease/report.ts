@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { parseJson } from '../../util/json.ts';
 
 /** Fields may be added within a version, as readers ignore those that they do not know. */
 export const REPORT_VERSION = 1;
@@ -50,12 +51,7 @@ export type OperatorNotes = Pick<Report, 'address' | 'brakes' | 'activity'>;
 
 /** `unusable` is a replica's, but damaged or of another version; `foreign` is no report at all. */
 export function readReport(text: string | undefined): Report | 'unusable' | 'foreign' {
-  let value: unknown;
-  try {
-    value = JSON.parse(text ?? '');
-  } catch {
-    return 'foreign';
-  }
+  const value = parseJson(text ?? '');
   const { data } = reportSchema.safeParse(value);
   if (data !== undefined) return data;
   return z.object({ version: z.number() }).safeParse(value).success ? 'unusable' : 'foreign';

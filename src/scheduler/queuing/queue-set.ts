@@ -1,8 +1,8 @@
 import type { QueuedRequest } from '../queued-request.ts';
-import { VirtualTimeQueue } from './virtual-time-queue.ts';
+import { Usage } from '../usage.ts';
 import { Fifo, type FifoKind } from './fifo.ts';
 import { dealHand } from './shuffle-shard.ts';
-import { Usage } from '../usage.ts';
+import { VirtualTimeQueue } from './virtual-time-queue.ts';
 
 export interface Sharding {
   readonly queues: number;

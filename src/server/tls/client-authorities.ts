@@ -1,11 +1,11 @@
 import { z } from 'zod';
-import type { ApiClient } from '../../kube-client/api-client.ts';
-import { followFiles, readText } from '../../util/files.ts';
-import { parseCertificates } from '../../util/pem.ts';
 import type { ClientAuthorities } from '../../auth/certificate.ts';
 import { unauthorized } from '../../auth/rejections.ts';
-import type { Rejection } from '../../kube/status.ts';
+import type { ApiClient } from '../../kube-client/api-client.ts';
+import { Rejection } from '../../kube/status.ts';
 import type { Log } from '../../telemetry/log.ts';
+import { followFiles, readText } from '../../util/files.ts';
+import { parseCertificates } from '../../util/pem.ts';
 
 type Authorities = ClientAuthorities['current'];
 
@@ -22,11 +22,12 @@ const unserved = (cause: string): Rejection =>
 export const NOT_ON_LOOPBACK = unserved('it was given no CA for them');
 const NOT_PUBLISHED = unserved(`the cluster publishes no client CA in kube-system/${CONFIG_MAP}`);
 const NOT_READABLE = unserved(`it may not read the ConfigMap kube-system/${CONFIG_MAP}`);
-const NOT_YET_KNOWN: Rejection = {
-  code: 503,
-  message: 'Evenkeel has not yet been able to read the client CA from the API server; try again',
-  retryAfterSeconds: 1,
-};
+const NOT_YET_KNOWN = new Rejection(
+  503,
+  'unavailable',
+  'Evenkeel has not yet been able to read the client CA from the API server; try again',
+  1,
+);
 
 const configMapSchema = z.object({
   data: z.object({ 'client-ca-file': z.string().optional() }).optional(),

@@ -3,8 +3,6 @@ import { createPrivateKey, KeyObject, randomBytes, webcrypto } from 'node:crypto
 import { isIP } from 'node:net';
 import type { KeyPair } from '../../util/pem.ts';
 
-export type { KeyPair };
-
 export interface CertificateRequest {
   readonly commonName: string;
   readonly organizations?: readonly string[];

@@ -3,9 +3,9 @@ import { existsSync, linkSync, mkdirSync, renameSync, rmSync, writeFileSync } fr
 import { isIP } from 'node:net';
 import { homedir, hostname, networkInterfaces } from 'node:os';
 import { isAbsolute, join, resolve } from 'node:path';
-import { messageOf, readText } from '../../util/files.ts';
+import { messageOf, UserError } from '../../util/errors.ts';
+import { readText } from '../../util/files.ts';
 import { expiryMs, parseKeyPair, type KeyPair } from '../../util/pem.ts';
-import { UserError } from '../../util/errors.ts';
 
 // A key and its certificate share a file, so that one rename replaces both.
 const AUTHORITY_FILE = 'ca-pair.v1.pem';

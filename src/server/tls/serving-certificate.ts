@@ -1,7 +1,11 @@
 import { constants } from 'node:crypto';
 import { createSecureContext, type TlsOptions } from 'node:tls';
+import type { ClientAuthorities } from '../../auth/certificate.ts';
 import type { ApiClient } from '../../kube-client/api-client.ts';
-import { followFiles, messageOf, readText } from '../../util/files.ts';
+import { Rejection } from '../../kube/status.ts';
+import type { Log } from '../../telemetry/log.ts';
+import { messageOf, UserError } from '../../util/errors.ts';
+import { followFiles, readText } from '../../util/files.ts';
 import {
   expiryMs,
   parseCertificates,
@@ -9,9 +13,6 @@ import {
   trustAnchor,
   type KeyPair,
 } from '../../util/pem.ts';
-import type { ClientAuthorities } from '../../auth/certificate.ts';
-import { UserError } from '../../util/errors.ts';
-import type { Log } from '../../telemetry/log.ts';
 import {
   followAuthorityFile,
   followClusterAuthorities,
@@ -20,12 +21,12 @@ import {
 import { certificateFolder, isLoopback, selfSignedPair } from './self-signed.ts';
 
 export interface ServingTlsFlags {
-  readonly certFile?: string;
-  readonly keyFile?: string;
+  readonly tlsCertFile?: string;
+  readonly tlsPrivateKeyFile?: string;
   readonly clientCaFile?: string;
   /** Where the self-signed pair is kept. */
   readonly certDir?: string;
-  readonly listenHost: string;
+  readonly listen: { readonly host: string };
 }
 
 /** The listener's side of TLS, kept up to date. Open connections are never touched by a change. */
@@ -56,18 +57,18 @@ export async function loadServingTls(
     announce('serving certificate');
   };
   const useAuthorities = (latest: ClientAuthorities['current']): void => {
-    if (JSON.stringify(latest) === JSON.stringify(clientAuthorities.current)) return;
+    if (String(latest) === String(clientAuthorities.current)) return;
     clientAuthorities.current = latest;
     announce('client CA');
   };
 
   const stops = [await followPair(flags, usePair, log)];
   if (flags.clientCaFile) stops.push(followAuthorityFile(flags.clientCaFile, useAuthorities, log));
-  else if (isLoopback(flags.listenHost)) {
+  else if (isLoopback(flags.listen.host)) {
     stops.push(await followClusterAuthorities(api, useAuthorities));
   }
   const { current } = clientAuthorities;
-  if ('code' in current) {
+  if (current instanceof Rejection) {
     log.info({ answer: current.message }, 'callers with client certificates are refused');
   }
   return {
@@ -89,14 +90,17 @@ function tlsOptions(
     // Asked for even with no CA: the caller then hears why, instead of turning anonymous.
     requestCert: true,
     rejectUnauthorized: false,
-    ca: 'code' in authorities ? [] : authorities.map((root) => trustAnchor(root, 'client')),
+    ca:
+      authorities instanceof Rejection
+        ? []
+        : authorities.map((root) => trustAnchor(root, 'client')),
     // A resumed session has lost its intermediates, and keeps the verdict of its first handshake.
     secureOptions: constants.SSL_OP_NO_TICKET | constants.SSL_OP_NO_RENEGOTIATION,
   };
 }
 
 async function followPair(
-  { certFile, keyFile, certDir, listenHost }: ServingTlsFlags,
+  { tlsCertFile: certFile, tlsPrivateKeyFile: keyFile, certDir, listen }: ServingTlsFlags,
   report: (pair: KeyPair) => void,
   log: Log,
 ): Promise<() => void> {
@@ -109,7 +113,7 @@ async function followPair(
     throw new UserError('pass both --tls-cert-file and --tls-private-key-file, or neither');
   }
   const folder = certificateFolder(certDir);
-  const renew = async (): Promise<void> => report(await selfSignedPair(folder, listenHost));
+  const renew = async (): Promise<void> => report(await selfSignedPair(folder, listen.host));
   await renew();
   log.info({ folder }, 'serving a self-signed certificate; run "evenkeel kubeconfig" to connect');
   const timer = setInterval(() => {

@@ -1,5 +1,4 @@
 import type { RequestInfo } from '../../kube/request/request-info.ts';
-import type { TopK } from './top-k.ts';
 import type { RankingName } from './consumers.ts';
 import {
   addRates,
@@ -7,12 +6,13 @@ import {
   type Cost,
   type TenantActivity,
 } from './tenant-activity.ts';
+import type { TopK } from './top-k.ts';
 
 /** Who asks for what. */
 export interface Origin {
   readonly payer: { readonly tenant: { readonly name: string }; readonly user: string };
   readonly userAgent: string;
-  readonly request: RequestInfo;
+  readonly info: RequestInfo;
 }
 
 /** One tenant in one period. */
@@ -42,19 +42,14 @@ export class ActivityWindow {
     if (this.wouldRefuse) addRates(row.wouldRefusePerSecond, this.wouldRefuse, perSecond);
   }
 
-  charge(
-    { payer, userAgent, request }: Origin,
-    requests: number,
-    refused: number,
-    cost: Cost,
-  ): void {
+  charge({ payer, userAgent, info }: Origin, requests: number, refused: number, cost: Cost): void {
     this.heldSeatMs += cost.heldSeatMs;
     this.workSeatMs += cost.workSeatMs;
     const { rankings } = this;
     if (!rankings) return;
     rankings.users.add(payer.user, requests, refused, cost);
     rankings.userAgents.add(userAgent, requests, refused, cost);
-    rankings.requestKinds.add(kindOf(request), requests, refused, cost);
+    rankings.requestKinds.add(kindOf(info), requests, refused, cost);
   }
 }
 

@@ -1,4 +1,3 @@
-import { TopK } from './top-k.ts';
 import { ActivityWindow, type Origin } from './activity-window.ts';
 import { mapRankings, rankConsumers, type Consumers } from './consumers.ts';
 import {
@@ -10,6 +9,7 @@ import {
   type OpenNow,
   type TenantActivity,
 } from './tenant-activity.ts';
+import { TopK } from './top-k.ts';
 
 const PERIOD_MS = 5000;
 const PERIODS_KEPT = 3;

@@ -2,8 +2,8 @@
 import { createHash } from 'node:crypto';
 import type { Labels } from '../../kube/label-selector.ts';
 import { ANONYMOUS, type UserInfo } from '../../kube/user-info.ts';
-import { TENANT_NAME } from '../../policy/schema/membership-schema.ts';
 import { SYSTEM_NAMESPACE, TENANT_PLACEHOLDER, type DiscoveryRule } from '../../policy/policy.ts';
+import { TENANT_NAME } from '../../policy/schema/membership-schema.ts';
 
 const HASH_LENGTH = 12;
 const STEM_LENGTH = 50;

@@ -7,8 +7,8 @@ import {
   type Policy,
   type PolicyTenant,
 } from '../../policy/policy.ts';
-import { isOfNamespaces, nameInNamespace, namesInCaller } from './discovered-names.ts';
 import type { TenantIndex } from '../index/tenant-index.ts';
+import { isOfNamespaces, nameInNamespace, namesInCaller } from './discovered-names.ts';
 
 /** For those found in namespaces, and again for those found in callers: neither crowds out the other. */
 export const MAX_DISCOVERED = 20_000;

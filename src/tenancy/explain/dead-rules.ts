@@ -8,13 +8,13 @@ import {
   type PolicyTenant,
   type Subject,
 } from '../../policy/policy.ts';
-import type { RateLimit } from '../../policy/tenant.ts';
 import { NON_RESOURCE_VERBS } from '../../policy/schema/settings-schema.ts';
+import type { RateLimit } from '../../policy/tenant.ts';
 import { isOfNamespaces } from '../discovery/discovered-names.ts';
-import { formatSubject } from './evidence.ts';
-import { withImpliedGroups } from './explain-query.ts';
 import { homeNamespaceOf } from '../index/subject-index.ts';
 import { TenantIndex } from '../index/tenant-index.ts';
+import { formatSubject } from './evidence.ts';
+import { withBuiltInGroups } from './explain-query.ts';
 
 type Path = Remark['path'];
 
@@ -185,17 +185,17 @@ function firstCovering(subject: Subject, earlier: TenantIndex): PolicyTenant | u
 function callerLike(subject: Subject): UserInfo {
   const { name } = subject;
   if (subject.kind === 'ServiceAccount') {
-    return withImpliedGroups({
+    return withBuiltInGroups({
       ...ANONYMOUS,
       username: `system:serviceaccount:${subject.namespace}:${name}`,
       groups: [],
     });
   }
   if (subject.kind === 'User')
-    return withImpliedGroups({ ...ANONYMOUS, username: name, groups: [] });
+    return withBuiltInGroups({ ...ANONYMOUS, username: name, groups: [] });
   return ANONYMOUS.groups.includes(name)
     ? ANONYMOUS
-    : withImpliedGroups({ ...ANONYMOUS, username: '*', groups: [name] });
+    : withBuiltInGroups({ ...ANONYMOUS, username: '*', groups: [name] });
 }
 
 function contradictedKeyIn(selector: LabelSelector): string | undefined {

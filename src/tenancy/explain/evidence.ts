@@ -5,7 +5,7 @@ import type { UserInfo } from '../../kube/user-info.ts';
 import { matchesPieces, piecesOf } from '../../policy/pattern.ts';
 import type { DiscoveryRule, PolicyTenant, Subject } from '../../policy/policy.ts';
 import { nameInNamespace, namesInCaller } from '../discovery/discovered-names.ts';
-import { SubjectIndex, homeNamespaceOf } from '../index/subject-index.ts';
+import { homeNamespaceOf, SubjectIndex } from '../index/subject-index.ts';
 
 export function howMember(
   tenant: PolicyTenant,

@@ -1,6 +1,6 @@
-import type { Rejection } from '../../kube/status.ts';
-import { ANONYMOUS, type UserInfo } from '../../kube/user-info.ts';
-import { quote } from '../../policy/fault.ts';
+import { badRequest } from '../../kube/status.ts';
+import { ANONYMOUS, AUTHENTICATED, type UserInfo } from '../../kube/user-info.ts';
+import { quote } from '../../util/printable.ts';
 import { append } from '../index/pattern-index.ts';
 import { homeNamespaceOf } from '../index/subject-index.ts';
 
@@ -15,24 +15,25 @@ export interface ExplainQuery {
 }
 
 /** Reads `user=NAME&group=NAME&extra=KEY=VALUE&namespace=NAME`. `group` and `extra` may repeat. */
-export function readExplainQuery(query: URLSearchParams): ExplainQuery | Rejection {
-  const refuse = (message: string): Rejection => ({ code: 400, message });
+export function readExplainQuery(query: URLSearchParams): ExplainQuery {
   const unknown = [...query.keys()].find((key) => !KEYS.includes(key));
   if (unknown !== undefined) {
-    return refuse(`${quote(unknown)} is not a parameter of explain; it takes ${KEYS.join(', ')}.`);
+    throw badRequest(
+      `${quote(unknown)} is not a parameter of explain; it takes ${KEYS.join(', ')}.`,
+    );
   }
   const username = query.get('user') ?? '';
-  if (username === '') return refuse('Name the user to explain.');
+  if (username === '') throw badRequest('Name the user to explain.');
   const namespace = query.get('namespace') ?? '';
   if (!NAMESPACE.test(namespace)) {
-    return refuse(
+    throw badRequest(
       `${quote(namespace)} is not a namespace: write up to 63 lower-case letters, digits or "-".`,
     );
   }
   const extra = new Map<string, string[]>();
   for (const pair of query.getAll('extra')) {
     const equalsAt = pair.indexOf('=');
-    if (equalsAt < 1) return refuse(`Write an extra as KEY=VALUE, not ${quote(pair)}.`);
+    if (equalsAt < 1) throw badRequest(`Write an extra as KEY=VALUE, not ${quote(pair)}.`);
     append(extra, pair.slice(0, equalsAt).toLowerCase(), pair.slice(equalsAt + 1));
   }
   const user = {
@@ -41,10 +42,10 @@ export function readExplainQuery(query: URLSearchParams): ExplainQuery | Rejecti
     groups: query.getAll('group'),
     extra: Object.fromEntries(extra),
   };
-  return { user: withImpliedGroups(user), namespace };
+  return { user: withBuiltInGroups(user), namespace };
 }
 
-export function withImpliedGroups(user: UserInfo): UserInfo {
+export function withBuiltInGroups(user: UserInfo): UserInfo {
   return { ...user, groups: [...new Set([...user.groups, ...impliedGroups(user)])] };
 }
 
@@ -54,5 +55,5 @@ function impliedGroups(user: UserInfo): readonly string[] {
   const home = homeNamespaceOf(user);
   const ofAccount =
     home === undefined ? [] : ['system:serviceaccounts', `system:serviceaccounts:${home}`];
-  return [...ofAccount, 'system:authenticated'];
+  return [...ofAccount, AUTHENTICATED];
 }

@@ -1,13 +1,12 @@
 import type { Labels } from '../../kube/label-selector.ts';
-import type { Rejection } from '../../kube/status.ts';
 import type { UserInfo } from '../../kube/user-info.ts';
 import { writtenLimits, writtenQueuing } from '../../policy/format-policy.ts';
 import type { PolicyTenant } from '../../policy/policy.ts';
 import type { RateLimit, Tenant } from '../../policy/tenant.ts';
 import { Caller, isAmong, type PolicyPayer } from '../caller.ts';
-import { howHeld, howMember } from './evidence.ts';
-import { readExplainQuery } from './explain-query.ts';
 import type { Tenancy } from '../tenancy.ts';
+import { howHeld, howMember } from './evidence.ts';
+import type { ExplainQuery } from './explain-query.ts';
 
 /** A tenant that the caller or the namespace is bound to, and the entry of the policy that binds it. */
 export interface Binding {
@@ -47,10 +46,7 @@ export interface Explanation extends Assignment {
 }
 
 /** Changes nothing: no tenant is discovered by asking about it. */
-export function explain(tenancy: Tenancy, query: URLSearchParams): Explanation | Rejection {
-  const asked = readExplainQuery(query);
-  if ('code' in asked) return asked;
-  const { user, namespace } = asked;
+export function explain(tenancy: Tenancy, { user, namespace }: ExplainQuery): Explanation {
   const { index } = tenancy;
   const caller = new Caller(user, index, { get: (name) => tenancy.namespaceNamed(name) });
   const labelsOf = (name: string): Labels | undefined => tenancy.namespaceNamed(name)?.labels;

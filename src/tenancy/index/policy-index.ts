@@ -1,8 +1,8 @@
 import type { Labels } from '../../kube/label-selector.ts';
 import type { UserInfo } from '../../kube/user-info.ts';
 import {
-  DEFAULT_TENANT,
   completeSubTenant,
+  DEFAULT_TENANT,
   type Policy,
   type PolicyTenant,
 } from '../../policy/policy.ts';

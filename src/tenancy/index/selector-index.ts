@@ -1,8 +1,8 @@
 import {
   selects,
   type LabelRequirement,
-  type LabelSelector,
   type Labels,
+  type LabelSelector,
 } from '../../kube/label-selector.ts';
 import { append } from './pattern-index.ts';
 

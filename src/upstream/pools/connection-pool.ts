@@ -1,16 +1,18 @@
-import { Readable } from 'node:stream';
-import { createSecureContext, type ConnectionOptions } from 'node:tls';
-import { Pool } from 'undici';
-import type { Cluster } from '../../kubeconfig/cluster.ts';
+import { Readable, type Duplex } from 'node:stream';
+import { createSecureContext } from 'node:tls';
+import { Pool, type Dispatcher } from 'undici';
+import type { HeaderLines } from '../../http/headers.ts';
+import { LIMITS } from '../../http/limits.ts';
 import type { RequestInfo } from '../../kube/request/request-info.ts';
-import type { HeaderLines } from '../../http/exchange.ts';
-import type { Limits } from '../../http/limits.ts';
-import type { ResponseHandler } from '../reply-handler.ts';
-import { KEEP_ALIVE_MS } from './short-line.ts';
-import { ShortPool } from './short-pool.ts';
-import { WatchSessions } from './watch-sessions.ts';
+import type { ServerAddress } from '../../kubeconfig/cluster.ts';
+import { ignore } from '../../util/errors.ts';
+import type { KeyPair } from '../../util/pem.ts';
+import { WatchSessions, type StreamHandler } from './watch-sessions.ts';
 
-type Server = Pick<Cluster, 'origin' | 'pathPrefix'> & { readonly tls: ConnectionOptions };
+/** Under the API server's 90 s, so that it does not close a connection as a write goes out. */
+const KEEP_ALIVE_MS = 60_000;
+/** The kernel takes a body of this size at once. */
+const SENT_AT_ONCE_BYTES = 64 * 1024;
 
 export interface UpstreamRequest {
   readonly method: string;
@@ -19,69 +21,125 @@ export interface UpstreamRequest {
   readonly body: Buffer | Readable | undefined;
   readonly upgrade: string | undefined;
   readonly lifetime: RequestInfo['lifetime'];
+  /** How long the server may take for its head, and in a short response for each next byte. */
+  readonly silenceMs: number;
+  /** What it adds to its server's load. */
+  readonly seats: number;
+  /** With the proxy's own client certificate, which would beat a caller's token. */
+  readonly asProxy: boolean;
   /** Only for a watch that the server is expected to accept: a 401 closes the whole connection. */
   readonly mayShareConnection: boolean;
 }
 
-/** The connections to one API server that present one client certificate, or none. */
-export class Upstream {
-  private readonly shortPool: ShortPool;
-  private readonly longPool: Pool;
-  private readonly watches: WatchSessions;
-  private readonly pathPrefix: string;
+export interface ResponseHandler extends StreamHandler {
+  onUpgrade(status: number, rawHeaders: (Buffer | string)[] | null, socket: Duplex): void;
+}
+
+/** Long-running requests have a pool of their own, or they would take the warm connections. */
+interface Pools {
+  readonly short: Pool;
+  readonly long: Pool;
+  readonly watches: WatchSessions;
+}
+
+const connectionErrors = new WeakSet<object>();
+
+/** Whether a request that failed so provably never left. */
+export function isConnectionError(error: unknown): boolean {
+  return error instanceof Error && connectionErrors.has(error);
+}
+
+/**
+ * The connections to one API server that present one client certificate, or none. A request never
+ * waits behind another: one that finds no idle connection opens one.
+ */
+export class ConnectionPool {
+  private current: Pools | undefined;
+  private readonly open = new Set<Pools>();
 
   constructor(
-    { origin, pathPrefix, tls }: Server,
-    private readonly limits: Limits,
-  ) {
-    // Without a shared context, each connection would parse the certificates again.
-    const connect = { ...tls, secureContext: createSecureContext(tls) };
-    this.shortPool = new ShortPool(origin, connect, limits);
-    this.longPool = new Pool(origin, {
-      connect,
-      keepAliveTimeout: KEEP_ALIVE_MS,
-      maxHeaderSize: 2 * limits.headBytes,
-    });
-    this.watches = new WatchSessions(origin, connect, limits);
-    this.pathPrefix = pathPrefix;
-  }
+    private readonly address: ServerAddress,
+    private readonly certificate: () => KeyPair | undefined,
+  ) {}
 
-  send(request: UpstreamRequest, handler: ResponseHandler): void {
-    const { method, headers, body, upgrade, lifetime } = request;
-    const path = this.pathPrefix + request.target;
-    if (request.mayShareConnection && this.watches.isSupported) {
-      this.watches.dispatch(path, headers, handler);
-      return;
-    }
-    if (lifetime === 'short' && !(body instanceof Readable)) {
-      this.shortPool.dispatch({ method, path, headers, body }, handler);
+  dispatch(request: UpstreamRequest, handler: ResponseHandler): void {
+    const { method, upgrade, lifetime, silenceMs } = request;
+    const { short, long, watches } = this.pools;
+    const path = this.address.pathPrefix + request.target;
+    if (request.mayShareConnection && watches.isSupported) {
+      watches.dispatch(path, request.headers, silenceMs, handler);
       return;
     }
     const options = {
       method,
       path,
-      headers,
-      body,
       upgrade,
+      ...withBody(request),
       // Left to itself, undici closes the connection after a HEAD, or a DELETE with a body.
       reset: upgrade !== undefined,
-      headersTimeout: lifetime === 'stream' ? 0 : this.limits.serverSilenceMs,
-      bodyTimeout: 0,
+      headersTimeout: lifetime === 'stream' ? 0 : silenceMs,
+      bodyTimeout: lifetime === 'short' ? silenceMs : 0,
     };
-    this.longPool.dispatch(options, handler);
+    (lifetime === 'short' ? short : long).dispatch(options, handler);
   }
 
-  /** Takes no more requests, and lets those under way finish. */
-  close(): void {
-    this.watches.close();
-    this.shortPool.close();
-    this.longPool.close().catch(() => undefined);
+  request(
+    kind: 'short' | 'long',
+    options: Dispatcher.RequestOptions,
+  ): Promise<Dispatcher.ResponseData> {
+    return this.pools[kind].request({ ...options, path: this.address.pathPrefix + options.path });
+  }
+
+  /** Requests under way go on, and their connections close after them. Later ones open new ones. */
+  retire(): void {
+    const pools = this.current;
+    if (pools === undefined) return;
+    this.current = undefined;
+    pools.watches.close();
+    void Promise.allSettled([pools.short.close(), pools.long.close()]).then(() =>
+      this.open.delete(pools),
+    );
   }
 
   /** Requests under way fail with `cause`. */
   destroy(cause: Error): void {
-    this.watches.destroy(cause);
-    this.shortPool.destroy(cause);
-    this.longPool.destroy(cause).catch(() => undefined);
+    this.current = undefined;
+    for (const { short, long, watches } of this.open) {
+      watches.destroy(cause);
+      for (const pool of [short, long]) pool.destroy(cause).catch(ignore);
+    }
+    this.open.clear();
   }
+
+  private get pools(): Pools {
+    if (this.current) return this.current;
+    const { origin } = this.address;
+    const tls = { ...this.address.tls, ...this.certificate() };
+    // Without a shared context, each connection would parse the certificates again.
+    const connect = { ...tls, secureContext: createSecureContext(tls) };
+    const limits = {
+      keepAliveTimeout: KEEP_ALIVE_MS,
+      keepAliveMaxTimeout: KEEP_ALIVE_MS,
+      bodyTimeout: 0,
+    };
+    const openPool = (): Pool =>
+      new Pool(origin, { connect, ...limits, maxHeaderSize: 2 * LIMITS.headBytes }).on(
+        'connectionError',
+        (_origin, _targets, error) => connectionErrors.add(error),
+      );
+    this.current = {
+      short: openPool(),
+      long: openPool(),
+      watches: new WatchSessions(origin, connect),
+    };
+    this.open.add(this.current);
+    return this.current;
+  }
+}
+
+/** After an early response undici gives up the connection only if a stream still holds a piece of the body. */
+function withBody({ headers, body }: UpstreamRequest): Pick<UpstreamRequest, 'headers' | 'body'> {
+  if (!Buffer.isBuffer(body) || body.length <= SENT_AT_ONCE_BYTES) return { headers, body };
+  const pieces = Readable.from([body.subarray(0, -1), body.subarray(-1)]);
+  return { headers: [...headers, 'content-length', String(body.length)], body: pieces };
 }

@@ -6,16 +6,26 @@ import {
   type Settings,
 } from 'node:http2';
 import type { ConnectionOptions } from 'node:tls';
-import type { HeaderLines } from '../../http/exchange.ts';
-import { headerRecord } from '../../http/headers.ts';
-import type { Limits } from '../../http/limits.ts';
-import type { ResponseHandler } from '../reply-handler.ts';
+import { headerRecord, type HeaderLines } from '../../http/headers.ts';
+import { LIMITS } from '../../http/limits.ts';
+import { ignore } from '../../util/errors.ts';
 
 /** The API server's default. A server that allows fewer is heeded once its settings arrive. */
 const STREAMS_PER_SESSION = 100;
 const STREAM_WINDOW_BYTES = 64 * 1024;
 const CONNECT_MS = 10_000;
 const PING_INTERVAL_MS = 30_000;
+
+/** The methods by which undici's `dispatch` tells of a response. */
+export interface StreamHandler {
+  /** The request is about to be written. If this throws, it is not. */
+  onConnect(abort: (error?: Error) => void): void;
+  onHeaders(status: number, rawHeaders: (Buffer | string)[], resume: () => void): boolean;
+  /** False stops the response until `resume` is called. */
+  onData(chunk: Buffer): boolean;
+  onComplete(): void;
+  onError(error: Error): void;
+}
 
 interface Session {
   readonly http2: ClientHttp2Session;
@@ -36,10 +46,9 @@ export class WatchSessions {
   constructor(
     private readonly origin: string,
     private readonly tls: ConnectionOptions,
-    private readonly limits: Limits,
   ) {}
 
-  dispatch(path: string, headers: HeaderLines, handler: ResponseHandler): void {
+  dispatch(path: string, headers: HeaderLines, silenceMs: number, handler: StreamHandler): void {
     const session = this.sessionWithRoom();
     let stream: ClientHttp2Stream;
     // Deferred: a reset from inside one of Node's HTTP/2 callbacks can free memory still in use.
@@ -55,17 +64,13 @@ export class WatchSessions {
 
     let failure: Error | undefined;
     const silence = setTimeout(() => {
-      failure = Object.assign(new Error('no reply'), { code: 'ETIMEDOUT' });
+      failure = Object.assign(new Error('no response'), { code: 'ETIMEDOUT' });
       stream.destroy(failure);
-    }, this.limits.serverSilenceMs);
+    }, silenceMs);
     stream.on('response', (_headers, _flags, rawHeaders: string[] = []) => {
       clearTimeout(silence);
-      try {
-        // HTTP/2 puts `:status` first.
-        handler.onHeaders(Number(rawHeaders[1]), rawHeaders, () => stream.resume());
-      } catch (error) {
-        abort((failure = error as Error));
-      }
+      // HTTP/2 puts `:status` first.
+      handler.onHeaders(Number(rawHeaders[1]), rawHeaders, () => stream.resume());
     });
     stream.on('data', (chunk: Buffer) => {
       if (failure === undefined && !handler.onData(chunk)) stream.pause();
@@ -103,7 +108,7 @@ export class WatchSessions {
       ...this.tls,
       // Undeclared in Node's types: offers both protocols, so that the handshake says which it has.
       ...{ allowHTTP1: true },
-      maxSendHeaderBlockLength: 4 * this.limits.headBytes,
+      maxSendHeaderBlockLength: 4 * LIMITS.headBytes,
       maxSessionMemory: 64,
       settings: { enablePush: false, initialWindowSize: STREAM_WINDOW_BYTES },
     });
@@ -115,17 +120,10 @@ export class WatchSessions {
     // Watches may be quiet for an hour, so only a ping tells a dead server from an idle one.
     let awaitsPong = false;
     const pinger = setInterval(() => {
-      if (awaitsPong) {
-        giveUp();
-        return;
-      }
-      if (session.streams === 0) {
-        http2.close();
-        return;
-      }
-      if (http2.closed || http2.destroyed) return;
-      awaitsPong = true;
-      http2.ping(() => (awaitsPong = false));
+      if (awaitsPong) giveUp();
+      else if (session.streams === 0) http2.close();
+      else if (!http2.closed && !http2.destroyed)
+        awaitsPong = http2.ping(() => (awaitsPong = false));
     }, PING_INTERVAL_MS).unref();
 
     http2.on('connect', (_session, socket) => {
@@ -143,7 +141,7 @@ export class WatchSessions {
       clearTimeout(connectDeadline);
       session.maxStreams = Math.min(maxConcurrentStreams, STREAMS_PER_SESSION);
     });
-    http2.on('error', () => undefined); // Each stream reports it.
+    http2.on('error', ignore); // Each stream reports it.
     http2.on('close', () => {
       clearTimeout(connectDeadline);
       clearInterval(pinger);

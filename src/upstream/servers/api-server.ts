@@ -1,6 +1,9 @@
-import type { Credential } from '../../kubeconfig/cluster.ts';
+import type { ServerAddress } from '../../kubeconfig/cluster.ts';
+import type { Credential } from '../../kubeconfig/credential.ts';
+import { ConnectionPool } from '../pools/connection-pool.ts';
 import type { Candidate } from './balancer.ts';
-import { ServerClient, type ServerAddress } from './server-client.ts';
+import { Pinger } from './pinger.ts';
+import { ServerClient } from './server-client.ts';
 
 /** `unchecked` is for good: a lone server, or the fallback. `unknown` lasts until a first check. */
 export type Health = 'ready' | 'unchecked' | 'unready' | 'unknown' | 'unreachable';
@@ -14,7 +17,12 @@ const FAILURES_KEPT_PER_CHECK = 0.9;
 
 /** One API server: where it is, how it fares, and what this process has in flight there. */
 export class ApiServer implements Candidate {
+  /** For the proxy's own calls. */
   readonly client: ServerClient;
+  /** A client certificate would beat a caller's token, so the two never share a connection. */
+  readonly asCaller: ConnectionPool;
+  readonly asProxy: ConnectionPool;
+  readonly pinger: Pinger;
   /** Requests that have yet to end; for a watch or stream, to be answered. */
   requests = 0;
   /** The seats of those. */
@@ -37,6 +45,22 @@ export class ApiServer implements Candidate {
     public health: Health,
   ) {
     this.client = new ServerClient(address, credential);
+    this.asCaller = new ConnectionPool(address, () => undefined);
+    this.asProxy = new ConnectionPool(address, () => credential.certificate);
+    this.pinger = new Pinger(address.origin, () => ({ ...address.tls, ...credential.certificate }));
+  }
+
+  /** Requests under way go on. Later ones open new connections. */
+  retireConnections(which: 'all' | 'with-certificate'): void {
+    for (const pool of [this.client.pool, this.asProxy]) pool.retire();
+    if (which === 'all') this.asCaller.retire();
+    this.pinger.close();
+  }
+
+  /** Requests under way fail with `cause`. */
+  dropConnections(cause: Error): void {
+    for (const pool of [this.client.pool, this.asProxy, this.asCaller]) pool.destroy(cause);
+    this.pinger.close();
   }
 
   get warmth(): number {

@@ -1,3 +1,4 @@
+import { messageOf } from '../../util/errors.ts';
 import type { ApiServer, Health } from './api-server.ts';
 
 export interface CheckTimes {
@@ -69,7 +70,7 @@ export class ServerChecker {
       const { status } = await this.server.client.request(check);
       return { health: status === 200 ? 'ready' : 'unready', cause: `/readyz answered ${status}` };
     } catch (error) {
-      return { health: 'unreachable', cause: (error as Error).message };
+      return { health: 'unreachable', cause: messageOf(error) };
     }
   }
 }

@@ -1,4 +1,5 @@
 import { connect, type ClientHttp2Session, type SecureClientSessionOptions } from 'node:http2';
+import { ignore } from '../../util/errors.ts';
 
 /** For a server that is down, or a load balancer that speaks no HTTP/2. */
 const RECONNECT_AFTER_MS = 5000;
@@ -42,6 +43,6 @@ export class Pinger {
     this.openedMs = this.waitingSinceMs = nowMs;
     this.session = connect(this.origin, this.tls(), () => (this.waitingSinceMs = Infinity));
     // The probes report a server that cannot be reached.
-    this.session.on('error', () => undefined).unref();
+    this.session.on('error', ignore).unref();
   }
 }

@@ -1,13 +1,13 @@
 import type { ProbeOutcome, Probes } from '../../concurrency/sampling/sampler.ts';
-import type { ServerClient } from './server-client.ts';
+import type { ApiServer } from './api-server.ts';
 
 /** Always there, small, and read from etcd, so that it is slow when either is. */
 const PROBE_PATH = '/api/v1/namespaces/default';
 const PROBE_TIMEOUT_MS = 10_000;
 
-export function serverProbes(client: Pick<ServerClient, 'request' | 'ping'>): Probes {
+export function serverProbes({ client, pinger }: Pick<ApiServer, 'client' | 'pinger'>): Probes {
   return {
-    ping: (done) => client.ping(done),
+    ping: (done) => pinger.ping(done),
     probe(done) {
       const sentMs = performance.now();
       const loop = performance.eventLoopUtilization();

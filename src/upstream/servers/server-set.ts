@@ -1,9 +1,9 @@
 import { EventEmitter } from 'node:events';
+import type { ServerAddress } from '../../kubeconfig/cluster.ts';
+import type { Credential } from '../../kubeconfig/credential.ts';
 import { ApiServer, type Health } from './api-server.ts';
-import type { Credential } from '../../kubeconfig/cluster.ts';
-import { CHECK_TIMES, ServerChecker, type CheckTimes } from './health-checker.ts';
 import { chooseServer } from './balancer.ts';
-import type { ServerAddress } from './server-client.ts';
+import { CHECK_TIMES, ServerChecker } from './health-checker.ts';
 
 /** Only the best kind that there is gets requests, so with none ready the others are still tried. */
 const PREFERENCE: readonly Health[] = ['ready', 'unchecked', 'unready', 'unknown', 'unreachable'];
@@ -11,8 +11,6 @@ const PREFERENCE: readonly Health[] = ['ready', 'unchecked', 'unready', 'unknown
 interface ServerEvents {
   inUseChanged: [];
   healthChanged: [server: ApiServer, cause: string];
-  /** What is in flight there should be given up, as another server can take it. */
-  silent: [server: ApiServer];
   removed: [server: ApiServer];
 }
 
@@ -33,13 +31,12 @@ export class ServerSet extends EventEmitter<ServerEvents> {
     this.fallback = fallback && new ApiServer('fallback', fallback, credential, 'unchecked');
     this.regroup();
     credential.onCertificateChange(() => {
-      for (const { client } of this.members) client.retireConnections();
+      for (const server of this.members) server.retireConnections('with-certificate');
     });
   }
 
-  /** The server, if there is nothing to choose. */
-  get lone(): ApiServer | undefined {
-    return this.checkers.size === 0 ? this.fallback : undefined;
+  get isBalanced(): boolean {
+    return this.checkers.size > 0;
   }
 
   /** Replaces the checked servers. One that stays keeps its state; one that goes, its open requests. */
@@ -58,7 +55,7 @@ export class ServerSet extends EventEmitter<ServerEvents> {
     }
     this.regroup();
     for (const server of removed) {
-      server.client.retireConnections();
+      server.retireConnections('all');
       this.emit('removed', server);
     }
   }
@@ -83,10 +80,10 @@ export class ServerSet extends EventEmitter<ServerEvents> {
     this.checkers.get(server)?.hurry();
   }
 
-  /** Stops the checks, and ends the proxy's own calls. */
+  /** Stops the checks, and ends every request. */
   close(): void {
     for (const checker of this.checkers.values()) checker.stop();
-    for (const { client } of this.members) client.dropConnections();
+    for (const server of this.members) server.dropConnections(new Error('shutting down'));
   }
 
   private startChecking(server: ApiServer): ServerChecker {
@@ -100,8 +97,8 @@ export class ServerSet extends EventEmitter<ServerEvents> {
       },
       fellSilent: () => {
         if (!this.members.some(({ health }) => health === 'ready')) return;
-        server.client.dropConnections();
-        this.emit('silent', server);
+        // Not a timeout by its code, which would keep the reads from moving to another server.
+        server.dropConnections(new Error('the server fell silent'));
       },
     });
   }

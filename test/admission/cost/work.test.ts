@@ -1,8 +1,19 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
 import { bench, REPLAY } from '../bench.ts';
-import { atLeast, atMost, AUTO, configure, flood, request, simulation } from '../model.ts';
-import { snapshot, steady, tenant, workOver } from '../model.ts';
+import {
+  atLeast,
+  atMost,
+  AUTO,
+  configure,
+  flood,
+  request,
+  simulation,
+  snapshot,
+  steady,
+  tenant,
+  workOver,
+} from '../model.ts';
 
 const observed = (name, rest) => tenant(name, 10, { mode: 'observe', ...rest });
 

@@ -1,0 +1,43 @@
+import { Rejection } from '../kube/status.ts';
+import { race } from '../util/race.ts';
+import type { Exchange } from './exchange.ts';
+
+export function checkBodyLength(length: number | undefined, maxBytes: number): void {
+  if ((length ?? 0) > maxBytes) throw bodyTooLarge(maxBytes);
+}
+
+/** Rejects if the body is too large or too slow, or if the client leaves. */
+export function readBody(exchange: Exchange, maxBytes: number, timeoutMs: number): Promise<Buffer> {
+  checkBodyLength(exchange.bodyLength, maxBytes);
+  const whole = new Promise<Buffer>((resolve, reject) => {
+    // Copied into one buffer as it comes: a list of tiny chunks would cost many times their size.
+    let body = Buffer.allocUnsafe(exchange.bodyLength ?? 0);
+    let length = 0;
+    const source = exchange.openBody();
+    const append = (chunk: Buffer): void => {
+      const needed = length + chunk.length;
+      if (needed > maxBytes) {
+        source.off('data', append).resume();
+        reject(bodyTooLarge(maxBytes));
+        return;
+      }
+      if (needed > body.length) body = Buffer.concat([body], Math.min(2 * needed, maxBytes));
+      length += chunk.copy(body, length);
+    };
+    source.on('data', append).on('end', () => {
+      // An HTTP/2 stream that the client resets also ends, with only a part of its body.
+      if (!exchange.isClosed) resolve(length < body.length ? Buffer.concat([body], length) : body);
+    });
+  });
+  return race(whole, exchange.signal, { ms: timeoutMs, error: () => bodyTooSlow(timeoutMs) });
+}
+
+function bodyTooLarge(maxBytes: number): Rejection {
+  const message = `Request entity too large: limit is ${maxBytes}. Send a smaller object.`;
+  return new Rejection(413, 'body-too-large', message);
+}
+
+function bodyTooSlow(timeoutMs: number): Rejection {
+  const message = `Evenkeel did not get the whole request body within ${timeoutMs / 1000} s and sent nothing to the API server. Try again.`;
+  return new Rejection(408, 'body-too-slow', message);
+}

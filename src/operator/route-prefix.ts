@@ -1,1 +1,0 @@
-export const ROUTE_PREFIX = '/evenkeel/v1/';
