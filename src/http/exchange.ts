@@ -1,5 +1,6 @@
 import type { Duplex, Readable } from 'node:stream';
 import { statusBody, type Rejection } from '../kube/status.ts';
+import type { Signal } from '../util/signal.ts';
 import type { HeaderLines } from './headers.ts';
 
 /** One request and its response on the client's side, whichever HTTP version carries them. */
@@ -13,7 +14,7 @@ export interface Exchange {
   /** Present only for a watch or stream that asks to switch protocols. */
   readonly upgrade?: Upgrade | undefined;
   /** Aborts with `CLOSED` once the response is out, or the client has left. */
-  readonly signal: AbortSignal;
+  readonly signal: Signal;
   /** May be true a moment before the signal aborts. */
   readonly isClosed: boolean;
   readonly hasSentHead: boolean;

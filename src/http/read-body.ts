@@ -1,5 +1,5 @@
 import { Rejection } from '../kube/status.ts';
-import { race } from '../util/race.ts';
+import { race } from '../util/signal.ts';
 import type { Exchange } from './exchange.ts';
 
 export function checkBodyLength(length: number | undefined, maxBytes: number): void {

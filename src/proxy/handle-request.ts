@@ -7,7 +7,7 @@ import type { Identity } from '../auth/client-state.ts';
 import { CLOSED } from '../http/exchange.ts';
 import { parseRequest } from '../kube/request/parse-request.ts';
 import { badRequest, orThrow, Rejection } from '../kube/status.ts';
-import { race } from '../util/race.ts';
+import { race } from '../util/signal.ts';
 import { RequestBodies } from './buffering/request-bodies.ts';
 import type { ErrorResponder } from './error-responder.ts';
 import { Forwarder, type ForwardParts } from './forward.ts';

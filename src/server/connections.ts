@@ -4,6 +4,7 @@ import type { TLSSocket } from 'node:tls';
 import type { ClientState } from '../auth/client-state.ts';
 import { CLOSED, type Exchange } from '../http/exchange.ts';
 import type { Limits } from '../http/limits.ts';
+import { RequestSignal, type Signal } from '../util/signal.ts';
 
 const LARGE_HEAD_BYTES = 16 * 1024;
 const HEAD_CHECK_INTERVAL_MS = 250;
@@ -32,8 +33,8 @@ export class Connection {
   ) {}
 
   /** Counts an exchange until `stream` closes, and gives the signal of that. */
-  openExchange(stream: EventEmitter): AbortSignal {
-    const closing = new AbortController();
+  openExchange(stream: EventEmitter): Signal {
+    const closing = new RequestSignal();
     this.openExchanges++;
     this.hasBeenUsed = true;
     this.idleSweeps = 0;
@@ -42,7 +43,7 @@ export class Connection {
       if (this.openExchanges === 0 && this.isRetiring) this.onRetire?.();
       closing.abort(CLOSED);
     });
-    return closing.signal;
+    return closing;
   }
 
   /** No parser tells what it holds, but bytes that have led to no exchange can only be a head. */

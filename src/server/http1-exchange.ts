@@ -2,6 +2,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Readable } from 'node:stream';
 import type { Exchange, Upgrade } from '../http/exchange.ts';
 import type { HeaderLines } from '../http/headers.ts';
+import type { Signal } from '../util/signal.ts';
 import type { Connection } from './connections.ts';
 
 export class Http1Exchange implements Exchange {
@@ -9,7 +10,7 @@ export class Http1Exchange implements Exchange {
   readonly target: string;
   readonly rawHeaders: readonly string[];
   readonly bodyLength: number | undefined;
-  readonly signal: AbortSignal;
+  readonly signal: Signal;
 
   constructor(
     private readonly request: IncomingMessage,

@@ -2,6 +2,7 @@ import type { IncomingHttpHeaders, ServerHttp2Stream } from 'node:http2';
 import type { Readable } from 'node:stream';
 import type { Exchange } from '../http/exchange.ts';
 import { headerRecord, type HeaderLines } from '../http/headers.ts';
+import type { Signal } from '../util/signal.ts';
 import type { Connection } from './connections.ts';
 
 const ABORTED = new Error('the response was aborted');
@@ -19,7 +20,7 @@ export class Http2Exchange implements Exchange {
   readonly method: string;
   readonly target: string;
   readonly bodyLength: number | undefined;
-  readonly signal: AbortSignal;
+  readonly signal: Signal;
   private readonly expectsContinue: boolean;
   private isAborted = false;
 

@@ -4,7 +4,7 @@ import { jitteredRetrySeconds, Rejection } from '../../kube/status.ts';
 import type { Payer } from '../../policy/tenant.ts';
 import { ignore } from '../../util/errors.ts';
 import { MemoryBudget } from '../../util/memory-budget.ts';
-import { race } from '../../util/race.ts';
+import { race } from '../../util/signal.ts';
 import { UNREAD_BODY_BYTES, type ClassifiedRequest } from '../request-context.ts';
 import { streamsItsBody } from '../upstream-request.ts';
 import { holdersOf } from './holders.ts';

@@ -1,7 +1,7 @@
 import type { Dispatcher } from 'undici';
 import type { ServerAddress } from '../../kubeconfig/cluster.ts';
 import type { ClientCredential } from '../../kubeconfig/credential.ts';
-import { race } from '../../util/race.ts';
+import { race } from '../../util/signal.ts';
 import { ConnectionPool } from '../pools/connection-pool.ts';
 
 export interface ApiCall {
