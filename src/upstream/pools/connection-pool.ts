@@ -7,12 +7,11 @@ import type { RequestInfo } from '../../kube/request/request-info.ts';
 import type { ServerAddress } from '../../kubeconfig/cluster.ts';
 import { ignore } from '../../util/errors.ts';
 import type { KeyPair } from '../../util/pem.ts';
+import { KeepAlivePool } from './keep-alive-pool.ts';
 import { WatchSessions, type StreamHandler } from './watch-sessions.ts';
 
 /** Under the API server's 90 s, so that it does not close a connection as a write goes out. */
 const KEEP_ALIVE_MS = 60_000;
-/** The kernel takes a body of this size at once. */
-const SENT_AT_ONCE_BYTES = 64 * 1024;
 
 export interface UpstreamRequest {
   readonly method: string;
@@ -37,6 +36,8 @@ export interface ResponseHandler extends StreamHandler {
 
 /** Long-running requests have a pool of their own, or they would take the warm connections. */
 interface Pools {
+  readonly keepAlive: KeepAlivePool;
+  /** For the proxy's own short calls. */
   readonly short: Pool;
   readonly long: Pool;
   readonly watches: WatchSessions;
@@ -63,24 +64,19 @@ export class ConnectionPool {
   ) {}
 
   dispatch(request: UpstreamRequest, handler: ResponseHandler): void {
-    const { method, upgrade, lifetime, silenceMs } = request;
-    const { short, long, watches } = this.pools;
+    const { method, headers, body, upgrade, lifetime, silenceMs } = request;
+    const { keepAlive, long, watches } = this.pools;
     const path = this.address.pathPrefix + request.target;
-    if (request.mayShareConnection && watches.isSupported) {
-      watches.dispatch(path, request.headers, silenceMs, handler);
-      return;
-    }
-    const options = {
-      method,
-      path,
-      upgrade,
-      ...withBody(request),
+    if (lifetime === 'short' && !(body instanceof Readable)) {
+      keepAlive.dispatch({ method, path, headers, body, silenceMs, handler });
+    } else if (request.mayShareConnection && watches.isSupported) {
+      watches.dispatch(path, headers, silenceMs, handler);
+    } else {
+      const headersTimeout = lifetime === 'stream' ? 0 : silenceMs;
       // Left to itself, undici closes the connection after a HEAD, or a DELETE with a body.
-      reset: upgrade !== undefined,
-      headersTimeout: lifetime === 'stream' ? 0 : silenceMs,
-      bodyTimeout: lifetime === 'short' ? silenceMs : 0,
-    };
-    (lifetime === 'short' ? short : long).dispatch(options, handler);
+      const reset = upgrade !== undefined;
+      long.dispatch({ method, path, headers, body, upgrade, headersTimeout, reset }, handler);
+    }
   }
 
   request(
@@ -96,15 +92,16 @@ export class ConnectionPool {
     if (pools === undefined) return;
     this.current = undefined;
     pools.watches.close();
-    void Promise.allSettled([pools.short.close(), pools.long.close()]).then(() =>
-      this.open.delete(pools),
-    );
+    void Promise.allSettled(
+      [pools.keepAlive, pools.short, pools.long].map((pool) => pool.close()),
+    ).then(() => this.open.delete(pools));
   }
 
   /** Requests under way fail with `cause`. */
   destroy(cause: Error): void {
     this.current = undefined;
-    for (const { short, long, watches } of this.open) {
+    for (const { keepAlive, short, long, watches } of this.open) {
+      keepAlive.destroy(cause);
       watches.destroy(cause);
       for (const pool of [short, long]) pool.destroy(cause).catch(ignore);
     }
@@ -128,6 +125,7 @@ export class ConnectionPool {
         (_origin, _targets, error) => connectionErrors.add(error),
       );
     this.current = {
+      keepAlive: new KeepAlivePool(origin, connect),
       short: openPool(),
       long: openPool(),
       watches: new WatchSessions(origin, connect),
@@ -135,11 +133,4 @@ export class ConnectionPool {
     this.open.add(this.current);
     return this.current;
   }
-}
-
-/** After an early response undici gives up the connection only if a stream still holds a piece of the body. */
-function withBody({ headers, body }: UpstreamRequest): Pick<UpstreamRequest, 'headers' | 'body'> {
-  if (!Buffer.isBuffer(body) || body.length <= SENT_AT_ONCE_BYTES) return { headers, body };
-  const pieces = Readable.from([body.subarray(0, -1), body.subarray(-1)]);
-  return { headers: [...headers, 'content-length', String(body.length)], body: pieces };
 }
