@@ -2,14 +2,12 @@
 FROM node:24-slim AS build
 WORKDIR /build
 COPY package.json package-lock.json tsconfig.json ./
-# Leave out the linters and what only the load-test harness uses. The lock file still pins the rest.
-RUN npm pkg delete dependencies.echarts dependencies.http-proxy dependencies.cli-progress
-RUN npm pkg set --json 'devDependencies={"typescript":"*","@types/node":"*"}'
-RUN npm ci --ignore-scripts --no-audit --no-fund
+# Only the load-test harness uses the optional dependencies.
+RUN npm ci --omit=optional --ignore-scripts --no-audit --no-fund
 COPY src src
 # `npm run typecheck` checks the types; this only emits.
 RUN node_modules/.bin/tsc --noCheck --incremental false --tsBuildInfoFile null
-RUN npm prune --omit=dev --ignore-scripts --no-audit --no-fund
+RUN npm prune --omit=dev --omit=optional --ignore-scripts --no-audit --no-fund
 # COPY keeps the mode of a checkout that only its owner may read.
 RUN chmod a+r package.json
 RUN chmod +x dist/src/cli/main.js && mkdir bin && ln -s ../dist/src/cli/main.js bin/evenkeel

@@ -49,8 +49,8 @@ export interface ServeOptions extends PolicyFlags, ServerFlags, ServingTlsFlags 
 
 /** Wires the parts together, and runs until SIGTERM or SIGINT. */
 export async function serve(options: ServeOptions): Promise<never> {
-  // On a large machine Node 24 grows its young generation by over 100 MiB, and gets no faster for it.
-  setFlagsFromString('--semi-space-growth-factor=1');
+  // On a large machine V8 grows its heap by over 100 MiB between collections, and gets no faster for it.
+  setFlagsFromString('--semi-space-growth-factor=1 --heap-growing-percent=50');
   const log = createLog(options.logLevel);
   const cluster = await loadCluster(options.kubeconfig, log);
   const { servers, api } = connectServers(cluster, options, log);
