@@ -28,7 +28,7 @@ tenants:
     namespaceSelector: # adds to `namespaces`, and follows label changes
       matchLabels: { owner: team-b }
 
-  # Never queued, so that whoever is mending the cluster always gets through.
+  # Never queued, so that whoever is fixing the cluster always gets through.
   - name: on-call
     exempt: true
     subjects:

@@ -1,10 +1,10 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { Policy } from '../../src/policy/policy.ts';
-import { readPolicy } from '../../src/policy/read-policy.ts';
 import { UserError } from '../../src/util/errors.ts';
 import { interruptibly } from '../cli/interruption.ts';
 import { Progress } from '../run/progress.ts';
+import { policyFrom } from '../scenario/policy-from.ts';
 import { DISCIPLINES, type Discipline } from '../simulator/model/workers.ts';
 import { CELL_SYNTAX, cellsNamed, fullNameOf } from './cell-names.ts';
 import { gridCells, randomCells, type Cell } from './cells.ts';
@@ -119,7 +119,5 @@ function chooseCells(names: string[], flags: MatrixFlags): Cell[] {
 }
 
 function policy(): Policy {
-  const reading = readPolicy(JSON.stringify(POLICY));
-  if (reading.kind === 'policy') return reading.policy;
-  throw new Error("The matrix's own policy has faults.");
+  return policyFrom(JSON.stringify(POLICY), 'the matrix');
 }

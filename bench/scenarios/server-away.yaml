@@ -1,5 +1,5 @@
 version: 1
-description: The API server is away for longer than a Lease lasts, under replicas with unequal parts.
+description: The API server is down for longer than a Lease lasts, under replicas with unequal parts.
 protocol: http2
 gzip: true
 warmUp: 3s

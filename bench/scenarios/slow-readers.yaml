@@ -2,7 +2,7 @@ version: 1
 description: 50 clients take 6 s to read each 3 MB LIST, while a neighbour lists at full speed.
 protocol: http2
 gzip: true
-# A reply is about 390 kB with gzip, and readBytesPerSecond counts those bytes.
+# A response is about 390 kB with gzip, and readBytesPerSecond counts those bytes.
 tenants:
   - name: slow
     loads:

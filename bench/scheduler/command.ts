@@ -1,9 +1,8 @@
 import type { Command } from 'commander';
 import { MAX_QUEUED } from '../../src/admission/admission.ts';
-import { SchedulerNode } from '../../src/scheduler/node.ts';
-import { QueuedRequest, type Work } from '../../src/scheduler/queued-request.ts';
 import { Scheduler } from '../../src/scheduler/scheduler.ts';
-import { SeatQuota } from '../../src/scheduler/seat-quota.ts';
+import { QueuedRequest, SchedulerNode, SeatQuota } from '../../src/scheduler/tree.ts';
+import type { Work } from '../../src/scheduler/work.ts';
 import { formatNumber } from '../report/format.ts';
 import { seededRandom } from '../simulator/seeded-random.ts';
 

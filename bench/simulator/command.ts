@@ -1,15 +1,13 @@
 import Table from 'cli-table3';
 import { type Command, InvalidArgumentError } from 'commander';
-import { formatFault } from '../../src/policy/fault.ts';
-import type { Policy } from '../../src/policy/policy.ts';
-import { readPolicy } from '../../src/policy/read-policy.ts';
 import { UserError } from '../../src/util/errors.ts';
 import { printable } from '../../src/util/printable.ts';
 import { durationFlag, warmUpFlag } from '../cli/flags.ts';
 import { readPolicyFile } from '../cli/policy-file.ts';
 import { formatNumber } from '../report/format.ts';
+import { policyFrom } from '../scenario/policy-from.ts';
 import { readScenario } from '../scenario/read-scenario.ts';
-import { policyOf, type Scenario } from '../scenario/scenario.ts';
+import { policyOf } from '../scenario/scenario.ts';
 import { simulateScenario, type LoadResult } from './simulate-scenario.ts';
 import { TWO_CORE_SERVER } from './simulation.ts';
 
@@ -60,7 +58,9 @@ async function simulate(name: string, flags: SimulateFlags): Promise<void> {
     throw new UserError(`${name} has a fleet, and the model is of one proxy. Use "run".`);
   }
   const policy =
-    flags.policy === undefined ? impliedPolicy(scenario) : await readPolicyFile(flags.policy);
+    flags.policy === undefined
+      ? policyFrom(JSON.stringify(policyOf(scenario)), scenario.name)
+      : await readPolicyFile(flags.policy);
   const [unmanaged = [], evenkeel = []] = [false, true].map((isProxied) =>
     simulateScenario({ scenario, policy, isProxied, cores: flags.cores, seed: flags.seed }),
   );
@@ -69,12 +69,6 @@ async function simulate(name: string, flags: SimulateFlags): Promise<void> {
       ? `${JSON.stringify({ version: 1, scenario: scenario.name, unmanaged, evenkeel }, null, 2)}\n`
       : `${printable(scenario.name)}, simulated\n${renderTable(unmanaged, evenkeel)}\n`,
   );
-}
-
-function impliedPolicy(scenario: Scenario): Policy {
-  const reading = readPolicy(JSON.stringify(policyOf(scenario)));
-  if (reading.kind === 'policy') return reading.policy;
-  throw new UserError(reading.faults.map((fault) => formatFault(scenario.name, fault)).join('\n'));
 }
 
 function renderTable(unmanaged: readonly LoadResult[], evenkeel: readonly LoadResult[]): string {

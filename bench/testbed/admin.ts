@@ -60,3 +60,11 @@ export async function mapConcurrently<Item, Result>(
   if (errors.length > 0) throw errors[0];
   return results;
 }
+
+export const FLOW_CONTROL = '/apis/flowcontrol.apiserver.k8s.io/v1';
+
+export async function removeTenantLevels(admin: Admin, runId: string): Promise<void> {
+  for (const resource of ['flowschemas', 'prioritylevelconfigurations']) {
+    await admin.call('DELETE', `${FLOW_CONTROL}/${resource}?labelSelector=${RUN_LABEL}%3D${runId}`);
+  }
+}

@@ -3,11 +3,10 @@ import { headersFor } from '../load/load-runner.ts';
 import { ask, openTransport } from '../load/transport.ts';
 import { waitUntil } from '../sandbox/wait-until.ts';
 import { tenantNames, type Scenario } from '../scenario/scenario.ts';
-import { mapConcurrently, RUN_LABEL, type Admin } from './admin.ts';
+import { FLOW_CONTROL, mapConcurrently, removeTenantLevels, RUN_LABEL } from './admin.ts';
 import type { Fixture } from './fixtures.ts';
 import type { Testbed } from './testbed.ts';
 
-const FLOW_CONTROL = '/apis/flowcontrol.apiserver.k8s.io/v1';
 /** The shares of workload-low, the level that the tenants' service accounts would be in. */
 const SHARES_FOR_ALL_TENANTS = 100;
 
@@ -45,12 +44,6 @@ export async function addTenantLevels(
     await removeTenantLevels(admin, runId);
     await waitForSchemas(testbed, fixture, (uid) => !uids.includes(uid));
   };
-}
-
-export async function removeTenantLevels(admin: Admin, runId: string): Promise<void> {
-  for (const resource of ['flowschemas', 'prioritylevelconfigurations']) {
-    await admin.call('DELETE', `${FLOW_CONTROL}/${resource}?labelSelector=${RUN_LABEL}%3D${runId}`);
-  }
 }
 
 function levelSpec(nominalConcurrencyShares: number): object {

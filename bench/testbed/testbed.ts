@@ -8,8 +8,7 @@ import type { ProxyHost } from '../sandbox/proxy-process.ts';
 import { startSandbox, type Sandbox, type SandboxUser } from '../sandbox/sandbox.ts';
 import { makeServingFiles, type ServingFiles } from '../sandbox/serving-files.ts';
 import { Workspace } from '../sandbox/workspace.ts';
-import { Admin, mapConcurrently, RUN_LABEL } from './admin.ts';
-import { removeTenantLevels } from './apf.ts';
+import { Admin, mapConcurrently, removeTenantLevels, RUN_LABEL } from './admin.ts';
 
 /** The cluster under test, and this machine's means of putting proxies in front of it. */
 export interface Testbed extends ProxyHost {

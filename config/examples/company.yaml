@@ -3,7 +3,7 @@
 version: 1
 
 tenants:
-  # Never queued, so that whoever is mending the cluster always gets through.
+  # Never queued, so that whoever is fixing the cluster always gets through.
   - name: on-call
     exempt: true
     subjects: [{ kind: Group, name: sre }]

@@ -7,7 +7,7 @@ discover:
   - userExtra: example.com/customer # set by the authenticator
   - namespacePattern: 'cust-{tenant}-*' # cust-acme-prod belongs to acme
 
-# The standard plan. Hard ceilings keep one customer small even on an idle server.
+# The standard plan. Hard limits keep one customer small even on an idle server.
 defaults:
   shares: 10
   queuing: { queues: 16, handSize: 4, maxWait: 5s }

@@ -1,10 +1,6 @@
 import type { Rejection } from '../kube/status.ts';
-import {
-  QueuedRequest,
-  type ShedReason,
-  type Work,
-  type WorkKind,
-} from '../scheduler/queued-request.ts';
+import { QueuedRequest } from '../scheduler/tree.ts';
+import type { ShedReason, Work, WorkKind } from '../scheduler/work.ts';
 import type { Clock } from '../util/clock.ts';
 import type { AdmissionRequest, Outcome } from './admission-request.ts';
 import { isCollection, widthOfBytes, type CostEstimate } from './cost/cost-estimate.ts';

@@ -1,6 +1,6 @@
 import { jitteredRetrySeconds, Rejection } from '../kube/status.ts';
 import type { RateLimit, Tenant } from '../policy/tenant.ts';
-import type { ShedReason } from '../scheduler/queued-request.ts';
+import type { ShedReason } from '../scheduler/work.ts';
 
 /** A limit that a request has met. `owner` is the tenant that it is set for, if there is one. */
 export type ExceededLimit =

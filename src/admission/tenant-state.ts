@@ -1,8 +1,7 @@
 import { REMAINDER_SHARES, type Tenant } from '../policy/tenant.ts';
-import { SchedulerNode, type NodeConfig } from '../scheduler/node.ts';
 import type { Scheduler } from '../scheduler/scheduler.ts';
-import { SeatQuota } from '../scheduler/seat-quota.ts';
 import { HEAVY_WIDTH } from '../scheduler/seats.ts';
+import { SchedulerNode, SeatQuota, type NodeConfig } from '../scheduler/tree.ts';
 import type { TenantSnapshot } from '../telemetry/tenant-metrics.ts';
 import { FLOWS_AT_THEIR_LIMIT, OpenCount } from './open-count.ts';
 

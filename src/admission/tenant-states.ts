@@ -18,7 +18,7 @@ export class TenantStates {
     return this.byName.values();
   }
 
-  /** The registry's terms count: the policy may have changed since `tenant` was chosen, while a body came. */
+  /** The registry's settings count: the policy may have changed since `tenant` was chosen, while a body came. */
   of(tenant: Tenant): TenantState {
     const known = this.byName.get(tenant.name);
     if (known?.tenant === tenant) return known;

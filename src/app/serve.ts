@@ -10,7 +10,7 @@ import { loadCluster } from '../kubeconfig/cluster.ts';
 import { operatorActions, ROUTE_PREFIX } from '../operator/actions.ts';
 import { Reports } from '../operator/reports.ts';
 import { OperatorRoutes } from '../operator/routes.ts';
-import { BUILT_IN_POLICY } from '../policy/policy.ts';
+import { BUILT_IN_POLICY } from '../policy/complete-policy.ts';
 import { ErrorResponder } from '../proxy/error-responder.ts';
 import { Proxy } from '../proxy/handle-request.ts';
 import { Recorder } from '../proxy/recorder.ts';
@@ -29,7 +29,7 @@ import { Tenancy } from '../tenancy/tenancy.ts';
 import { createRegistry } from './metrics.ts';
 import { joinGroup, type JoinedGroup } from './replica-group.ts';
 import { connectServers, limitServers, type ServerFlags } from './servers.ts';
-import { drain } from './shutdown.ts';
+import { shutDown } from './shutdown.ts';
 import { Sources, type PolicyFlags } from './sources.ts';
 
 const LAST_LOG_LINES_MS = 2000;
@@ -121,7 +121,7 @@ export async function serve(options: ServeOptions): Promise<never> {
   log.info({ signal }, 'shutting down');
   await sleep(options.shutdownDelayDuration);
   const watchGraceMs = options.shutdownWatchTerminationGracePeriod;
-  const cutRequests = await drain(listener, proxy.forwarder, LIMITS.shutdownMs, watchGraceMs);
+  const cutRequests = await shutDown(listener, proxy.forwarder, LIMITS.shutdownMs, watchGraceMs);
   log.info({ cutRequests }, 'stopped');
   await group?.leave();
   await accessLog?.close(LAST_LOG_LINES_MS);

@@ -14,7 +14,7 @@ const LAST_WATCH_MS = 5000;
  * their clients do not all come back at once. Gives the number of requests that were still open at
  * the deadline, and so were aborted.
  */
-export async function drain(
+export async function shutDown(
   listener: Listener,
   forwarder: Forwarder,
   deadlineMs: number,

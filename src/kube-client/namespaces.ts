@@ -2,7 +2,7 @@ import type { Labels } from '../kube/label-selector.ts';
 import type { Log } from '../telemetry/log.ts';
 import { inSlices } from '../util/in-slices.ts';
 import type { ApiClient } from './api-client.ts';
-import { Reflector, type Informer, type Stored } from './reflector.ts';
+import { Reflector, type Collection, type Informer, type Stored } from './reflector.ts';
 
 export interface NamespaceListener {
   namespaceNames(): Iterable<string>;
@@ -12,30 +12,15 @@ export interface NamespaceListener {
 
 /** Follows the names and labels of the cluster's namespaces. It is ready after the first list. */
 export function followNamespaces(api: ApiClient, listener: NamespaceListener, log: Log): Informer {
-  let becomeReady: () => void;
-  const ready = new Promise<void>((resolve) => (becomeReady = resolve));
-  const watch = new Reflector<Stored>(
-    api,
-    {
-      description: 'namespaces',
-      path: '/api/v1/namespaces',
-      metadataOnly: true,
-      async listed(namespaces) {
-        await inSlices(replaceAll(namespaces, listener));
-        becomeReady();
-      },
-      changed: ({ metadata }) => listener.setNamespace(metadata.name, metadata.labels ?? {}),
-      deleted: ({ metadata }) => listener.deleteNamespace(metadata.name),
-    },
-    log,
-  );
-  return {
-    ready,
-    get lastHeardMs() {
-      return watch.lastHeardMs;
-    },
-    stop: () => watch.stop(),
+  const collection: Collection<Stored> = {
+    description: 'namespaces',
+    path: '/api/v1/namespaces',
+    metadataOnly: true,
+    listed: (namespaces) => inSlices(replaceAll(namespaces, listener)),
+    changed: ({ metadata }) => listener.setNamespace(metadata.name, metadata.labels ?? {}),
+    deleted: ({ metadata }) => listener.deleteNamespace(metadata.name),
   };
+  return new Reflector(api, collection, log);
 }
 
 function* replaceAll(namespaces: readonly Stored[], listener: NamespaceListener): Generator<void> {

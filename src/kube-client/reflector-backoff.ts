@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Log } from '../telemetry/log.ts';
+import { messageOf } from '../util/errors.ts';
 
 const FIRST_RETRY_MS = 200;
 const LONGEST_RETRY_MS = 2000;
@@ -54,7 +55,7 @@ export class Backoff {
     const advice = this.adviceFor(code);
     if (advice === this.lastAdvice) return;
     this.lastAdvice = advice;
-    const cause = error instanceof Error ? error.message : String(error);
+    const cause = messageOf(error);
     this.log.warn({ cause }, `cannot follow ${this.description}, and will keep trying; ${advice}`);
   }
 

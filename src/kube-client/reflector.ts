@@ -3,6 +3,7 @@ import { text as readText } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { V1ObjectMeta, V1Status } from '@kubernetes/client-node';
 import type { Log } from '../telemetry/log.ts';
+import { ignore } from '../util/errors.ts';
 import { parseJson } from '../util/json.ts';
 import type { ApiClient } from './api-client.ts';
 import { Backoff, StatusError } from './reflector-backoff.ts';
@@ -64,7 +65,9 @@ interface Page<T> {
  * Lists a collection, then watches it. After any failure it lists again rather than resume: a server
  * restored from a backup would accept a version from its future, and then say nothing.
  */
-export class Reflector<T extends Stored> {
+export class Reflector<T extends Stored> implements Informer {
+  private becomeReady = ignore;
+  readonly ready = new Promise<void>((resolve) => (this.becomeReady = resolve));
   lastHeardMs: number | undefined;
   private readonly backoff: Backoff;
   private interrupt = new AbortController();
@@ -118,6 +121,7 @@ export class Reflector<T extends Stored> {
     this.lastHeardMs = Date.now();
     this.listedCount = objects.length;
     await this.collection.listed(objects);
+    this.becomeReady();
     return page.metadata.resourceVersion;
   }
 

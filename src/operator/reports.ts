@@ -108,9 +108,9 @@ export class Reports {
     const startMs = performance.now();
     if (this.table && startMs < this.table.untilMs) return this.table.rows;
     const sums = this.sources.activity.byTenant();
-    for (const client of this.group?.peers() ?? []) {
-      if (client.ageMs > STALE_PEER_SECONDS * 1000) continue;
-      for (const more of client.activity) {
+    for (const peer of this.group?.peers() ?? []) {
+      if (peer.ageMs > STALE_PEER_SECONDS * 1000) continue;
+      for (const more of peer.activity) {
         const sum = sums.get(more.tenant) ?? noActivity(more.tenant);
         sums.set(more.tenant, sum);
         addActivity(sum, more);

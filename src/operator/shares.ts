@@ -92,10 +92,10 @@ function measureOfWork(all: readonly TenantActivity[]): (activity: TenantActivit
   return ({ workSeats = 0, usedSeats }) => (isKnown ? workSeats : usedSeats);
 }
 
-/** On average a request of its waited, and no ceiling of its own can be the reason. */
+/** On average a request of its waited, and no seat quota of its own can be the reason. */
 function queuedForTheLimit({ limits, parent }: Tenant, activity: TenantActivity): boolean {
-  const ceiling = Math.min(limits.seats, parent?.limits.seats ?? Infinity);
-  return ceiling === Infinity && activity.waitMsPerSecond >= 1000;
+  const quota = Math.min(limits.seats, parent?.limits.seats ?? Infinity);
+  return quota === Infinity && activity.waitMsPerSecond >= 1000;
 }
 
 /** `fullness` is the seats held as a multiple of the limit. */
@@ -109,7 +109,7 @@ function isOverShare(shareUsed: number, shareOwed: number, fullness: number): bo
 export function rowOf(
   { mode, exempt, shares }: Tenant,
   activity: TenantActivity,
-  snapshot = { shareOwed: 0, shareUsed: 0, overShare: false },
+  share = { shareOwed: 0, shareUsed: 0, overShare: false },
 ): TenantRow {
   const { requestsPerSecond, waitMsPerSecond, refusedPerSecond, wouldRefusePerSecond } = activity;
   return {
@@ -117,7 +117,7 @@ export function rowOf(
     mode,
     exempt,
     shares,
-    ...snapshot,
+    ...share,
     usedSeats: rounded(activity.usedSeats),
     workSeats: activity.workSeats && rounded(activity.workSeats),
     requestsPerSecond: rounded(requestsPerSecond),

@@ -1,7 +1,7 @@
 import { isScalar } from 'yaml';
 import { z } from 'zod';
 import { MAX_FAULTS, type Fault, type Remark } from './fault.ts';
-import { completePolicy, type Delegation, type Policy } from './policy.ts';
+import type { Delegation } from './policy.ts';
 import {
   delegatedSchema,
   policySchema,
@@ -24,10 +24,6 @@ export const POLICY_KEY = 'policy.yaml';
 
 export const MAX_DELEGATED_BYTES = 64 * 1024;
 
-export type PolicyResult =
-  | { readonly kind: 'policy'; readonly policy: Policy }
-  | { readonly kind: 'faults'; readonly faults: readonly Fault[] };
-
 type BareReader<T> = (trees: readonly YamlTree[]) => Draft<T>;
 
 /** Picks the key to read among those of a ConfigMap. */
@@ -40,12 +36,6 @@ interface ConfigMapData {
 }
 
 /** Reads a policy in YAML or JSON, bare or inside a ConfigMap manifest. */
-export function readPolicy(input: string | Uint8Array): PolicyResult {
-  const reading = readPolicyEntries(input);
-  if ('faults' in reading) return { kind: 'faults', faults: reading.faults };
-  return { kind: 'policy', policy: completePolicy(reading.value) };
-}
-
 export function readPolicyEntries(input: string | Uint8Array): ParseResult<PolicyEntries> {
   return readBareOrInManifest(input, (trees) => applySchema(trees, policySchema, 'policy'));
 }

@@ -1,4 +1,4 @@
-/** A tenant's terms, with the policy's defaults filled in. */
+/** A tenant's settings, with the policy's defaults filled in. */
 export interface Tenant {
   /** `PARENT/NAME` for a sub-tenant. */
   readonly name: string;

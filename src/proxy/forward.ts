@@ -58,7 +58,11 @@ export class Forwarder {
         log.warn({ cause: error.message }, 'the API server gave a request no whole response');
       // After an error, every informer of a lost server would list again at those that are left.
       if (request.status !== undefined) relay.breakOff(servers.isBalanced);
-      else sendStatus(request.exchange, statusForFailure(error, wasSent, sent), request.ownHeaders);
+      else {
+        const rejection = statusForFailure(error, wasSent, sent);
+        request.status = rejection.code;
+        sendStatus(request.exchange, rejection, request.ownHeaders);
+      }
       return 'failed';
     } finally {
       if (isLongRunning) this.longRunning.delete(relay);

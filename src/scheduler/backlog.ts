@@ -1,17 +1,21 @@
-import type { SchedulerNode } from './node.ts';
+interface Backlogged {
+  readonly queued: number;
+  readonly weight: number;
+  backlogPosition: number;
+}
 
 /** The nodes of one level that have requests waiting, and which of them has to give some up. */
-export class Backlog {
-  readonly nodes: SchedulerNode[] = [];
+export class Backlog<Node extends Backlogged> {
+  readonly nodes: Node[] = [];
   /** Finding it takes a pass over all that wait, so one finding serves many overflows. */
-  private mostOverShare: SchedulerNode | undefined;
+  private mostOverShare: Node | undefined;
   private runnerUpQueuedPerShare = 0;
 
-  add(node: SchedulerNode): void {
+  add(node: Node): void {
     node.backlogPosition = this.nodes.push(node) - 1;
   }
 
-  remove(node: SchedulerNode): void {
+  remove(node: Node): void {
     const last = this.nodes.pop();
     if (last === undefined || last === node) return;
     last.backlogPosition = node.backlogPosition;
@@ -19,14 +23,14 @@ export class Backlog {
   }
 
   /** The one with the most queued for its shares. `arriving` has just caused the overflow. */
-  nodeToShed(arriving: SchedulerNode | undefined): SchedulerNode | undefined {
+  nodeToShed(arriving: Node | undefined): Node | undefined {
     const known = perShare(this.mostOverShare);
     if (known === 0 || known < this.runnerUpQueuedPerShare / 2) this.findMostOverShare();
     return perShare(arriving) >= perShare(this.mostOverShare) ? arriving : this.mostOverShare;
   }
 
   private findMostOverShare(): void {
-    let most: SchedulerNode | undefined;
+    let most: Node | undefined;
     this.runnerUpQueuedPerShare = 0;
     for (const node of this.nodes) {
       const lesser = Math.min(perShare(node), perShare(most));
@@ -37,5 +41,5 @@ export class Backlog {
   }
 }
 
-const perShare = (node: SchedulerNode | undefined): number =>
+const perShare = (node: Backlogged | undefined): number =>
   node === undefined ? 0 : node.queued / node.weight;

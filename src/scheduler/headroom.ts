@@ -1,8 +1,8 @@
-import type { Ancestor, SchedulerNode } from './node.ts';
-import type { QueuedRequest, Work } from './queued-request.ts';
 import { LEAST_HEADROOM_REQUESTS, type Seats } from './seats.ts';
 import { LEAST_WORKERS, type Shares } from './shares.ts';
+import type { Ancestor, QueuedRequest, SchedulerNode } from './tree.ts';
 import { MEMORY_MS } from './usage.ts';
+import type { Work } from './work.ts';
 
 /** The part of its share below which a node is sparse. */
 const SPARSE_PART_OF_SHARE = 0.5;

@@ -1,10 +1,16 @@
 import { Headroom } from './headroom.ts';
-import { SchedulerNode, type Ancestor, type NodeConfig } from './node.ts';
-import type { QueuedRequest, RunningPlace, ShedReason } from './queued-request.ts';
-import type { SeatQuota } from './seat-quota.ts';
 import { Seats } from './seats.ts';
 import { Shares } from './shares.ts';
+import {
+  SchedulerNode,
+  type Ancestor,
+  type NodeConfig,
+  type QueuedRequest,
+  type RunningPlace,
+  type SeatQuota,
+} from './tree.ts';
 import { Waiting } from './waiting.ts';
+import type { ShedReason } from './work.ts';
 
 export interface SchedulerOptions {
   readonly limit: number;

@@ -1,5 +1,4 @@
-import type { Ancestor, SchedulerNode } from './node.ts';
-import type { QueuedRequest, RunningPlace } from './queued-request.ts';
+import type { Ancestor, QueuedRequest, RunningPlace, SchedulerNode } from './tree.ts';
 
 /** The width of a large LIST. This much in flight is about the least that a flood has. */
 export const HEAVY_WIDTH = 8;

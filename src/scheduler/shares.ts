@@ -1,7 +1,6 @@
-import type { Ancestor, NodeConfig, SchedulerNode } from './node.ts';
-import type { QueuedRequest } from './queued-request.ts';
 import { VirtualTimeQueue } from './queuing/virtual-time-queue.ts';
 import type { Seats } from './seats.ts';
+import type { Ancestor, NodeConfig, QueuedRequest, SchedulerNode } from './tree.ts';
 import { MEMORY_MS, Usage } from './usage.ts';
 
 /** A node that was idle is ahead by this long a use of its share, so that many add up to little. */

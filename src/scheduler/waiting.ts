@@ -1,15 +1,20 @@
 import { Backlog } from './backlog.ts';
-import { Children, SchedulerNode, type Ancestor, type NodeConfig } from './node.ts';
-import type { QueuedRequest } from './queued-request.ts';
-import type { SeatQuota } from './seat-quota.ts';
 import type { Shares } from './shares.ts';
+import {
+  Children,
+  SchedulerNode,
+  type Ancestor,
+  type NodeConfig,
+  type QueuedRequest,
+  type SeatQuota,
+} from './tree.ts';
 
 /** The requests that wait: where each stands, what holds it back, and which has to go when they are too many. */
 export class Waiting {
   length = 0;
   private maxStallingSeats = Infinity;
   private earliestDeadlineMs = Infinity;
-  private readonly backlog = new Backlog();
+  private readonly backlog = new Backlog<SchedulerNode>();
 
   constructor(
     private readonly shares: Shares,

@@ -1,7 +1,8 @@
 import type { Labels } from '../kube/label-selector.ts';
 import type { RequestInfo } from '../kube/request/request-info.ts';
 import type { UserInfo } from '../kube/user-info.ts';
-import { BUILT_IN_POLICY, type Policy, type PolicyTenant } from '../policy/policy.ts';
+import { BUILT_IN_POLICY } from '../policy/complete-policy.ts';
+import type { Policy, PolicyTenant } from '../policy/policy.ts';
 import type { SubTenantEntry } from '../policy/schema/tenant-schema.ts';
 import type { Payer, TenantRegistry } from '../policy/tenant.ts';
 import { atOnce, inSlices } from '../util/in-slices.ts';
@@ -16,7 +17,7 @@ type NamespaceChange = readonly [before: Namespace | undefined, after: Namespace
 
 /** Decides who pays for each request, while the policy, the namespaces and the tenants change. */
 export class Tenancy implements TenantRegistry {
-  /** Called when a tenant may have gone or got new terms under the same policy. */
+  /** Called when a tenant may have gone or got new settings under the same policy. */
   onRegistryChange: (() => void) | undefined;
   private readonly namespaces = new Map<string, Namespace>();
   private readonly delegated = new Map<

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
 import { readScenario } from '../../bench/scenario/read-scenario.ts';
 import { simulateScenario } from '../../bench/simulator/simulate-scenario.ts';
-import { readPolicy } from '../../src/policy/read-policy.ts';
+import { readPolicy } from '../support/read-policy.ts';
 import { assertShares, atLeast } from './model.ts';
 
 describe('a simulated scenario', () => {

@@ -3,8 +3,8 @@ import { after, test } from 'node:test';
 import { Workspace } from '../../bench/sandbox/workspace.ts';
 import { readScenario, shippedScenarioNames } from '../../bench/scenario/read-scenario.ts';
 import { policyOf } from '../../bench/scenario/scenario.ts';
-import { readPolicy } from '../../src/policy/read-policy.ts';
 import { UserError } from '../../src/util/errors.ts';
+import { readPolicy } from '../support/read-policy.ts';
 
 const workspace = new Workspace();
 after(() => workspace.close());

@@ -4,7 +4,7 @@ import { nameOf, randomCells } from '../../bench/matrix/cells.ts';
 import { checkCell } from '../../bench/matrix/checks.ts';
 import { VIRTUAL_PRECISION, VirtualRunner } from '../../bench/matrix/virtual-runner.ts';
 import { POLICY } from '../../bench/matrix/workload.ts';
-import { readPolicy } from '../../src/policy/read-policy.ts';
+import { readPolicy } from '../support/read-policy.ts';
 
 const runner = new VirtualRunner(readPolicy(JSON.stringify(POLICY)).policy, 1);
 const precision = { ...VIRTUAL_PRECISION, maxMs: 40_000 };

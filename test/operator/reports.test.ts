@@ -4,11 +4,11 @@ import { brakeRequestSchema } from '../../src/admission/brakes/brake.ts';
 import { Brakes } from '../../src/admission/brakes/brakes.ts';
 import { renderTop } from '../../src/cli/output/top-table.ts';
 import { Reports } from '../../src/operator/reports.ts';
-import { readPolicy } from '../../src/policy/read-policy.ts';
 import { Activity } from '../../src/telemetry/activity/activity.ts';
 import { noActivity, tenantActivitySchema } from '../../src/telemetry/activity/tenant-activity.ts';
 import { createLog } from '../../src/telemetry/log.ts';
 import { Tenancy } from '../../src/tenancy/tenancy.ts';
+import { readPolicy } from '../support/read-policy.ts';
 
 const busy = (tenant, usedSeats, workSeats = usedSeats) => ({
   ...noActivity(tenant),

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { weighTenants } from '../../src/operator/shares.ts';
-import { BUILT_IN_POLICY } from '../../src/policy/policy.ts';
+import { BUILT_IN_POLICY } from '../../src/policy/complete-policy.ts';
 import { noActivity } from '../../src/telemetry/activity/tenant-activity.ts';
 import { flood, simulation, snapshot, steady, tenant } from '../admission/model.ts';
 

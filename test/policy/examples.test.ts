@@ -3,13 +3,13 @@ import { readFileSync, readdirSync } from 'node:fs';
 import { test } from 'node:test';
 import { parse } from 'yaml';
 import { z } from 'zod';
+import { policyJsonSchema } from '../../scripts/policy-json-schema.ts';
 import { formatPolicy } from '../../src/policy/format-policy.ts';
-import { readPolicy } from '../../src/policy/read-policy.ts';
-import { policyJsonSchema } from '../../src/policy/schema/json-schema.ts';
 import { deadRulesIn } from '../../src/tenancy/explain/dead-rules.ts';
 import { readExplainQuery } from '../../src/tenancy/explain/explain-query.ts';
 import { explain } from '../../src/tenancy/explain/explain.ts';
 import { Tenancy } from '../../src/tenancy/tenancy.ts';
+import { readPolicy } from '../support/read-policy.ts';
 
 const SCHEMA = JSON.parse(readFileSync('config/policy.schema.json', 'utf8'));
 const fitsSchema = (text) => z.fromJSONSchema(SCHEMA).safeParse(parse(text)).success;
@@ -82,7 +82,7 @@ for (const file of readdirSync('config/examples')) {
 }
 
 test('the JSON Schema is current', () => {
-  assert.deepEqual(SCHEMA, policyJsonSchema(), 'run "node scripts/write-policy-schema.js"');
+  assert.deepEqual(SCHEMA, policyJsonSchema(), 'run "npx tsx scripts/write-policy-schema.ts"');
 });
 
 test('the JSON Schema refuses what an editor should mark', () => {

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { describe, test } from 'node:test';
 import fc from 'fast-check';
 import { stringify } from 'yaml';
-import { readPolicy } from '../../src/policy/read-policy.ts';
+import { readPolicy } from '../support/read-policy.ts';
 import {
   configMap,
   delegatedFaultsOf,

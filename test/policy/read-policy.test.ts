@@ -2,8 +2,8 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { describe, test } from 'node:test';
 import { parse, stringify } from 'yaml';
+import { BUILT_IN_POLICY } from '../../src/policy/complete-policy.ts';
 import { formatPolicy } from '../../src/policy/format-policy.ts';
-import { BUILT_IN_POLICY } from '../../src/policy/policy.ts';
 import {
   configMap,
   delegatedFaultsOf,

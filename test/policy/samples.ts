@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
-import { BUILT_IN_POLICY } from '../../src/policy/policy.ts';
-import { readDelegatedEntries, readPolicy } from '../../src/policy/read-policy.ts';
+import { BUILT_IN_POLICY } from '../../src/policy/complete-policy.ts';
+import { readDelegatedEntries } from '../../src/policy/read-policy.ts';
+import { readPolicy } from '../support/read-policy.ts';
 
 export const EXAMPLE = readFileSync('config/example.yaml', 'utf8');
 
@@ -34,7 +35,7 @@ export function policyOf(input) {
 }
 export const faultsOf = (input) =>
   readPolicy(input).faults?.map(({ line, message }) => `${line}: ${message}`) ?? [];
-export const DELEGATION = {
+const DELEGATION = {
   parent: 'b',
   parentLimits: BUILT_IN_POLICY.unlisted.limits,
   takenNames: ['own'],

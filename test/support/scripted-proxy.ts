@@ -4,10 +4,9 @@ import { connect } from 'node:tls';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
 import { Admission } from '../../src/admission/admission.ts';
 import { Brakes } from '../../src/admission/brakes/brakes.ts';
-import { drain } from '../../src/app/shutdown.ts';
+import { shutDown } from '../../src/app/shutdown.ts';
 import { headerRecord } from '../../src/http/headers.ts';
 import { LIMITS, type Limits } from '../../src/http/limits.ts';
-import { readPolicy } from '../../src/policy/read-policy.ts';
 import { ErrorResponder } from '../../src/proxy/error-responder.ts';
 import { Proxy } from '../../src/proxy/handle-request.ts';
 import { Recorder } from '../../src/proxy/recorder.ts';
@@ -22,6 +21,7 @@ import { Tenancy } from '../../src/tenancy/tenancy.ts';
 import { ServerSet } from '../../src/upstream/servers/server-set.ts';
 import { createClient, type Protocol } from './clients/client.ts';
 import { sumOfSeries } from './proxy.ts';
+import { readPolicy } from './read-policy.ts';
 import { recordingLog } from './scratch.ts';
 
 export const POD = '/api/v1/namespaces/n/pods/p';
@@ -124,7 +124,7 @@ export async function startScriptedProxy(t, script, options: Options = {}) {
       await until('every permit to settle', () => permits.every(({ outcome }) => outcome));
       await until('every exchange to close', () => listener.connections.openExchanges === 0);
     } finally {
-      await drain(listener, proxy.forwarder, 0);
+      await shutDown(listener, proxy.forwarder, 0);
       servers.close();
       admission.stop();
       stopServer();
@@ -155,7 +155,7 @@ export async function startScriptedProxy(t, script, options: Options = {}) {
     connections: listener.connections,
     stopServer,
     drain: (deadlineMs = 15_000, graceMs = 0) =>
-      drain(listener, proxy.forwarder, deadlineMs, graceMs),
+      shutDown(listener, proxy.forwarder, deadlineMs, graceMs),
     client(protocol: Protocol, token = 'a', localAddress?: string) {
       const client = createClient(url, protocol, { ca, token, localAddress });
       closers.push(client.close);

@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { locateRemarks, readPolicy } from '../../src/policy/read-policy.ts';
+import { locateRemarks } from '../../src/policy/read-policy.ts';
 import { deadRulesIn } from '../../src/tenancy/explain/dead-rules.ts';
+import { readPolicy } from '../support/read-policy.ts';
 
 /** The first tenant is on line 3. */
 function warningsOf(tenants, more = '') {

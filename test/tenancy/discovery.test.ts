@@ -2,11 +2,11 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { parseRequest } from '../../src/kube/request/parse-request.ts';
 import { ANONYMOUS } from '../../src/kube/user-info.ts';
-import { readPolicy } from '../../src/policy/read-policy.ts';
 import { MAX_DISCOVERED } from '../../src/tenancy/discovery/discovery.ts';
 import { readExplainQuery } from '../../src/tenancy/explain/explain-query.ts';
 import { explain } from '../../src/tenancy/explain/explain.ts';
 import { Tenancy } from '../../src/tenancy/tenancy.ts';
+import { readPolicy } from '../support/read-policy.ts';
 
 const user = (username, ...groups) => ({ username, uid: '', groups, extra: {} });
 const robotOf = (namespace) => user(`system:serviceaccount:${namespace}:robot`);

@@ -3,7 +3,7 @@ import { describe, test } from 'node:test';
 import fc from 'fast-check';
 import { parseRequest } from '../../src/kube/request/parse-request.ts';
 import { ANONYMOUS } from '../../src/kube/user-info.ts';
-import { completePolicy } from '../../src/policy/policy.ts';
+import { completePolicy } from '../../src/policy/complete-policy.ts';
 import { readExplainQuery } from '../../src/tenancy/explain/explain-query.ts';
 import { explain } from '../../src/tenancy/explain/explain.ts';
 import { MAX_GRANTS_PER_FLOW } from '../../src/tenancy/recent-access.ts';

@@ -24,9 +24,9 @@ for (const [what, text, thenCloses] of [
   ['says Connection: close', `HTTP/1.1 103\r\n\r\n${OK}Connection: close\r\n${SHORT}`],
   ['is HTTP/1.0', `HTTP/1.0 200\r\n${SHORT}`],
   ['allows too short a rest', `${OK}Keep-Alive: timeout=1\r\n${SHORT}`],
-  ['has another reply behind it', `${OK}${SHORT}${OK}${SHORT}`],
+  ['has another response behind it', `${OK}${SHORT}${OK}${SHORT}`],
 ]) {
-  it(`a reply that ${what} is passed on, and is its connection's last`, async (t) => {
+  it(`a response that ${what} is passed on, and is its connection's last`, async (t) => {
     const rig = await startWithResponse(t, text, thenCloses);
     const client = rig.client('h2');
     assert.equal((await client.send(POD)).text, 'ok');
@@ -41,7 +41,7 @@ for (const [what, text] of [
   ['switches protocols unasked', 'HTTP/1.1 101 Switching Protocols\r\n\r\n'],
   ['has an endless head', `${OK}A: ${'x'.repeat(300_000)}`],
 ]) {
-  it(`a reply that ${what} becomes a 502`, async (t) => {
+  it(`a response that ${what} becomes a 502`, async (t) => {
     const client = (await startWithResponse(t, text)).client('http/1.1');
     assert.equal((await client.send(PODS, { method: 'POST' })).json().code, 502);
     assert.equal((await client.send(POD)).text, 'next');

@@ -1,4 +1,4 @@
-import { BUILT_IN_POLICY } from '../../../src/policy/policy.ts';
+import { BUILT_IN_POLICY } from '../../../src/policy/complete-policy.ts';
 import type { Tenant } from '../../../src/policy/tenant.ts';
 import { sumOf } from '../../../src/replicas/allocation/max-min.ts';
 import { modelRequest } from '../model/model-requests.ts';

@@ -75,7 +75,7 @@ groups:
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: Over 5% of requests get no whole reply from the API server.
+          summary: Over 5% of requests get no whole response from the API server.
           description: Check the API servers and the network between them and the proxy.
 
       # One tenant that queues is being held to its share. Several, for long, have outgrown the server.

@@ -1,30 +1,13 @@
 import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
 import type { RequestInfo } from '../../kube/request/request-info.ts';
+import { VERBS } from '../../kube/request/verbs.ts';
 import { matchesPieces, piecesOf } from '../../policy/pattern.ts';
 import type { Payer, Tenant } from '../../policy/tenant.ts';
 
 export const MAX_BRAKE_MS = 7 * 24 * 3_600_000;
 export const MAX_BRAKE_BYTES = 1024;
 export const MAX_SETTER_LENGTH = 200;
-
-/** A misspelt one would match nothing. The last four occur only on paths such as /version. */
-const VERBS = [
-  'get',
-  'list',
-  'watch',
-  'create',
-  'update',
-  'patch',
-  'delete',
-  'deletecollection',
-  'proxy',
-  '*',
-  'post',
-  'put',
-  'head',
-  'options',
-];
 
 const text = z.string().min(1);
 const list = z.array(text).default([]);

@@ -77,10 +77,10 @@ export class Brakes {
   rejectionFor(sender: Sender, request: RequestInfo): Rejection | undefined {
     if (this.activeById.size === 0) return undefined;
     const nowMs = this.epochMs();
-    const activeById = this.matching(sender, request);
-    const spent = activeById.find(({ bucket }) => !bucket || bucket.waitMs(nowMs) > 0);
+    const holding = this.matching(sender, request);
+    const spent = holding.find(({ bucket }) => !bucket || bucket.waitMs(nowMs) > 0);
     if (spent) return braked(spent, sender);
-    for (const { bucket } of activeById) bucket?.take(nowMs);
+    for (const { bucket } of holding) bucket?.take(nowMs);
     return undefined;
   }
 

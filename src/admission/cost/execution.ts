@@ -1,7 +1,7 @@
 import type { ConcurrencyController, InFlight } from '../../concurrency/controller.ts';
 import type { ResponseTime } from '../../concurrency/sampling/response-slowdown.ts';
-import type { QueuedRequest } from '../../scheduler/queued-request.ts';
 import type { Scheduler } from '../../scheduler/scheduler.ts';
+import type { QueuedRequest } from '../../scheduler/tree.ts';
 import type { Outcome } from '../admission-request.ts';
 import { widthOfBytes, type CostEstimate } from './cost-estimate.ts';
 import { ResponseProgress } from './response-progress.ts';

@@ -36,7 +36,7 @@ export class RateLimiter {
   /** Made on first use, as it reserves all its slots at once. */
   private buckets: LRUCache<string, TokenBucket> | undefined;
 
-  /** `tenant` has the present terms of whoever limits the caller, and `parent` those of its parent. */
+  /** `tenant` has the present settings of whoever limits the caller, and `parent` those of its parent. */
   reservationsOf(
     attributes: AdmissionRequest,
     tenant: Tenant,

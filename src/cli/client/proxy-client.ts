@@ -39,7 +39,7 @@ export async function connect(flags: ConnectionFlags): Promise<[ProxyClient, ...
   return [clientFor(first), ...rest.map(clientFor)];
 }
 
-/** Calls the routes of one replica. Each failure is an `UserError`, safe to print. */
+/** Calls the routes of one replica. Each failure is a `UserError`, safe to print. */
 export class ProxyClient {
   private isKnownProxy = false;
 

@@ -1,6 +1,7 @@
 import { Option, type Command } from 'commander';
+import { completePolicy } from '../../policy/complete-policy.ts';
 import { formatPolicy, formatYaml } from '../../policy/format-policy.ts';
-import { completePolicy, NO_LIMITS } from '../../policy/policy.ts';
+import { NO_LIMITS } from '../../policy/policy.ts';
 import {
   locateRemarks,
   readDelegatedEntries,

@@ -1,5 +1,6 @@
 import { Option, type Command } from 'commander';
-import { completePolicy, delegationOf } from '../../policy/policy.ts';
+import { completePolicy } from '../../policy/complete-policy.ts';
+import { delegationOf } from '../../policy/policy.ts';
 import { readDelegatedEntries, readPolicyEntries } from '../../policy/read-policy.ts';
 import { readExplainQuery, type ExplainQuery } from '../../tenancy/explain/explain-query.ts';
 import { explain, type Explanation } from '../../tenancy/explain/explain.ts';

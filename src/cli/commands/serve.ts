@@ -3,10 +3,10 @@ import { serve, type ServeOptions } from '../../app/serve.ts';
 import { parseHttpsUrl } from '../../kubeconfig/cluster.ts';
 import type { GroupName } from '../../replicas/lease/lease.ts';
 import type { ListenAddress } from '../../server/listen.ts';
-import { parseDurationMs } from '../../util/duration.ts';
+import { durationFlag } from '../flags.ts';
 
 const DNS_LABEL = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
-const LONGEST_DURATION_MS = 3_600_000;
+const parseDuration = durationFlag(0, 3_600_000, '0s to 1h');
 const LOG_LEVELS = ['error', 'warn', 'info', 'debug'];
 const HOST_AND_PORT = /^(?:\[([^\]]+)\]|([^:]*)):(\d{1,5})$/;
 
@@ -112,12 +112,4 @@ function durationOption(flag: string, description: string, fallback: string): Op
   return new Option(`${flag} <duration>`, description)
     .argParser(parseDuration)
     .default(parseDuration(fallback), fallback);
-}
-
-function parseDuration(text: string): number {
-  const durationMs = parseDurationMs(text.trim());
-  if (durationMs === undefined || durationMs < 0 || durationMs > LONGEST_DURATION_MS) {
-    throw new InvalidArgumentError('Write a duration of at most 1h, such as 5s or 1m30s.');
-  }
-  return durationMs;
 }

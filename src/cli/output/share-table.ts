@@ -18,7 +18,7 @@ export function comparison(oldPolicy: Policy, newPolicy: Policy): string {
   let footer =
     'BEFORE and AFTER are parts of the seats while every listed tenant is busy, and no other.\n';
   if (changes.length > MAX_ROWS) {
-    footer += `These are ${MAX_ROWS} of ${changes.length} tenants, with those whose own terms change first.\n`;
+    footer += `These are ${MAX_ROWS} of ${changes.length} tenants, with those whose own settings change first.\n`;
     const isEdited = ({ before, after, otherKeys }: ShareChange): number =>
       Number(before?.tenant.shares !== after?.tenant.shares || otherKeys.length > 0);
     changes = changes.sort((a, b) => isEdited(b) - isEdited(a)).slice(0, MAX_ROWS);

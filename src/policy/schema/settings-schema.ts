@@ -1,5 +1,6 @@
 // The parts of the policy that say what a tenant may use.
 import { z } from 'zod';
+import { VERBS } from '../../kube/request/verbs.ts';
 import type { RateLimit } from '../tenant.ts';
 import {
   durationMs,
@@ -17,10 +18,6 @@ const MIN_QPS = 0.001;
 const MAX_QPS = 1_000_000;
 /** Every request is matched against each. */
 const MAX_RATE_LIMITS = 64;
-const RESOURCE_VERBS = 'get list watch create update patch delete deletecollection proxy'.split(
-  ' ',
-);
-export const NON_RESOURCE_VERBS = ['post', 'put', 'head', 'options'];
 
 export const shares = wholeNumber(1, 1_000_000).describe(
   'Relative weight. What a tenant leaves unused goes to the others.',
@@ -30,7 +27,7 @@ export const mode = oneOf(['enforce', 'observe']).describe(
   'observe: forward at once, and report what would have waited or been refused.',
 );
 
-export const queuing = mapping({
+const queuing = mapping({
   queues: wholeNumber(1, 4096).describe('How many queues the flows are spread over.').optional(),
   handSize: wholeNumber(1, 64).describe('How many of the queues one flow may use.').optional(),
   maxWait: durationMs(600).describe('The longest wait before a 429, such as 15s.').optional(),
@@ -46,14 +43,14 @@ export const limits = mapping({
   queued: limit.describe('Requests waiting at once.').optional(),
   watches: limit.describe('Open watches.').optional(),
   streams: limit.describe('Open exec, attach, port-forward, log and proxy requests.').optional(),
-}).describe('Hard ceilings, for each replica.');
+}).describe('Hard limits. `queued` applies at each replica, and the others to the whole group.');
 
 /** As in RBAC, `*` among the items stands for all, as does leaving the list out. */
 function filter(item: z.ZodType<string>): z.ZodType<string[]> {
   return list(item, 64).transform((items) => (items.includes('*') ? [] : items));
 }
 
-const verb = oneOf([...RESOURCE_VERBS, ...NON_RESOURCE_VERBS, '*']);
+const verb = oneOf(VERBS);
 
 const apiGroup = text(
   'an API group without its version, such as apps, or "" for the core group',

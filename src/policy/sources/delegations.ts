@@ -174,7 +174,10 @@ class DelegatedConfigMap {
     if (content === undefined) return { value: { tenants: [] } };
     if (!Buffer.isBuffer(content))
       return { faults: [{ line: undefined, message: content.problem }] };
-    return this.parts.reader.readDelegated(content, this.delegation, this.stopping.signal);
+    return this.parts.reader.read(
+      { bytes: content, delegation: this.delegation },
+      this.stopping.signal,
+    );
   }
 }
 

@@ -54,19 +54,10 @@ export class PolicyReader {
   constructor(private readonly budget: Budget) {}
 
   /** Gives undefined if `signal` aborts before the document's turn. */
-  readPolicy(bytes: Buffer, signal: AbortSignal): Promise<ParseResult<PolicyEntries> | undefined> {
-    return this.read({ bytes }, signal);
-  }
-
-  readDelegated(
-    bytes: Buffer,
-    delegation: Delegation,
+  read<T extends PolicyEntries | DelegatedEntries>(
+    task: ReadTask,
     signal: AbortSignal,
-  ): Promise<ParseResult<DelegatedEntries> | undefined> {
-    return this.read({ bytes, delegation }, signal);
-  }
-
-  private read<T>(task: ReadTask, signal: AbortSignal): Promise<ParseResult<T> | undefined> {
+  ): Promise<ParseResult<T> | undefined> {
     const { length } = task.bytes;
     // One that is too large is refused unread.
     const line =

@@ -1,7 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Log } from '../../telemetry/log.ts';
+import { completePolicy } from '../complete-policy.ts';
 import { formatFault, type Fault } from '../fault.ts';
-import { completePolicy, type Policy } from '../policy.ts';
+import type { Policy } from '../policy.ts';
+import type { PolicyEntries } from '../schema/policy-schema.ts';
 import { FOR_THE_POLICY, PolicyReader } from './reader.ts';
 
 export interface PolicyListener {
@@ -44,7 +46,7 @@ export class PolicyUpdates {
       return this.reject([{ line: undefined, message: content.problem }]);
 
     const { signal } = (this.reading = new AbortController());
-    const reading = await this.reader.readPolicy(content, signal);
+    const reading = await this.reader.read<PolicyEntries>({ bytes: content }, signal);
     if (reading === undefined || signal.aborted) return undefined;
     if ('faults' in reading) return this.reject(reading.faults);
     const policy = completePolicy(reading.value);

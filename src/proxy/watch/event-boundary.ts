@@ -3,7 +3,7 @@ import { firstHeader, type HeaderLines } from '../../http/headers.ts';
 const NEWLINE = 0x0a;
 const LENGTH_BYTES = 4;
 
-/** Follows an long-running response, to find where it can end without cutting an event in two. */
+/** Follows a long-running response, to find where it can end without cutting an event in two. */
 export interface EventBoundary {
   /** False if a response may rest for good where `advance` sees no end. */
   readonly isCertain: boolean;

@@ -7,7 +7,7 @@ const BUSY_PATIENCE_MS = 2000;
 /** Where the end of an event cannot be seen, this much silence stands for one. */
 const SILENCE_MS = 500;
 
-/** Finds the moment at which an long-running response can end so that its client simply resumes. */
+/** Finds the moment at which a long-running response can end so that its client simply resumes. */
 export class GracefulClose {
   private readonly startedMs = performance.now();
   private isBetweenEvents = true;

@@ -52,7 +52,7 @@ export class DemandTree implements WeightedDemand {
       sumOf(portions, ({ seats, isHere }) => (isHere ? seats : 0));
   }
 
-  /** Replicas differ about a tenant while a new policy spreads: the lower terms count. */
+  /** Replicas differ about a tenant while a new policy spreads: the lower settings count. */
   private branchFor({ name, shares, ceiling = Infinity }: Want, isHere: boolean): DemandTree {
     let branch = name === undefined ? undefined : this.branchesByName?.get(name);
     if (branch === undefined) {

@@ -2,7 +2,6 @@ import type { V1Lease } from '@kubernetes/client-node';
 import type { ApiClient } from '../../kube-client/api-client.ts';
 import { Reflector, type Stored } from '../../kube-client/reflector.ts';
 import type { Log } from '../../telemetry/log.ts';
-import type { ApiRequest } from '../../upstream/servers/server-client.ts';
 import type { LeaseStore } from '../replica.ts';
 import { GROUP_LABEL, leaseOf, leasesPath, REPORT_ANNOTATION, type GroupName } from './lease.ts';
 import { readReport, type Report } from './report.ts';
@@ -117,7 +116,9 @@ export class KubeLeaseStore implements LeaseStore {
   }
 
   /** The status is 0 if no answer came. */
-  private call(request: Omit<ApiRequest, 'timeoutMs'>): Promise<{ status: number; text: string }> {
+  private call(
+    request: Omit<Parameters<ApiClient['request']>[0], 'timeoutMs'>,
+  ): Promise<{ status: number; text: string }> {
     return this.api
       .request({ ...request, timeoutMs: CALL_TIMEOUT_MS })
       .catch((error: unknown) => ({ status: 0, text: String(error) }));

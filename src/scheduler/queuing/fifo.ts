@@ -1,13 +1,21 @@
-import type { QueuedRequest, WorkKind } from '../queued-request.ts';
+import type { WorkKind } from '../work.ts';
 import { VirtualTimeEntry } from './virtual-time-queue.ts';
 
 /** A stalled FIFO holds requests that tend to stall, and competes only while their tenant has room for them. */
 export type FifoKind = WorkKind | 'stalled';
 
+export class FifoEntry {
+  fifo: Fifo<this> | undefined;
+  previous: this | undefined;
+  next: this | undefined;
+  /** What it adds to its FIFO's waiting work. */
+  waitingSeatMs = 0;
+}
+
 /** A first-in, first-out list of requests that any of them can leave in constant time. */
-export class Fifo extends VirtualTimeEntry {
-  head: QueuedRequest | undefined;
-  tail: QueuedRequest | undefined;
+export class Fifo<T extends FifoEntry> extends VirtualTimeEntry {
+  head: T | undefined;
+  tail: T | undefined;
   length = 0;
   waitingSeatMs = 0;
 
@@ -15,7 +23,7 @@ export class Fifo extends VirtualTimeEntry {
     super();
   }
 
-  append(request: QueuedRequest): void {
+  append(request: T): void {
     request.fifo = this;
     request.previous = this.tail;
     if (this.tail === undefined) this.head = request;
@@ -25,7 +33,7 @@ export class Fifo extends VirtualTimeEntry {
     this.waitingSeatMs += request.waitingSeatMs;
   }
 
-  unlink(request: QueuedRequest): void {
+  unlink(request: T): void {
     if (request.previous === undefined) this.head = request.next;
     else request.previous.next = request.next;
     if (request.next === undefined) this.tail = request.previous;

@@ -1,6 +1,5 @@
-import type { QueuedRequest } from '../queued-request.ts';
 import { Usage } from '../usage.ts';
-import { Fifo, type FifoKind } from './fifo.ts';
+import { Fifo, type FifoEntry, type FifoKind } from './fifo.ts';
 import { dealHand } from './shuffle-shard.ts';
 import { VirtualTimeQueue } from './virtual-time-queue.ts';
 
@@ -21,11 +20,11 @@ const MAX_FLOWS = 1024;
 const FIFO_CREDIT_SEAT_MS = 50;
 
 /** What is remembered of a flow. */
-export class Flow {
+class Flow<T extends FifoEntry> {
   /** Reads and writes count apart, so that a flow's own GETs do not hold up its lease renewals. */
   readonly readUsage = new Usage();
   readonly writeUsage = new Usage();
-  lastFifo: Fifo | undefined;
+  lastFifo: Fifo<T> | undefined;
 
   constructor(
     readonly name: string,
@@ -34,16 +33,16 @@ export class Flow {
 }
 
 /** The shuffle-sharded queues in which the flows of one node wait, and their fair order. */
-export class QueueSet extends VirtualTimeQueue<Fifo> {
+export class QueueSet<T extends FifoEntry> extends VirtualTimeQueue<Fifo<T>> {
   /** The usage of the flow to which a typical light request belongs. */
   typicalFlowSeats = 0;
   private length = 0;
-  private lastFlow: Flow | undefined;
+  private lastFlow: Flow<T> | undefined;
   private areStalledFifosOpen = true;
   private turn = 0;
   /** Those that have ever been used. */
-  private readonly fifos = new Map<number, Fifo>();
-  private readonly flows = new Map<string, Flow>();
+  private readonly fifos = new Map<number, Fifo<T>>();
+  private readonly flows = new Map<string, Flow<T>>();
 
   constructor(public sharding: Sharding) {
     super();
@@ -57,7 +56,7 @@ export class QueueSet extends VirtualTimeQueue<Fifo> {
     this.lastFlow = undefined;
   }
 
-  flowNamed(name: string, salt: number): Flow {
+  flowNamed(name: string, salt: number): Flow<T> {
     if (this.lastFlow?.name === name) return this.lastFlow;
     let flow = this.flows.get(name);
     if (flow === undefined) {
@@ -69,7 +68,7 @@ export class QueueSet extends VirtualTimeQueue<Fifo> {
     return (this.lastFlow = flow);
   }
 
-  fifoFor(flow: Flow, kind: FifoKind): Fifo {
+  fifoFor(flow: Flow<T>, kind: FifoKind): Fifo<T> {
     // While nothing waits, one FIFO is as good as another.
     if (this.length > 0 || flow.lastFifo?.kind !== kind)
       flow.lastFifo = this.shortestFifo(flow.hand, kind);
@@ -81,13 +80,13 @@ export class QueueSet extends VirtualTimeQueue<Fifo> {
     this.typicalFlowSeats += (flowSeats - this.typicalFlowSeats) / 16;
   }
 
-  enqueue(request: QueuedRequest, fifo: Fifo): void {
+  enqueue(request: T, fifo: Fifo<T>): void {
     fifo.append(request);
     this.length++;
     if (fifo.kind !== 'stalled' || this.areStalledFifosOpen) this.join(fifo, FIFO_CREDIT_SEAT_MS);
   }
 
-  dequeue(request: QueuedRequest): void {
+  dequeue(request: T): void {
     const { fifo } = request;
     if (fifo === undefined) return;
     fifo.unlink(request);
@@ -106,14 +105,14 @@ export class QueueSet extends VirtualTimeQueue<Fifo> {
     }
   }
 
-  fullestFifo(): Fifo | undefined {
-    let fullest: Fifo | undefined;
+  fullestFifo(): Fifo<T> | undefined {
+    let fullest: Fifo<T> | undefined;
     for (const fifo of this.fifos.values())
       if (fifo.length > (fullest?.length ?? 0)) fullest = fifo;
     return fullest;
   }
 
-  collectRequests(requests: QueuedRequest[]): void {
+  collectRequests(requests: T[]): void {
     for (const fifo of this.fifos.values()) {
       for (let request = fifo.head; request !== undefined; request = request.next)
         requests.push(request);
@@ -121,7 +120,7 @@ export class QueueSet extends VirtualTimeQueue<Fifo> {
   }
 
   /** The one in which a request would start soonest. Those with nothing in the way take turns. */
-  private shortestFifo(hand: readonly number[], kind: FifoKind): Fifo {
+  private shortestFifo(hand: readonly number[], kind: FifoKind): Fifo<T> {
     const firstCard = (this.turn = (this.turn + 1) % hand.length);
     let best = this.fifoOf(hand[firstCard] ?? 0, kind);
     for (let card = 1; card < hand.length && this.seatMsAheadIn(best) > 0; card++) {
@@ -132,11 +131,11 @@ export class QueueSet extends VirtualTimeQueue<Fifo> {
   }
 
   /** An empty FIFO may still be in debt for many requests that it started at once. */
-  private seatMsAheadIn(fifo: Fifo): number {
+  private seatMsAheadIn(fifo: Fifo<T>): number {
     return fifo.waitingSeatMs + Math.max(0, this.debtSeatMs(fifo));
   }
 
-  private fifoOf(queue: number, kind: FifoKind): Fifo {
+  private fifoOf(queue: number, kind: FifoKind): Fifo<T> {
     const index = queue * FIFOS_PER_QUEUE + FIFO_OF_KIND[kind];
     let fifo = this.fifos.get(index);
     if (fifo === undefined) this.fifos.set(index, (fifo = new Fifo(kind)));

@@ -1,4 +1,5 @@
 import type { LabelSelector } from '../../kube/label-selector.ts';
+import { NON_RESOURCE_VERBS } from '../../kube/request/verbs.ts';
 import { ANONYMOUS, type UserInfo } from '../../kube/user-info.ts';
 import type { Remark } from '../../policy/fault.ts';
 import { matchesPieces, piecesOf } from '../../policy/pattern.ts';
@@ -8,7 +9,6 @@ import {
   type PolicyTenant,
   type Subject,
 } from '../../policy/policy.ts';
-import { NON_RESOURCE_VERBS } from '../../policy/schema/settings-schema.ts';
 import type { RateLimit } from '../../policy/tenant.ts';
 import { isOfNamespaces } from '../discovery/discovered-names.ts';
 import { homeNamespaceOf } from '../index/subject-index.ts';

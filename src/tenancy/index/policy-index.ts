@@ -1,11 +1,7 @@
 import type { Labels } from '../../kube/label-selector.ts';
 import type { UserInfo } from '../../kube/user-info.ts';
-import {
-  completeSubTenant,
-  DEFAULT_TENANT,
-  type Policy,
-  type PolicyTenant,
-} from '../../policy/policy.ts';
+import { completeSubTenant } from '../../policy/complete-policy.ts';
+import { DEFAULT_TENANT, type Policy, type PolicyTenant } from '../../policy/policy.ts';
 import type { SubTenantEntry } from '../../policy/schema/tenant-schema.ts';
 import { Discovery } from '../discovery/discovery.ts';
 import { SubjectIndex } from './subject-index.ts';

@@ -4,7 +4,7 @@ import { parse } from 'yaml';
 import { CHART_PATH } from '../../../deploy/render.ts';
 
 export const ALERTS_PATH = join(CHART_PATH, 'files/alerts.yaml');
-export const DASHBOARD_PATH = join(CHART_PATH, 'files/dashboard.json');
+const DASHBOARD_PATH = join(CHART_PATH, 'files/dashboard.json');
 
 export const alertGroups = parse(readFileSync(ALERTS_PATH, 'utf8')).groups;
 export const alertRules = alertGroups.flatMap(({ rules }) => rules);

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { policySchema, seatRange, seats } from './policy-schema.ts';
-import { MAX_SEATS } from './settings-schema.ts';
-import { wholeNumber } from './values.ts';
+import { policySchema, seatRange, seats } from '../src/policy/schema/policy-schema.ts';
+import { MAX_SEATS } from '../src/policy/schema/settings-schema.ts';
+import { wholeNumber } from '../src/policy/schema/values.ts';
 
 /**
  * The policy's JSON Schema, for editors. It has the usual spelling of each value, where the reader

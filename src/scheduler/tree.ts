@@ -1,9 +1,10 @@
+// Nodes, their quotas and their requests refer to each other, and so share a file.
 import { Backlog } from './backlog.ts';
-import type { QueuedRequest } from './queued-request.ts';
+import { FifoEntry } from './queuing/fifo.ts';
 import { QueueSet, type Sharding } from './queuing/queue-set.ts';
 import { VirtualTimeEntry, VirtualTimeQueue } from './queuing/virtual-time-queue.ts';
-import { SeatQuota } from './seat-quota.ts';
 import { Usage } from './usage.ts';
+import type { Work } from './work.ts';
 
 export interface NodeConfig extends Sharding {
   readonly shares: number;
@@ -14,7 +15,7 @@ export interface NodeConfig extends Sharding {
 /** The children among which a node's share is divided. */
 export class Children {
   readonly order = new VirtualTimeQueue<SchedulerNode>();
-  readonly backlog = new Backlog();
+  readonly backlog = new Backlog<SchedulerNode>();
 
   /** `remainder` takes the requests that are submitted to the divided node itself. */
   constructor(readonly remainder: SchedulerNode) {}
@@ -42,7 +43,7 @@ export class SchedulerNode extends VirtualTimeEntry {
   headroomRequests = 0;
   /** Seats, parked or not, of the requests in the server that have stalled or tend to. */
   stallingSeats = 0;
-  readonly queues: QueueSet;
+  readonly queues: QueueSet<QueuedRequest>;
   readonly lightUsage = new Usage();
   readonly headroomUsage = new Usage();
 
@@ -81,3 +82,70 @@ export class SchedulerNode extends VirtualTimeEntry {
 
 /** For walking from a node up to its top. */
 export type Ancestor = SchedulerNode | undefined;
+
+/**
+ * A hard bound on the seats, parked ones included, that some nodes hold together. It stands apart
+ * from them because a request may spend one tenant's share under another's limits.
+ */
+export class SeatQuota {
+  seats = 0;
+  /** The nodes that have left the fair order until seats come free here. */
+  blocked: SchedulerNode[] | undefined;
+
+  /** What counts here counts against `outer` too. */
+  constructor(
+    public limit = Infinity,
+    readonly outer?: SeatQuota,
+  ) {}
+
+  /**
+   * This quota or an outer one, if it has no room for the request. One that is wider than a quota runs
+   * alone. Nothing passes a request that is blocked, or narrow requests would starve a wide one.
+   */
+  inTheWayOf(width: number): SeatQuota | undefined {
+    const isFull = this.seats > 0 && this.seats + width > this.limit;
+    return isFull || this.blocked !== undefined ? this : this.outer?.inTheWayOf(width);
+  }
+
+  isWithin(other: SeatQuota): boolean {
+    return this === other || (this.outer?.isWithin(other) ?? false);
+  }
+
+  add(seats: number): void {
+    this.seats += seats;
+    this.outer?.add(seats);
+  }
+}
+
+/**
+ * `seated` counts against the limit and `headroom` sits above it. `unseated` is an exempt or a
+ * parked request: in the server, but in nobody's way.
+ */
+export type Place = 'new' | 'waiting' | 'seated' | 'headroom' | 'unseated' | 'done';
+
+export type RunningPlace = Exclude<Place, 'new' | 'waiting' | 'done'>;
+
+/** The scheduler's record of one request. Only the scheduler writes to it. */
+export class QueuedRequest extends FifoEntry {
+  place: Place = 'new';
+  /** Its flow's usage, if it is light. */
+  flowUsage: Usage | undefined;
+  seats = 0;
+  /** What it adds to its tenant's stalling seats. */
+  stallingSeats = 0;
+  isParked = false;
+  startedOnHeadroom = false;
+  startedMs = 0;
+  heldUntilMs = 0;
+  chargedSeatMs = 0;
+  /** What it has added to usages. */
+  usedSeatMs = 0;
+
+  constructor(
+    /** Changes only while it waits, if the node is divided meanwhile. */
+    public node: SchedulerNode,
+    readonly work: Work,
+  ) {
+    super();
+  }
+}

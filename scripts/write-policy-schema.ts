@@ -1,7 +1,7 @@
-// Writes config/policy.schema.json from the built code. Run `npm run build` first.
+// Writes config/policy.schema.json.
 import { writeFileSync } from 'node:fs';
 import { format, resolveConfig } from 'prettier';
-import { policyJsonSchema } from '../dist/src/policy/schema/json-schema.js';
+import { policyJsonSchema } from './policy-json-schema.ts';
 
 const filepath = 'config/policy.schema.json';
 const options = { ...(await resolveConfig(filepath)), filepath };
