@@ -33,7 +33,7 @@ export function readBody(exchange: Exchange, maxBytes: number, timeoutMs: number
 }
 
 function bodyTooLarge(maxBytes: number): Rejection {
-  const message = `Request entity too large: limit is ${maxBytes}. Send a smaller object.`;
+  const message = `Request entity too large: limit is ${maxBytes} bytes. Send a smaller object.`;
   return new Rejection(413, 'body-too-large', message);
 }
 

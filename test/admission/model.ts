@@ -71,17 +71,17 @@ export const steady = (payingTenant, what = 'get', perSecond = 50, options = {})
 export const snapshot = (sim, name) => sim.admission.snapshots().find((s) => s.tenant === name);
 
 /** Weighted max-min by water-filling, with none of the scheduler's code. Demands are parts of 1. */
-export function maxMinShares(requests) {
-  const shares = requests.map(() => undefined);
+export function maxMinShares(claims) {
+  const shares = claims.map(() => undefined);
   for (;;) {
-    const open = requests.map((_, at) => at).filter((at) => shares[at] === undefined);
+    const open = claims.map((_, at) => at).filter((at) => shares[at] === undefined);
     const left = 1 - shares.reduce((sum, share) => sum + (share ?? 0), 0);
-    const level = left / open.reduce((sum, at) => sum + requests[at].weight, 0);
+    const level = left / open.reduce((sum, at) => sum + claims[at].weight, 0);
     const sated = open.filter(
-      (at) => (requests[at].attributes ?? 1) <= level * requests[at].weight,
+      (at) => (claims[at].demand ?? 1) <= level * claims[at].weight,
     );
-    if (sated.length === 0) return shares.map((share, at) => share ?? level * requests[at].weight);
-    for (const at of sated) shares[at] = requests[at].attributes ?? 1;
+    if (sated.length === 0) return shares.map((share, at) => share ?? level * claims[at].weight);
+    for (const at of sated) shares[at] = claims[at].demand ?? 1;
   }
 }
 

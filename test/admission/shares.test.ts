@@ -56,7 +56,7 @@ describe('shares', () => {
     const b = sim.add(flood(tenant('b', 1), 'get'));
     sim.measure(2000, 5000);
     // Its two requests start at once, above the limit: 2 of 22 in flight.
-    const owed = maxMinShares([{ weight: 100, attributes: 2 / 22 }, { weight: 3 }, { weight: 1 }]);
+    const owed = maxMinShares([{ weight: 100, demand: 2 / 22 }, { weight: 3 }, { weight: 1 }]);
     assertShares([few.cpuMs, a.cpuMs, b.cpuMs], owed);
   });
 

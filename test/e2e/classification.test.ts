@@ -189,7 +189,7 @@ test("requests are classified as in the server's audit log", async () => {
   assert.ok(audited.length > cases.length * 0.9);
 
   const lastId = audited.at(-1).auditId;
-  const isLast = ({ auditID, topology }) => auditID === lastId && topology === 'ResponseComplete';
+  const isLast = ({ auditID, stage }) => auditID === lastId && stage === 'ResponseComplete';
   await waitUntil('the audit log', () => auditEvents().some(isLast));
   const events = auditEvents();
   for (const { method, target, auditId } of audited) {
@@ -214,7 +214,7 @@ test("requests are classified as in the server's audit log", async () => {
     };
     assert.deepEqual({ ...ours, target }, { ...ours, ...theirs, target });
     // The server logs this stage for long-running requests only.
-    const isLongRunning = stages.some(({ topology }) => topology === 'ResponseStarted');
+    const isLongRunning = stages.some(({ stage }) => stage === 'ResponseStarted');
     assert.equal(ours.lifetime !== 'short', isLongRunning, `${method} ${target}`);
   }
 });

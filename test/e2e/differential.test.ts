@@ -32,6 +32,13 @@ const MEANT_DIFFERENCES = [
     explains: ({ direct, proxied }) => direct.status === 401 && isOwnRejection(proxied, 401),
   },
   {
+    reason: "Node's HTTP/1.1 parser refuses made-up methods, and bytes past ASCII in a target",
+    explains: ({ protocol, request, proxied }) =>
+      protocol === 'http/1.1' &&
+      (request.method === 'BREW' || /[^!-~]/.test(request.target)) &&
+      isOwnRejection(proxied, 400),
+  },
+  {
     reason: 'a malformed escape gets a Status, where Go sends plain text or resets the stream',
     explains: ({ request, direct, proxied }) =>
       /^[^?]*%zz/.test(request.target) &&

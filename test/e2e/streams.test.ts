@@ -108,7 +108,7 @@ function auditStreams() {
       .slice(0, -1)
       .map((line) => JSON.parse(line))
       .filter(
-        ({ topology, objectRef }) => topology === 'ResponseStarted' && objectRef?.name === POD,
+        ({ stage, objectRef }) => stage === 'ResponseStarted' && objectRef?.name === POD,
       )
       .map(({ user, impersonatedUser = user, verb, objectRef, responseStatus }) =>
         [impersonatedUser.username, verb, objectRef.subresource, responseStatus.code].join(' '),

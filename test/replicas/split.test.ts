@@ -43,12 +43,12 @@ const seatsOf = (limit, loadsByReplica) =>
   splits(limit, loadsByReplica).map(({ part }) => Math.round(10 * part * limit) / 10);
 
 it('gives each replica what its own tenants are owed, however many go unnamed', () => {
-  const node = fc.record({
+  const demand = fc.record({
     weight: fc.integer({ min: 1, max: 100 }),
     seats: fc.integer({ min: 1, max: 40 }),
     replica: fc.integer({ min: 0, max: 2 }),
   });
-  const claims = fc.array(node, { minLength: 1, maxLength: 400, size: 'max' });
+  const claims = fc.array(demand, { minLength: 1, maxLength: 400, size: 'max' });
   const property = fc.property(claims, fc.integer({ min: 4, max: 1000 }), (all, limit) => {
     const owed = maxMinShares(all.map(({ weight, seats }) => ({ weight, demand: seats / limit })));
     const loads = [[], [], []];

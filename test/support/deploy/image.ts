@@ -19,11 +19,11 @@ const linesOf = (path: string) =>
 export async function buildImage(folder: string) {
   const sentToBuilder = linesOf('.dockerignore').map((line) => line.replace(/^!/, ''));
   const roots = new Map<string, string>();
-  let topology;
+  let stage;
 
   function copy(words: string[]) {
     const from = /^--from=(.+)/.exec(words[0])?.[1];
-    const target = join(topology.cwd, words.at(-1));
+    const target = join(stage.cwd, words.at(-1));
     for (const source of words.slice(from ? 1 : 0, -1)) {
       assert.ok(from ?? sentToBuilder.includes(source), `.dockerignore leaves out ${source}`);
       const path = join(from ? roots.get(from) : CONTEXT, source);
@@ -37,31 +37,31 @@ export async function buildImage(folder: string) {
     FROM([, , name = 'last']) {
       const root = join(folder, name);
       roots.set(name, root);
-      topology = { root, cwd: root, env: baseEnvironment() };
+      stage = { root, cwd: root, env: baseEnvironment() };
     },
-    WORKDIR: ([path]) => mkdirSync((topology.cwd = join(topology.root, path)), { recursive: true }),
+    WORKDIR: ([path]) => mkdirSync((stage.cwd = join(stage.root, path)), { recursive: true }),
     COPY: copy,
     RUN: (words) =>
       promisify(execFile)('/bin/sh', ['-c', words.join(' ')], {
-        cwd: topology.cwd,
-        env: topology.env,
+        cwd: stage.cwd,
+        env: stage.env,
       }),
     ENV(pairs) {
       for (const [name, value] of pairs.map((pair) => pair.split('='))) {
-        const rooted = value.startsWith('/') ? topology.root + value : value;
-        topology.env[name] = rooted.replace('$PATH', () => topology.env.PATH);
+        const rooted = value.startsWith('/') ? stage.root + value : value;
+        stage.env[name] = rooted.replace('$PATH', () => stage.env.PATH);
       }
     },
-    USER: ([user]) => (topology.user = user),
-    EXPOSE: (ports) => (topology.ports = ports.map(Number)),
-    ENTRYPOINT: (words) => (topology.entrypoint = JSON.parse(words.join(' '))),
-    CMD: (words) => (topology.command = JSON.parse(words.join(' '))),
+    USER: ([user]) => (stage.user = user),
+    EXPOSE: (ports) => (stage.ports = ports.map(Number)),
+    ENTRYPOINT: (words) => (stage.entrypoint = JSON.parse(words.join(' '))),
+    CMD: (words) => (stage.command = JSON.parse(words.join(' '))),
   };
   for (const line of linesOf('deploy/Dockerfile')) {
     const [instruction, ...words] = line.split(' ');
     await instructions[instruction](words);
   }
-  return topology;
+  return stage;
 }
 
 /** Nothing of this checkout, which `npm test` puts in the environment; and npm's cache first. */
