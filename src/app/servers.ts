@@ -1,4 +1,3 @@
-import type { Registry } from 'prom-client';
 import type { ConcurrencyController } from '../concurrency/controller.ts';
 import type { LimitedServer } from '../concurrency/server-limiter.ts';
 import { ApiClient } from '../kube-client/api-client.ts';

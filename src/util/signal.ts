@@ -40,8 +40,14 @@ export function race<T>(
       clearTimeout(timer);
       signal.removeEventListener('abort', abort);
     };
-    const fail = (error: Error): void => (stop(), reject(error));
-    pending.then((value) => (stop(), resolve(value)), fail);
+    const fail = (error: Error): void => {
+      stop();
+      reject(error);
+    };
+    pending.then((value) => {
+      stop();
+      resolve(value);
+    }, fail);
     if (signal.aborted) abort();
     else signal.addEventListener('abort', abort);
   });

@@ -27,7 +27,10 @@ export class ReadBatcher {
   /** Keeps no reference to `bytes`. */
   add(bytes: Buffer): void {
     this.responseBytes += bytes.length;
-    if (this.responseBytes <= PROMPT_BYTES) return this.deliver(Buffer.from(bytes));
+    if (this.responseBytes <= PROMPT_BYTES) {
+      this.deliver(Buffer.from(bytes));
+      return;
+    }
     if (this.filledBytes + bytes.length > this.batch.length) {
       this.flush();
       this.batch = Buffer.allocUnsafe(BATCH_BYTES);
