@@ -52,7 +52,9 @@ export function describeTest(testbed: Testbed, { scenarios, targets, repeats }: 
         'each tenant, which take seats from the other priority levels while they exist.'
       : 'It makes no other cluster-scoped object.',
     ...(targets.includes('evenkeel')
-      ? ['Evenkeel runs on this machine as you; it creates TokenReviews and watches namespaces.']
+      ? [
+          'Evenkeel runs on this machine as you; it asks who each caller is, and watches namespaces.',
+        ]
       : []),
     'All is removed at the end and on Ctrl-C. Should the harness be killed, run:',
     `  ${cleanUpCommand(testbed.runId)}`,

@@ -2,6 +2,7 @@
 import { Command } from 'commander';
 import { UserError } from '../../src/util/errors.ts';
 import { printable } from '../../src/util/printable.ts';
+import { addBurstsCommand } from '../bursts/command.ts';
 import { addMatrixCommand } from '../matrix/command.ts';
 import { addSchedulerCommand } from '../scheduler/command.ts';
 import { addSimulateCommand } from '../simulator/command.ts';
@@ -17,6 +18,7 @@ addDemoCommand(program);
 addRunCommand(program);
 addSimulateCommand(program);
 addMatrixCommand(program);
+addBurstsCommand(program);
 addSchedulerCommand(program);
 addGroupCommand(program);
 addTenancyCommand(program);

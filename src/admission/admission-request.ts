@@ -6,6 +6,8 @@ export interface AdmissionRequest {
   readonly request: RequestInfo;
   readonly bodyBytes: number;
   readonly userAgent?: string;
+  /** It may turn into a tunnel. */
+  readonly asksToUpgrade?: boolean;
 }
 
 /** `failed`: the API server gave no whole response. `aborted`: the client left. */

@@ -1,7 +1,12 @@
 import { ConcurrencyController } from '../concurrency/controller.ts';
 import type { Probes } from '../concurrency/sampling/sampler.ts';
 import type { Policy } from '../policy/policy.ts';
-import { REMAINDER_SHARES, type SeatRange, type TenantRegistry } from '../policy/tenant.ts';
+import {
+  REMAINDER_SHARES,
+  type Payer,
+  type SeatRange,
+  type TenantRegistry,
+} from '../policy/tenant.ts';
 import { Scheduler } from '../scheduler/scheduler.ts';
 import type { TenantSnapshot } from '../telemetry/tenant-metrics.ts';
 import { systemClock, type Clock } from '../util/clock.ts';
@@ -85,6 +90,11 @@ export class Admission {
     parts.controller.noteLoad(nowMs);
     this.cancelTick ??= parts.clock.after(TICK_MS, this.tick);
     return permit;
+  }
+
+  /** For a request that has started, or even ended. False if `payer` had no room for it under its limits. */
+  reassign(permit: Permit, payer: Payer): boolean {
+    return permit.reassign(payer, this.tenants.of(payer.tenant), this.tenants.of(payer.limitedBy));
   }
 
   /** One for each tenant that has sent a request. */

@@ -1,4 +1,6 @@
+import type { RequestInfo } from '../kube/request/request-info.ts';
 import type { Rejection } from '../kube/status.ts';
+import type { Payer } from '../policy/tenant.ts';
 import { QueuedRequest } from '../scheduler/tree.ts';
 import type { ShedReason, Work, WorkKind } from '../scheduler/work.ts';
 import type { Clock } from '../util/clock.ts';
@@ -35,7 +37,7 @@ export interface AdmissionListener {
 
 /** One request's hold on the API server, from the queue to the last byte of its response. */
 export class Permit implements Work {
-  readonly flow: string;
+  flow: string;
   readonly kind: WorkKind;
   readonly deadlineMs: number;
   waitedMs = 0;
@@ -46,10 +48,14 @@ export class Permit implements Work {
   /** Why it would have been refused, had its tenant not been in observe mode. */
   wouldRefuse: ThrottleReason | undefined;
   private readonly scheduled: QueuedRequest;
+  /** Where its work is charged: `scheduled`, unless its caller became known only after its start. */
+  private billed: QueuedRequest;
+  /** Of the response; 0 until there is one. */
+  private status = 0;
   private readonly isWrite: boolean;
   private readonly maxWaitMs: number;
   /** The mode in which it arrived. */
-  private readonly isObserved: boolean;
+  private isObserved: boolean;
   private reservations: readonly Reservation[] | undefined;
   /** From its start until it gives up its seats. */
   private execution: Execution | undefined;
@@ -58,9 +64,9 @@ export class Permit implements Work {
 
   constructor(
     private readonly parts: AdmissionParts,
-    private readonly payer: TenantState,
-    private readonly limitedBy: TenantState,
-    private readonly attributes: AdmissionRequest,
+    private payer: TenantState,
+    private limitedBy: TenantState,
+    private attributes: AdmissionRequest,
     private readonly estimate: CostEstimate,
     private readonly listener: AdmissionListener,
     private readonly arrivedMs: number,
@@ -73,7 +79,7 @@ export class Permit implements Work {
     this.kind = mayBeLarge ? 'heavy' : this.isWrite ? 'write' : 'read';
     this.maxWaitMs = Math.min(limitedBy.tenant.queuing.maxWaitMs, timeoutMs / 4);
     this.deadlineMs = arrivedMs + this.maxWaitMs;
-    this.scheduled = new QueuedRequest(limitedBy.nodeFor(payer, this.flow), this);
+    this.billed = this.scheduled = new QueuedRequest(limitedBy.nodeFor(payer, this.flow), this);
   }
 
   get width(): number {
@@ -100,14 +106,18 @@ export class Permit implements Work {
       : 0;
   }
 
+  private get openAs(): RequestInfo['lifetime'] {
+    const { request, asksToUpgrade } = this.attributes;
+    return request.lifetime === 'short' && asksToUpgrade ? 'stream' : request.lifetime;
+  }
+
   private get ownWidth(): number {
     return Math.max(this.estimate.width, widthOfBytes(this.attributes.bodyBytes));
   }
 
   begin(): void {
     const { scheduled, limitedBy, flow, arrivedMs } = this;
-    const exceeded =
-      openLimitMet(limitedBy, this.attributes.request.lifetime, flow) ?? this.takeTokens(arrivedMs);
+    const exceeded = this.limitMet(arrivedMs);
     if (this.isObserved) this.wouldRefuse = exceeded?.reason ?? this.observeQueue();
     this.countOpen(1);
     if (exceeded !== undefined && !this.isObserved) {
@@ -160,9 +170,11 @@ export class Permit implements Work {
     const { request } = this.attributes;
     const nowMs = this.parts.clock.nowMs();
     this.execution?.progress.responseStarted(status, isCompressed, nowMs);
-    this.settleTokens(status, nowMs);
+    this.status = status;
+    this.settleTokens(nowMs);
     const isReplay = status < 300 && isCollection(request);
-    if (request.lifetime !== 'short' && !isReplay) this.leaveSeats('completed', nowMs);
+    const isDone = request.lifetime === 'short' ? status === 101 : !isReplay;
+    if (isDone) this.leaveSeats('completed', nowMs);
   }
 
   /** Bytes of the response came from the server, or crossed a tunnel either way. */
@@ -173,7 +185,7 @@ export class Permit implements Work {
       return;
     }
     const seatMs = bytes * SEAT_MS_PER_STREAMED_BYTE;
-    scheduler.shares.chargeUnseated(this.scheduled, seatMs);
+    scheduler.shares.chargeUnseated(this.billed, seatMs);
     this.held(seatMs);
     this.noteCost(seatMs);
     this.listener.charged?.();
@@ -181,6 +193,27 @@ export class Permit implements Work {
 
   readerBlocked(isBlocked: boolean): void {
     this.execution?.progress.readerBlocked(isBlocked, this.parts.clock.nowMs());
+  }
+
+  /** Its seats stay where they are. All its work, past and to come, is charged to the new payer. */
+  reassign(payer: Payer, paying: TenantState, limitedBy: TenantState): boolean {
+    const { scheduler, clock } = this.parts;
+    const count = (change: 1 | -1): void => {
+      if (!this.isReleased) this.countOpen(change);
+      if (this.execution) this.countObserved(change);
+    };
+    count(-1);
+    this.attributes = { ...this.attributes, payer };
+    [this.payer, this.limitedBy, this.flow] = [paying, limitedBy, payer.flow];
+    this.isObserved = limitedBy.isObserved;
+    const exceeded = this.limitMet(clock.nowMs());
+    if (this.status !== 0 || this.isReleased) this.settleTokens(clock.nowMs());
+    count(1);
+    this.billed = scheduler.standIn(limitedBy.nodeFor(paying, this.flow), this);
+    scheduler.shares.chargeUnseated(this.billed, this.workSeatMs);
+    paying.workSeatMs += this.workSeatMs;
+    paying.heldSeatMs += this.heldSeatMs;
+    return exceeded === undefined || this.isObserved;
   }
 
   /** The one exit, in any phase. Releasing twice is harmless. */
@@ -191,7 +224,7 @@ export class Permit implements Work {
     if (this.isWaiting) this.waitedMs = nowMs - this.arrivedMs;
     this.setWaiting(false);
     this.countOpen(-1);
-    this.settleTokens(0, nowMs);
+    this.settleTokens(nowMs);
     this.leaveSeats(outcome, nowMs);
   }
 
@@ -203,6 +236,8 @@ export class Permit implements Work {
       this.parts.running.delete(execution);
       this.countObserved(-1);
       this.noteCost(costSeatMs);
+      if (this.billed !== scheduled)
+        this.parts.scheduler.shares.chargeUnseated(this.billed, costSeatMs);
     }
     // The server may work on after its client has left, so an abort gets no refund.
     const leastSeatMs = outcome === 'aborted' ? scheduled.chargedSeatMs : 0;
@@ -214,6 +249,10 @@ export class Permit implements Work {
     this.payer.workSeatMs += seatMs;
   }
 
+  private limitMet(nowMs: number): ExceededLimit | undefined {
+    return openLimitMet(this.limitedBy, this.openAs, this.flow) ?? this.takeTokens(nowMs);
+  }
+
   private takeTokens(nowMs: number): ExceededLimit | undefined {
     const { rateLimiter } = this.parts;
     const { tenant, parent } = this.limitedBy;
@@ -223,8 +262,8 @@ export class Permit implements Work {
     return exceeded;
   }
 
-  private settleTokens(status: number, nowMs: number): void {
-    if (this.reservations) this.parts.rateLimiter.noteAnswer(this.reservations, status, nowMs);
+  private settleTokens(nowMs: number): void {
+    if (this.reservations) this.parts.rateLimiter.noteAnswer(this.reservations, this.status, nowMs);
     this.reservations = undefined;
   }
 
@@ -244,7 +283,7 @@ export class Permit implements Work {
 
   private countOpen(change: 1 | -1): void {
     const { limitedBy } = this;
-    const { lifetime } = this.attributes.request;
+    const lifetime = this.openAs;
     this.payer.countOpen(change);
     limitedBy.countOpen(change);
     if (lifetime === 'watch') limitedBy.watches.add(this.flow, change);

@@ -2,7 +2,7 @@ import type { ConcurrencyController } from '../concurrency/controller.ts';
 import type { LimitedServer } from '../concurrency/server-limiter.ts';
 import { ApiClient } from '../kube-client/api-client.ts';
 import { followEndpoints } from '../kube-client/endpoints.ts';
-import { addressOf, type Cluster } from '../kubeconfig/cluster.ts';
+import type { Cluster } from '../kubeconfig/cluster.ts';
 import type { Log } from '../telemetry/log.ts';
 import type { ApiServer } from '../upstream/servers/api-server.ts';
 import { serverProbes } from '../upstream/servers/probe.ts';
@@ -26,7 +26,7 @@ export function connectServers(
         "or whoever can write an EndpointSlice would be sent callers' tokens",
     );
   }
-  const named = upstream.map((url) => addressOf(url, cluster.tls));
+  const named = upstream.map((url) => cluster.addressAt(url));
   const areSeveral = named.length > 1;
   const servers = new ServerSet(cluster.credential, areSeveral ? undefined : (named[0] ?? cluster));
   servers.on('healthChanged', ({ name, health }, cause) => {
@@ -35,6 +35,9 @@ export function connectServers(
   });
   servers.on('removed', ({ name }) => log.info({ server: name }, 'an API server has left'));
   if (areSeveral) servers.balanceOver(named);
+  cluster.followAuthority(() => {
+    for (const server of servers.members) server.retireConnections('all');
+  });
   const api = new ApiClient(servers);
   if (upstreamEndpoints) followEndpoints(api, cluster, (found) => servers.balanceOver(found), log);
   return { servers, api };

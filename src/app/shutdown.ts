@@ -1,13 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Forwarder } from '../proxy/forward.ts';
-import type { Relay } from '../proxy/relay.ts';
+import { CLOSE_POLL_MS, END_WITHIN_MS, type Relay } from '../proxy/relay.ts';
 import type { Listener } from '../server/listener.ts';
 
-const POLL_MS = 25;
 /** A few watches need not take the whole grace period. */
 const WIDEST_GAP_MS = 100;
-/** For the last watch to reach the end of an event, and its client to read it. */
-const LAST_WATCH_MS = 5000;
 
 /**
  * Lets short requests finish, queued ones too, and ends watches cleanly over `watchGraceMs`, so that
@@ -22,17 +19,18 @@ export async function shutDown(
 ): Promise<number> {
   const { connections } = listener;
   const startMs = performance.now();
-  const endMs = startMs + Math.max(deadlineMs, watchGraceMs > 0 ? watchGraceMs + LAST_WATCH_MS : 0);
+  const endMs = startMs + Math.max(deadlineMs, watchGraceMs > 0 ? watchGraceMs + END_WITHIN_MS : 0);
   listener.server.close();
   connections.retireAll();
   forwarder.isShuttingDown = true;
-  const { longRunning } = forwarder;
-  const delaysMs = spread([...longRunning], watchGraceMs);
+  const endless = (): Relay[] =>
+    [...forwarder.longRunning.values()].filter(({ isEndless }) => isEndless);
+  const delaysMs = spread(endless(), watchGraceMs);
   while (connections.size > 0 && performance.now() < endMs) {
     const elapsedMs = performance.now() - startMs;
-    for (const relay of longRunning)
+    for (const relay of endless())
       if ((delaysMs.get(relay) ?? 0) <= elapsedMs) relay.closeGracefully();
-    await sleep(POLL_MS);
+    await sleep(CLOSE_POLL_MS);
   }
   const cutRequests = connections.openExchanges;
   connections.destroyAll();

@@ -20,7 +20,7 @@ import { warnOfMissingPermissions } from './review/permissions.ts';
 import { ReviewQueue } from './review/review-queue.ts';
 import { Reviewer } from './review/reviewer.ts';
 import type { BreakGlassToken } from './token/break-glass-token.ts';
-import { TokenCache, type TokenVerdict } from './token/token-cache.ts';
+import { TokenCache } from './token/token-cache.ts';
 
 export interface AuthenticatorOptions {
   readonly api: Pick<ApiClient, 'request'>;
@@ -30,12 +30,19 @@ export interface AuthenticatorOptions {
   readonly log: Log;
 }
 
-const PENDING_MIB = 96;
+const PENDING_MIB = 128;
 const REPEATED_REJECTION_WITHIN_MS = 1000;
+/** Enough for a new connection and a round trip to a distant server. */
+export const LOOKUP_PATIENCE_MS = 400;
+
+const ANONYMOUS_IDENTITY: Identity = { caller: ANONYMOUS };
+const UNIDENTIFIED: Identity = { caller: undefined };
+const DENIED: Identity = { caller: undefined, isDenied: true };
 
 /**
  * Learns who calls. As at the API server, the first good credential wins: certificate, bearer
- * token, WebSocket token. With only bad ones the answer is 401, and with none the caller is anonymous.
+ * token, WebSocket token. With none the caller is anonymous. A bad token is the API server's to
+ * refuse, so its caller goes on unidentified. A certificate cannot be passed on, and is judged here.
  */
 export class Authenticator {
   private readonly reviewer: Reviewer;
@@ -61,7 +68,9 @@ export class Authenticator {
       const identity = await this.byToken(request, holder);
       // Faults in the headers are the API server's to answer: it gets them as they are.
       if (asked === undefined || asked instanceof Rejection) return identity;
-      return { ...identity, impersonated: withImpliedGroups(asked) };
+      const impersonated = withImpliedGroups(asked);
+      const lookup = identity.lookup?.then((known) => ({ ...known, impersonated }));
+      return { ...identity, impersonated, lookup };
     } catch (error) {
       const isRepeated = performance.now() - client.lastRejectedMs < REPEATED_REJECTION_WITHIN_MS;
       client.lastRejectedMs = performance.now();
@@ -79,33 +88,47 @@ export class Authenticator {
     return warnOfMissingPermissions(this.reviewer, servesCertificates, log);
   }
 
-  private async byToken(request: AuthRequest, earlier: Rejection | undefined): Promise<Identity> {
+  private byToken(request: AuthRequest, badCertificate?: Rejection): Identity | Promise<Identity> {
     const { client, rawHeaders } = request;
     const authorization = firstHeader(rawHeaders, 'authorization') ?? '';
     const last = client.lastToken;
     if (last?.authorization === authorization && performance.now() < last.untilMs)
       return last.identity;
-    const token = bearerToken(authorization);
-    const verdict = token === undefined ? undefined : await this.lookUp(request, token);
-    if (verdict && verdict.kind !== 'denied') {
-      const identity = identityOf(verdict);
-      client.lastToken = { authorization, identity, untilMs: verdict.freshUntilMs };
-      return identity;
-    }
+
+    const bearer = bearerToken(authorization);
     const offer = subprotocolToken(rawHeaders);
-    if (offer === 'malformed') throw rejections.MALFORMED_SUBPROTOCOL;
-    if (offer) return identityOf(await this.lookUp(request, offer.token));
-    if (earlier ?? verdict) throw earlier ?? rejections.BAD_TOKEN;
-    return ANONYMOUS_IDENTITY;
+    const tokens = [bearer, offer === 'malformed' ? undefined : offer?.token].filter(
+      (token) => token !== undefined,
+    );
+    if (tokens.some((token) => this.options.breakGlass?.is(token)))
+      throw rejections.BREAK_GLASS_ELSEWHERE;
+    if (tokens.length === 0) return offer ? DENIED : orThrow(badCertificate ?? ANONYMOUS_IDENTITY);
+
+    const verdict = bearer === undefined ? undefined : this.tokens.recall(bearer, client);
+    if (verdict?.kind !== 'granted') return this.lookUp(request, tokens);
+    const identity = { caller: verdict.user };
+    client.lastToken = { authorization, identity, untilMs: verdict.freshUntilMs };
+    return identity;
   }
 
-  private async lookUp(request: AuthRequest, token: string): Promise<TokenVerdict> {
-    if (this.options.breakGlass?.is(token)) throw rejections.BREAK_GLASS_ELSEWHERE;
-    const verdict =
-      this.tokens.recall(token) ??
-      (await this.pending.hold(request, () => this.tokens.review(token, request.client)));
-    if (verdict === undefined) throw rejections.tooManyReviews();
-    return verdict;
+  /** The request stays in memory until the lookup ends, even if it has long been answered. */
+  private lookUp(request: AuthRequest, tokens: readonly string[]): Identity | Promise<Identity> {
+    if (!this.pending.hasRoom(request)) return UNIDENTIFIED;
+    const lookup = this.pending.hold(request, () => this.holderOf(tokens, request.client));
+    return new Promise((resolve, reject) => {
+      const patience = setTimeout(() => resolve({ ...UNIDENTIFIED, lookup }), LOOKUP_PATIENCE_MS);
+      void lookup.then(resolve, reject).then(() => clearTimeout(patience));
+    });
+  }
+
+  private async holderOf(tokens: readonly string[], client: ClientState): Promise<Identity> {
+    for (const token of tokens) {
+      const verdict =
+        this.tokens.recall(token, client) ?? (await this.tokens.review(token, client));
+      if (verdict?.kind === 'granted') return { caller: verdict.user };
+      if (verdict?.kind !== 'denied') return UNIDENTIFIED;
+    }
+    return DENIED;
   }
 
   private byCertificate(client: ClientState, shown: ClientCertificate): KnownIdentity | Rejection {
@@ -141,11 +164,4 @@ export class Authenticator {
       headersAsProxy: headersAsProxy(this.options.credential, lines, holder),
     };
   }
-}
-
-const ANONYMOUS_IDENTITY: Identity = { caller: ANONYMOUS };
-
-function identityOf(verdict: TokenVerdict): Identity {
-  if (verdict.kind === 'denied') throw rejections.BAD_TOKEN;
-  return { caller: verdict.kind === 'granted' ? verdict.user : undefined };
 }

@@ -4,6 +4,7 @@ import * as rejections from './rejections.ts';
 import { Rejection } from '../kube/status.ts';
 import { ANONYMOUS, AUTHENTICATED, UNAUTHENTICATED, type UserInfo } from '../kube/user-info.ts';
 import { expiryMs } from '../util/pem.ts';
+import { faultForGo } from '../util/x509.ts';
 
 /** The CAs of callers' certificates, or what to tell a caller while there are none. */
 export interface ClientAuthorities {
@@ -50,27 +51,34 @@ export function judgeCertificate(
   authorities: ClientAuthorities['current'],
 ): { user: UserInfo; untilEpochMs: number } | Rejection {
   if (authorities instanceof Rejection) return authorities;
-  const untilEpochMs = trustedUntilMs(chain, authorities);
-  if (untilEpochMs === 0) return rejections.UNKNOWN_AUTHORITY;
+  const paths = pathsToTrust(chain, authorities);
+  const untilEpochMs = Math.max(...paths.map(expiryOf));
+  const path = paths.find((each) => expiryOf(each) === untilEpochMs);
+  if (path === undefined) return rejections.UNKNOWN_AUTHORITY;
   if (Date.now() > untilEpochMs) return rejections.certificateExpired(untilEpochMs);
   if (handshakeFault !== undefined) return rejections.badCertificate(handshakeFault);
+  const fault = path.map((link) => faultForGo(link, link === path.at(-1))).find(Boolean);
+  if (fault !== undefined) return rejections.unfitCertificate(fault);
   return user ? { user, untilEpochMs } : rejections.AWKWARD_SUBJECT;
 }
 
+type Path = readonly X509Certificate[];
+
+const expiryOf = (path: Path): number => Math.min(...path.map(expiryMs));
+
 /**
- * Until when the chain leads to one of today's CAs; 0 if it does not. The handshake checked
- * everything else, but a connection can outlive both the certificate and its CA.
+ * The ways in which the chain leads to one of today's CAs. The handshake checked nearly everything
+ * else, but a connection can outlive both the certificate and its CA.
  */
-function trustedUntilMs(
-  chain: readonly X509Certificate[],
+function pathsToTrust(
+  [certificate, ...rest]: Path,
   authorities: readonly X509Certificate[],
-): number {
-  const [certificate, ...rest] = chain;
-  if (!certificate) return 0;
+): Path[] {
+  if (!certificate) return [];
   const isIssuer = (issuer: X509Certificate): boolean => isIssuedBy(certificate, issuer);
-  const throughChainMs = rest[0]?.ca && isIssuer(rest[0]) ? trustedUntilMs(rest, authorities) : 0;
-  const issuerMs = Math.max(throughChainMs, ...authorities.filter(isIssuer).map(expiryMs));
-  return Math.min(expiryMs(certificate), issuerMs);
+  const throughChain = rest[0]?.ca && isIssuer(rest[0]) ? pathsToTrust(rest, authorities) : [];
+  const direct = authorities.filter(isIssuer).map((authority) => [authority]);
+  return [...direct, ...throughChain].map((above) => [certificate, ...above]);
 }
 
 function isIssuedBy(certificate: X509Certificate, issuer: X509Certificate): boolean {

@@ -10,8 +10,12 @@ import type { HeadersAsProxy } from './impersonation/headers-as-proxy.ts';
 import type { ReviewSource } from './review/review-queue.ts';
 
 export interface Identity {
-  /** Undefined if the API server could not be asked. It still judges the request itself. */
+  /** Undefined if the API server has not said who holds the token. It still judges the request itself. */
   readonly caller: UserInfo | undefined;
+  /** The API server has refused the token. */
+  readonly isDenied?: boolean;
+  /** Set if the API server has yet to answer. */
+  readonly lookup?: Promise<Identity> | undefined;
   /** Whom the caller asks to act as. For a token, the API server has yet to allow that. */
   readonly impersonated?: UserInfo | undefined;
   /**
@@ -31,10 +35,12 @@ export interface AuthRequest {
   readonly heldBytes: number;
 }
 
-/** One client connection, and what has been learnt on it. Only this folder changes it. */
+/** One client connection, and what has been learnt on it.  */
 export class ClientState implements ReviewSource {
   readonly certificate: ClientCertificate | undefined;
   isSuspect = false;
+  /** Who paid for its last request: the tenant, or within `default` the flow. */
+  lastPayer: string | undefined;
   /** Nearly every request repeats the last one's token: comparing it is cheaper than hashing it. */
   lastToken?: { authorization: string; identity: Identity; untilMs: number };
   certificateVerdict?: {

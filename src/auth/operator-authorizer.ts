@@ -63,7 +63,7 @@ export class OperatorAuthorizer {
     const holder = client.certificate && judgeCertificate(client.certificate, authorities);
     let review: () => Promise<Decision>;
     if (holder && 'user' in holder) review = () => this.reviewUser(holder.user, rawHeaders, access);
-    else if (token !== undefined) review = () => this.reviewToken(token, rawHeaders, access);
+    else if (token !== undefined) review = () => this.reviewToken(token, request, access);
     else throw holder ?? NO_CREDENTIAL;
     const decision = await this.pending.hold(request, () => this.queue.run(client, review));
     if (decision === undefined) throw tooManyReviews();
@@ -72,11 +72,11 @@ export class OperatorAuthorizer {
 
   private async reviewToken(
     token: string,
-    lines: readonly string[],
+    { client, rawHeaders }: AuthRequest,
     access: Access,
   ): Promise<Decision> {
-    const answer = await this.reviewer.whoHolds(token);
-    if (answer.kind === 'granted') return this.reviewUser(answer.user, lines, access);
+    const answer = await this.reviewer.whoHolds(token, client.address);
+    if (answer.kind === 'granted') return this.reviewUser(answer.user, rawHeaders, access);
     return { kind: answer.kind, operatorName: answer.kind === 'denied' ? BAD_TOKEN : UNCHECKED };
   }
 

@@ -44,7 +44,7 @@ export class PendingRequests {
     if (++pace.answers > PROMPT_ANSWERS_PER_SECOND) await this.pause(request);
   }
 
-  private hasRoom({ client, heldBytes }: AuthRequest): boolean {
+  hasRoom({ client, heldBytes }: AuthRequest): boolean {
     // A whole company may share an address, so each connection can always have one request waiting.
     const isAssured = this.budget.heldBy(client) === 0 && heldBytes <= ORDINARY_BYTES;
     return isAssured || this.budget.hasRoom([client.address, client], OVERHEAD_BYTES + heldBytes);

@@ -1,4 +1,5 @@
 import { badRequest, jitteredRetrySeconds, Rejection } from '../kube/status.ts';
+import { CERTIFICATE_ADVICE } from '../util/x509.ts';
 
 const AWKWARD = 'is empty, starts or ends with a space, or holds a control character';
 
@@ -12,10 +13,6 @@ export const BAD_TOKEN = unauthorized(
 
 export const BREAK_GLASS_ELSEWHERE = unauthorized(
   "the operator token opens only Evenkeel's top, explain and brakes routes; use your own credential",
-);
-
-export const MALFORMED_SUBPROTOCOL = unauthorized(
-  'offer one token in Sec-WebSocket-Protocol, in base64url without padding, and one other subprotocol beside it',
 );
 
 export const UNKNOWN_AUTHORITY = unauthorized(
@@ -34,9 +31,14 @@ export function certificateExpired(epochMs: number): Rejection {
 }
 
 export function badCertificate(openSslCode: string): Rejection {
+  const advice = CERTIFICATE_ADVICE[openSslCode] ?? 'connect again, or get a new one';
   return unauthorized(
-    `the client certificate was not valid when this connection was made (${openSslCode}); connect again, or get a new one`,
+    `the client certificate was not valid when this connection was made (${openSslCode}); ${advice}`,
   );
+}
+
+export function unfitCertificate(fault: string): Rejection {
+  return unauthorized(`the client certificate, or one of its CAs, ${fault}; get a new one`);
 }
 
 export function tooManyReviews(): Rejection {

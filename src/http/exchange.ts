@@ -5,13 +5,14 @@ import type { HeaderLines } from './headers.ts';
 
 /** One request and its response on the client's side, whichever HTTP version carries them. */
 export interface Exchange {
+  readonly isHttp2: boolean;
   readonly method: string;
   /** The path and query, byte for byte. */
   readonly target: string;
   readonly rawHeaders: readonly string[];
   /** 0 if there is no body; undefined if the client did not say how long it is. */
   readonly bodyLength: number | undefined;
-  /** Present only for a watch or stream that asks to switch protocols. */
+  /** Present if it asks to switch protocols, on a path where the server may agree. */
   readonly upgrade?: Upgrade | undefined;
   /** Aborts with `CLOSED` once the response is out, or the client has left. */
   readonly signal: Signal;

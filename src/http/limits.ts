@@ -22,11 +22,13 @@ export const LIMITS = {
   sendMs: 30_000,
   /** Longer than client-go keeps an idle connection, so that the client is the one to close it. */
   idleConnectionMs: 120_000,
-  /** A little over the API server's own 60 s, whose answer says more than ours. */
-  serverSilenceMs: 65_000,
+  /** Only a backstop: the API server's own time limit rules. */
+  serverSilenceMs: 3_600_000,
   readerStallMs: 30_000,
   /** How long a request runs on after its client has left. */
   abandonedMs: 500,
+  /** Closing on a client that is still sending could keep it from reading the last response. */
+  lingerMs: 2000,
   shutdownMs: 20_000,
 
   uploadBudgetBytes: 48 * MIB,

@@ -1,14 +1,9 @@
 import type { Readable } from 'node:stream';
 import type { Cluster } from '../kubeconfig/cluster.ts';
-import { isConnectionError } from '../upstream/pools/connection-pool.ts';
+import { isConnectionError, type WholeResponse } from '../upstream/pools/connection-pool.ts';
 import { serverForResend } from '../upstream/resend.ts';
 import type { ApiServer } from '../upstream/servers/api-server.ts';
-import {
-  withDeadline,
-  type ApiCall,
-  type ApiRequest,
-  type ApiResponse,
-} from '../upstream/servers/server-client.ts';
+import { withDeadline, type ApiCall, type ApiRequest } from '../upstream/servers/server-client.ts';
 import { ServerSet } from '../upstream/servers/server-set.ts';
 
 /** These are POSTs, but they only ask. */
@@ -24,7 +19,7 @@ export class ApiClient {
   }
 
   /** Rejects if no whole response comes in time. */
-  request(request: ApiRequest): Promise<ApiResponse> {
+  request(request: ApiRequest): Promise<WholeResponse> {
     return withDeadline(request.timeoutMs, (signal) =>
       this.atAnyServer(request, signal, async ({ client }, mayMove) => {
         const response = await client.call(request, signal);
@@ -42,7 +37,7 @@ export class ApiClient {
   }): Promise<{ status: number; body: Readable }> {
     const call = { ...get, method: 'GET' } as const;
     return this.atAnyServer(call, get.signal, async ({ client }) => {
-      const { statusCode, body } = await client.send('long', call, get.signal);
+      const { statusCode, body } = await client.stream(call, get.signal);
       return { status: statusCode, body };
     });
   }

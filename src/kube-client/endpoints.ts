@@ -1,7 +1,8 @@
 import { isIPv6 } from 'node:net';
 import type { V1EndpointSlice } from '@kubernetes/client-node';
-import { hostOf, parseHttpsUrl, verifiedAs, type ServerAddress } from '../kubeconfig/cluster.ts';
+import { parseHttpsUrl, verifiedAs, type ServerAddress } from '../kubeconfig/cluster.ts';
 import type { Log } from '../telemetry/log.ts';
+import { hostOf } from '../util/host.ts';
 import type { ApiClient } from './api-client.ts';
 import { Reflector, type Stored } from './reflector.ts';
 
@@ -28,7 +29,11 @@ export function followEndpoints(
   const slices = new Map<string, EndpointSlice>();
   const report = (): void => {
     const origins = new Set([...slices.values()].flatMap(originsOf).sort());
-    changed([...origins].slice(0, MAX_SERVERS).map((origin) => ({ origin, pathPrefix: '', tls })));
+    changed(
+      [...origins]
+        .slice(0, MAX_SERVERS)
+        .map((origin) => ({ origin, pathPrefix: '', tls, proxyUrl: known.proxyUrl })),
+    );
   };
   new Reflector<EndpointSlice>(
     api,

@@ -3,9 +3,12 @@ import { isIP, isIPv6 } from 'node:net';
 import { checkServerIdentity, type ConnectionOptions } from 'node:tls';
 import type { Log } from '../telemetry/log.ts';
 import { UserError } from '../util/errors.ts';
-import { parseCertificates, trustAnchor } from '../util/pem.ts';
+import { followFiles } from '../util/files.ts';
+import { parseCertificates } from '../util/pem.ts';
+import { trustAnchors } from '../util/x509.ts';
 import { Credential } from './credential.ts';
 import { loadContext, readPem, type ClusterEntry, type KubeContext } from './kubeconfig.ts';
+import { proxyUrlFor } from './proxy-url.ts';
 
 export type ServerTls = Pick<
   ConnectionOptions,
@@ -18,11 +21,17 @@ export interface ServerAddress {
   readonly pathPrefix: string;
   /** How to verify the server. It holds no client certificate, which would beat a caller's token. */
   readonly tls: ServerTls;
+  /** The forward proxy to tunnel through. */
+  readonly proxyUrl?: URL | undefined;
 }
 
 /** The API server, and who the proxy is to it. */
 export interface Cluster extends ServerAddress {
   readonly credential: Credential;
+  /** Another API server of the same cluster. */
+  addressAt(url: URL): ServerAddress;
+  /** Calls `changed` whenever the CA's file has changed, and `tls` with it. */
+  followAuthority(changed: () => void): void;
 }
 
 const SERVICE_ACCOUNT_FOLDER = '/var/run/secrets/kubernetes.io/serviceaccount';
@@ -40,11 +49,37 @@ export async function loadCluster(kubeconfig: string | undefined, log: Log): Pro
         'server; give the kubeconfig a certificate-authority instead',
     );
   }
-  return { ...addressOf(url, tls), credential: await Credential.load(context, log) };
+  const addressAt = (at: URL): ServerAddress => addressOf(at, tls, context.cluster.proxyUrl);
+  return {
+    ...addressAt(url),
+    addressAt,
+    followAuthority: (changed) => followAuthority(context.cluster, tls, changed, log),
+    credential: await Credential.load(context, log, process.stderr.isTTY),
+  };
 }
 
-export function addressOf({ origin, pathname }: URL, tls: ServerTls): ServerAddress {
-  return { origin, pathPrefix: pathname.replace(/\/+$/, ''), tls };
+function followAuthority(
+  cluster: ClusterEntry,
+  { ca }: ServerTls,
+  changed: () => void,
+  log: Log,
+): void {
+  const { caFile, caData } = cluster;
+  if (!caFile || caData || !Array.isArray(ca)) return;
+  const reload = (): void => {
+    const latest = serverTls(cluster).ca as string[];
+    if (latest.join() === ca.join()) return;
+    // In place, as the addresses of all servers share this list.
+    ca.splice(0, ca.length, ...latest);
+    log.info("reloaded the API server's CA");
+    changed();
+  };
+  followFiles(() => [caFile], reload, log);
+}
+
+export function addressOf(url: URL, tls: ServerTls, writtenProxyUrl?: string): ServerAddress {
+  const proxyUrl = proxyUrlFor(url, writtenProxyUrl);
+  return { origin: url.origin, pathPrefix: url.pathname.replace(/\/+$/, ''), tls, proxyUrl };
 }
 
 export function inClusterContext(folder: string): KubeContext | undefined {
@@ -65,11 +100,6 @@ export function parseHttpsUrl(text: string): URL | undefined {
 
 export function serverUrl({ cluster }: KubeContext): URL {
   const name = `the kubeconfig's cluster ${JSON.stringify(cluster.name)}`;
-  if (cluster.proxyUrl) {
-    throw new UserError(
-      `${name} sets proxy-url, which is not supported; run where the API server can be reached directly`,
-    );
-  }
   // Plain HTTP would bare callers' tokens, and `kubectl proxy` would run them all as its own user.
   const url = parseHttpsUrl(cluster.server);
   if (!url) throw new UserError(`${name} needs a server of the form https://HOST[:PORT][/PATH]`);
@@ -85,7 +115,7 @@ export function serverTls(cluster: Partial<ClusterEntry>): ServerTls {
     );
   }
   const tls: ServerTls = { rejectUnauthorized: !isInsecure };
-  if (ca) tls.ca = parseCertificates(ca.pem, ca.source).map((root) => trustAnchor(root, 'server'));
+  if (ca) tls.ca = trustAnchors(parseCertificates(ca.pem, ca.source), 'server');
   const name = cluster.tlsServerName;
   return name ? verifiedAs(name, tls) : tls;
 }
@@ -99,9 +129,4 @@ export function verifiedAs(name: string, tls: ServerTls): ServerTls {
     servername,
     checkServerIdentity: (_, shown) => checkServerIdentity(name, shown),
   };
-}
-
-/** Without the brackets of an IPv6 address. */
-export function hostOf(url: URL): string {
-  return url.hostname.replace(/^\[|\]$/g, '');
 }

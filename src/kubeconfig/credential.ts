@@ -29,7 +29,8 @@ export class Credential {
 
   private constructor(private readonly log: Log) {}
 
-  static async load(context: KubeContext, log: Log): Promise<Credential> {
+  /** `isAttended`: a person is there to answer a plug-in's login prompt. */
+  static async load(context: KubeContext, log: Log, isAttended = false): Promise<Credential> {
     const credential = new Credential(log);
     const secret = readSecret(context.user);
     const { exec } = context.written.user ?? {};
@@ -38,7 +39,8 @@ export class Credential {
       credential.secret = secret;
       credential.follow(context);
     } else if (exec) {
-      const run = (): Promise<Secret> => runPlugin(exec, context, credential.stopped.signal);
+      const run = (): Promise<Secret> =>
+        runPlugin(exec, context, credential.stopped.signal, isAttended);
       credential.secret = await run();
       credential.renewBeforeExpiry(run);
     } else {

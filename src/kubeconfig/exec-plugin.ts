@@ -1,12 +1,16 @@
-import { execFile, type ExecFileException } from 'node:child_process';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { isatty } from 'node:tty';
 import { z } from 'zod';
-import { UserError } from '../util/errors.ts';
+import { codeOf, UserError } from '../util/errors.ts';
 import { expiryMs, parseCertificates, parseKeyPair } from '../util/pem.ts';
 import { readPem, type KubeContext } from './kubeconfig.ts';
 import type { ExecEntry } from './parse.ts';
 import { bearer, type Secret } from './secret.ts';
 
 const TIMEOUT_MS = 60_000;
+const MAX_OUTPUT_LENGTH = 1024 * 1024;
+const BY_HAND = 'run it by hand to see why';
 const CLUSTER_EXTENSION = 'client.authentication.k8s.io/exec';
 
 const outputSchema = z.object({
@@ -18,33 +22,57 @@ const outputSchema = z.object({
   }),
 });
 
-/** Runs a client-go credential plug-in. What it prints is never quoted: it may be a credential. */
+/**
+ * Runs a client-go credential plug-in. What it prints is never quoted: it may be a credential. If a person
+ * attends, it gets standard error, any terminal on standard input, and as long as the login takes.
+ */
 export async function runPlugin(
   exec: ExecEntry,
   context: KubeContext,
   signal: AbortSignal,
+  isAttended: boolean,
 ): Promise<Secret> {
   const { command } = exec;
   if (!command || !exec.apiVersion) {
     throw new UserError("the kubeconfig's exec entry needs a command and an apiVersion");
   }
   const name = `the credential plug-in ${command}`;
-  if (exec.interactiveMode === 'Always') {
-    throw new UserError(`${name} needs a terminal; give the proxy a credential of its own`);
+  const isInteractive = isAttended && isatty(0) && exec.interactiveMode !== 'Never';
+  if (exec.interactiveMode === 'Always' && !isInteractive) {
+    throw new UserError(
+      `${name} needs a terminal; run it from one, or use a credential that needs no login`,
+    );
   }
   const env = {
     ...process.env,
     ...Object.fromEntries((exec.env ?? []).map(({ name, value = '' }) => [name, value])),
-    KUBERNETES_EXEC_INFO: JSON.stringify(execInfo(exec, context)),
+    KUBERNETES_EXEC_INFO: JSON.stringify(execInfo(exec, context, isInteractive)),
   };
-  const options = { env, signal, timeout: TIMEOUT_MS, killSignal: 'SIGKILL' } as const;
-  const output = await new Promise<string>((resolve, reject) => {
-    execFile(command, exec.args ?? [], options, (error, stdout) => {
-      if (error) reject(new UserError(`${name} ${describeFailure(error, exec)}`));
-      else resolve(stdout);
-    }).stdin?.end();
+  const plugin = spawn(command, exec.args ?? [], {
+    env,
+    signal,
+    timeout: isAttended ? 0 : TIMEOUT_MS,
+    killSignal: 'SIGKILL',
+    stdio: [isInteractive ? 'inherit' : 'ignore', 'pipe', isAttended ? 'inherit' : 'ignore'],
   });
-  return parsePluginOutput(output, name);
+  let output = '';
+  plugin.stdout?.setEncoding('utf8').on('data', (text: string) => {
+    if ((output += text).length > MAX_OUTPUT_LENGTH) plugin.stdout?.destroy();
+  });
+  // A child of the plug-in may keep its output open.
+  plugin.on('exit', () => plugin.killed && plugin.stdout?.destroy());
+  await once(plugin, 'close').catch((error: unknown) => {
+    const hint = exec.installHint?.replace(/\s+/g, ' ').trim() ?? 'install it';
+    const code = codeOf(error);
+    throw new UserError(
+      code === 'ENOENT' ? `${name} was not found; ${hint}` : `${name} failed (${code}); ${BY_HAND}`,
+    );
+  });
+  if (plugin.exitCode === 0) return parsePluginOutput(output, name);
+  const failure = plugin.killed
+    ? `gave no answer in ${TIMEOUT_MS / 1000} s`
+    : `failed (${plugin.exitCode ?? plugin.signalCode})`;
+  throw new UserError(`${name} ${failure}; ${BY_HAND}`);
 }
 
 export function parsePluginOutput(output: string, name: string): Secret {
@@ -52,11 +80,11 @@ export function parsePluginOutput(output: string, name: string): Secret {
   try {
     ({ status } = outputSchema.parse(JSON.parse(output)));
   } catch {
-    throw new UserError(`${name} printed no valid ExecCredential; run it by hand to see why`);
+    throw new UserError(`${name} printed no valid ExecCredential; ${BY_HAND}`);
   }
   const { token, clientCertificateData: cert, clientKeyData: key, expirationTimestamp } = status;
   if (!token && !cert) {
-    throw new UserError(`${name} gave no token and no certificate; run it by hand to see why`);
+    throw new UserError(`${name} gave no token and no certificate; ${BY_HAND}`);
   }
   const source = `the output of ${name}`;
   return {
@@ -69,7 +97,11 @@ export function parsePluginOutput(output: string, name: string): Secret {
   };
 }
 
-function execInfo({ apiVersion, provideClusterInfo }: ExecEntry, context: KubeContext): object {
+function execInfo(
+  { apiVersion, provideClusterInfo }: ExecEntry,
+  context: KubeContext,
+  interactive: boolean,
+): object {
   const ca = readPem('certificate-authority', context.cluster.caData, context.cluster.caFile);
   const cluster = {
     server: context.cluster.server,
@@ -79,16 +111,6 @@ function execInfo({ apiVersion, provideClusterInfo }: ExecEntry, context: KubeCo
     config: context.written.cluster?.extensions?.find(({ name }) => name === CLUSTER_EXTENSION)
       ?.extension,
   };
-  const spec = { interactive: false, cluster: provideClusterInfo ? cluster : undefined };
+  const spec = { interactive, cluster: provideClusterInfo ? cluster : undefined };
   return { apiVersion, kind: 'ExecCredential', spec };
-}
-
-function describeFailure(error: ExecFileException, exec: ExecEntry): string {
-  if (error.code === 'ENOENT') {
-    return `was not found; ${exec.installHint?.replace(/\s+/g, ' ').trim() ?? 'install it'}`;
-  }
-  const what = error.killed
-    ? `gave no answer in ${TIMEOUT_MS / 1000} s`
-    : `failed (${error.code ?? error.signal ?? 'no exit code'})`;
-  return `${what}; run it by hand to see why`;
 }

@@ -14,8 +14,9 @@ export interface Secret {
 /** The token and certificate that the entry holds or points at, if any. */
 export function readSecret(user: UserEntry): Secret | undefined {
   const { username, password, impersonateUser: as, impersonateUid } = user;
+  const provider = user.authProvider as AuthProvider | undefined;
   const others = {
-    'auth-provider': user.authProvider as unknown,
+    'auth-provider': provider?.name === 'oidc' ? undefined : provider,
     username,
     password,
     as,
@@ -28,12 +29,27 @@ export function readSecret(user: UserEntry): Secret | undefined {
         'give it a token, a tokenFile, a client certificate or an exec plug-in',
     );
   }
+  const token = user.token ?? (provider && idTokenOf(provider));
   const authorization = user.tokenFile
     ? bearer(readText(user.tokenFile, 'the token file'), user.tokenFile)
-    : user.token && bearer(user.token, "the kubeconfig's token");
+    : token && bearer(token, "the kubeconfig's token");
   const certificate = readCertificate(user);
   if (!authorization && !certificate) return undefined;
   return { authorization, certificate, expiresAtMs: Infinity };
+}
+
+interface AuthProvider {
+  readonly name?: string;
+  readonly config?: { readonly 'id-token'?: unknown };
+}
+
+/** kubectl renews it, and writes it back to the kubeconfig. */
+function idTokenOf({ config }: AuthProvider): string {
+  const token = config?.['id-token'];
+  if (typeof token === 'string' && token !== '') return token;
+  throw new UserError(
+    "the kubeconfig's oidc auth-provider has no id-token; run any kubectl command to get one",
+  );
 }
 
 export function filesOf(user: UserEntry): string[] {

@@ -2,6 +2,7 @@ import type { Outcome } from '../admission/admission-request.ts';
 import type { Authenticator } from '../auth/authenticator.ts';
 import type { Identity } from '../auth/client-state.ts';
 import type { OperatorAuthorizer } from '../auth/operator-authorizer.ts';
+import { BAD_TOKEN } from '../auth/rejections.ts';
 import { CLOSED, sendJson } from '../http/exchange.ts';
 import type { Limits } from '../http/limits.ts';
 import { parseRequest } from '../kube/request/parse-request.ts';
@@ -77,7 +78,9 @@ export class OperatorRoutes {
       if (exchange.isClosed) throw CLOSED;
       return action({ exchange, query, id, operatorName: request.caller });
     }
-    const identity = await authenticator.authenticate(request);
+    const soFar = await authenticator.authenticate(request);
+    const identity = await (soFar.lookup ?? soFar);
+    if (identity.isDenied) throw BAD_TOKEN;
     const payer = classify(identity);
     if (route !== 'self' || method !== 'GET') throw noSuchRoute(route, actions);
     if (!identity.caller) throw unavailable('Evenkeel could not ask the API server who you are.');

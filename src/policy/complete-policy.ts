@@ -20,6 +20,7 @@ const QUEUING = { queues: 64, handSize: 6, maxWaitMs: 15_000 };
 const NONE: readonly never[] = [];
 const SYSTEM_SUBJECTS: readonly Subject[] = [
   { kind: 'Group', name: 'system:masters' },
+  { kind: 'Group', name: 'kubeadm:cluster-admins' },
   { kind: 'Group', name: 'system:nodes' },
   { kind: 'User', name: 'system:kube-controller-manager' },
   { kind: 'User', name: 'system:kube-scheduler' },

@@ -49,7 +49,7 @@ export const SYSTEM_NAMESPACE = 'kube-system';
 export const TENANT_PLACEHOLDER = '{tenant}';
 export const CONFIG_MAP_REFERENCE = /^([a-z0-9-]{1,63})\/([a-z0-9][a-z0-9.-]{0,252})$/;
 
-const LIMITS = { seats: Infinity, queued: 2000, watches: 5000, streams: 200 };
+const LIMITS = { seats: Infinity, queued: 6000, watches: 10_000, streams: 2000 };
 export const NO_LIMITS = {
   seats: Infinity,
   queued: Infinity,

@@ -5,6 +5,7 @@ import type { HeaderLines } from '../http/headers.ts';
 import { Rejection } from '../kube/status.ts';
 import { atMostEvery, type Log } from '../telemetry/log.ts';
 import type { RequestContext } from './request-context.ts';
+import { retriableForWatch } from './watch/unavailable.ts';
 
 const PACED_MIB = 48;
 const BUG_LOG_INTERVAL_MS = 1000;
@@ -24,7 +25,7 @@ export class ErrorResponder {
   respond(request: RequestContext, error: unknown, moreHeaders: HeaderLines = []): Outcome {
     if (error === CLOSED) return 'aborted';
     const { exchange, client, rawHeaders, heldBytes } = request;
-    const rejection = error instanceof Rejection ? error : BUG;
+    const rejection = error instanceof Rejection ? retriableForWatch(error, exchange) : BUG;
     if (rejection === BUG) this.logBug(error);
     if (exchange.hasSentHead) {
       exchange.abort();

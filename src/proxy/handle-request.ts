@@ -1,6 +1,4 @@
 import type { Outcome } from '../admission/admission-request.ts';
-import type { Admission } from '../admission/admission.ts';
-import type { Brakes } from '../admission/brakes/brakes.ts';
 import type { Permit } from '../admission/permit.ts';
 import type { Authenticator } from '../auth/authenticator.ts';
 import type { Identity } from '../auth/client-state.ts';
@@ -9,15 +7,12 @@ import { parseRequest } from '../kube/request/parse-request.ts';
 import { badRequest, orThrow, Rejection } from '../kube/status.ts';
 import { race } from '../util/signal.ts';
 import { RequestBodies } from './buffering/request-bodies.ts';
-import type { ErrorResponder } from './error-responder.ts';
 import { Forwarder, type ForwardParts } from './forward.ts';
+import { LateIdentity, type LateIdentityParts } from './late-identity.ts';
 import type { ClassifiedRequest, RequestContext } from './request-context.ts';
 
-export interface ProxyParts extends ForwardParts {
+export interface ProxyParts extends ForwardParts, LateIdentityParts {
   readonly authenticator: Pick<Authenticator, 'authenticate'>;
-  readonly admission: Admission;
-  readonly brakes: Brakes;
-  readonly responder: ErrorResponder;
 }
 
 /** Stands in for a request that cannot be read, so that its rejection still has a payer. */
@@ -31,10 +26,12 @@ const NO_CONNECT = badRequest(
 export class Proxy {
   readonly forwarder: Forwarder;
   private readonly bodies: RequestBodies;
+  private readonly late: LateIdentity;
 
   constructor(private readonly parts: ProxyParts) {
     this.bodies = new RequestBodies(parts.limits);
     this.forwarder = new Forwarder(parts, this.bodies);
+    this.late = new LateIdentity(parts, this.forwarder);
   }
 
   /** Never rejects: a bug is a 500 for this request, and touches no other. */
@@ -65,27 +62,39 @@ export class Proxy {
     if (exchange.isClosed) throw CLOSED;
     const parsed = parseRequest(exchange.method, exchange.target);
     const info = parsed instanceof Rejection ? ROOT_REQUEST : parsed;
-    const payer = this.parts.tenancy.payerFor(identity.caller, identity.impersonated, info);
-    const caller = identity.caller?.username ?? '';
-    const classified = Object.assign(request, { identity, caller, info, payer });
+    const classified = request.classify(info, identity, this.parts.tenancy);
     orThrow(parsed);
     return classified;
   }
 
   /** Passes the brakes, takes in the body, and waits for a seat. */
   private async admit(request: ClassifiedRequest): Promise<Permit> {
-    const { admission, brakes, recorder } = this.parts;
-    const { payer, info, userAgent } = request;
-    orThrow(brakes.rejectionFor(request, info));
+    const { brakes } = this.parts;
+    const { lookup } = request.identity;
+    orThrow(brakes.rejectionFor(request, request.info));
     request.body = await this.bodies.read(request);
-    const attributes = { payer, request: info, bodyBytes: request.body.length, userAgent };
+    const queue = (): Promise<Permit> => this.queue(request);
+    const permit = await (lookup ? this.late.seat(request, lookup, queue) : queue());
+    orThrow(brakes.blockOf(request, request.info));
+    return permit;
+  }
+
+  private queue(request: ClassifiedRequest): Promise<Permit> {
+    const { admission, recorder } = this.parts;
+    const { payer, info, userAgent, body, exchange } = request;
+    const asksToUpgrade = exchange.upgrade !== undefined;
+    const attributes = {
+      payer,
+      request: info,
+      bodyBytes: body.bytes.length,
+      userAgent,
+      asksToUpgrade,
+    };
     const charged = (): void => recorder.charged(request);
     const seat = new Promise<Permit>((seated, refused) => {
       request.permit = admission.admit(attributes, { seated, refused, charged });
     });
-    const permit = await race(seat, request.exchange.signal);
-    orThrow(brakes.blockOf(request, info));
-    return permit;
+    return race(seat, exchange.signal);
   }
 
   /** The one exit: frees the seat and the memory, and counts the request. */

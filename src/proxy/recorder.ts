@@ -43,6 +43,12 @@ export class Recorder {
     request.recordedCost = { heldSeatMs: permit.heldSeatMs, workSeatMs: permit.workSeatMs };
   }
 
+  /** Its new payer knows of none of its cost. */
+  reassigned(request: ClassifiedRequest): void {
+    request.recordedCost &&= { heldSeatMs: 0, workSeatMs: 0 };
+    this.charged(request, 0);
+  }
+
   finished(request: RequestContext, outcome: Outcome): void {
     const { rejection } = request;
     const tenant = request.payer?.tenant.name ?? DEFAULT_TENANT;

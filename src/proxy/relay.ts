@@ -1,7 +1,9 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Duplex } from 'node:stream';
 import type { Permit } from '../admission/permit.ts';
 import { firstHeader, type HeaderLines } from '../http/headers.ts';
 import type { Limits } from '../http/limits.ts';
+import { isFollowed } from '../kube/request/request-info.ts';
 import type { ResponseSink } from '../upstream/attempt.ts';
 import type { UpstreamRequest } from '../upstream/pools/connection-pool.ts';
 import { RoundTrip, type Failure } from '../upstream/round-trip.ts';
@@ -13,6 +15,10 @@ import { openTunnel, type Tunnel } from './tunnel.ts';
 import { eventBoundaryFor } from './watch/event-boundary.ts';
 import { GracefulClose } from './watch/graceful-close.ts';
 
+export const CLOSE_POLL_MS = 25;
+/** For a watch to reach the end of an event, and its client to read it. */
+export const END_WITHIN_MS = 5000;
+
 /** Passes one response on to its client, and tells its permit how it goes. */
 export class Relay implements ResponseSink {
   /** The client left before the server was done. */
@@ -23,6 +29,7 @@ export class Relay implements ResponseSink {
   private closing: GracefulClose | undefined;
   private tunnel: Tunnel | undefined;
   private abandonment: NodeJS.Timeout | undefined;
+  private ending: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly request: ClassifiedRequest,
@@ -36,6 +43,11 @@ export class Relay implements ResponseSink {
 
   get isWatch(): boolean {
     return this.request.info.lifetime === 'watch';
+  }
+
+  /** A shutdown cannot wait it out. */
+  get isEndless(): boolean {
+    return isFollowed(this.request.info) || this.request.exchange.upgrade !== undefined;
   }
 
   get hasClientLeft(): boolean {
@@ -55,6 +67,7 @@ export class Relay implements ResponseSink {
     } finally {
       this.roundTrip = undefined;
       clearTimeout(this.abandonment);
+      clearInterval(this.ending);
     }
   }
 
@@ -64,10 +77,33 @@ export class Relay implements ResponseSink {
     else if (!this.isBlocked && this.closing?.mayEndNow()) this.roundTrip?.abort();
   }
 
-  /** For a response that has begun, and whose server has gone. */
-  breakOff(mayEndCleanly: boolean): void {
-    if (mayEndCleanly && this.closing?.isResumable) this.buffer.end();
-    else this.request.exchange.abort();
+  /** Ends a long-running response soon, and cleanly if its client can take it up again. */
+  end(): void {
+    const { exchange } = this.request;
+    if (this.roundTrip === undefined) return;
+    if (!this.isEndless) {
+      exchange.abort();
+      return;
+    }
+    const deadlineMs = performance.now() + END_WITHIN_MS;
+    this.ending ??= setInterval(() => {
+      if (performance.now() < deadlineMs) this.closeGracefully();
+      else exchange.abort();
+    }, CLOSE_POLL_MS);
+  }
+
+  /**
+   * For a response that has begun, and whose server has gone. client-go resumes a watch that ends or
+   * loses its connection, even within an event, but lists again after a reset of its HTTP/2 stream.
+   */
+  async breakOff(): Promise<void> {
+    const { closing, request } = this;
+    if (!this.isWatch || !closing || (closing.isMidEvent && !request.exchange.isHttp2)) {
+      request.exchange.abort();
+      return;
+    }
+    await sleep(closing.youthMs);
+    this.buffer.end();
   }
 
   head(status: number, received: HeaderLines): void {

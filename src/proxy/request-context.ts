@@ -4,16 +4,19 @@ import { userAgentText } from '../auth/credential-headers.ts';
 import type { Exchange } from '../http/exchange.ts';
 import type { HeaderLines } from '../http/headers.ts';
 import { headBytesOf, headTooLarge, type Limits } from '../http/limits.ts';
+import type { BodyStart } from '../http/read-body.ts';
 import type { RequestInfo } from '../kube/request/request-info.ts';
 import type { Rejection } from '../kube/status.ts';
 import type { Payer } from '../policy/tenant.ts';
 import type { Cost } from '../telemetry/activity/tenant-activity.ts';
+import type { Tenancy } from '../tenancy/tenancy.ts';
+import type { Holders } from '../util/memory-budget.ts';
 
 /** Many short header lines take far more memory than their text does. */
 const BYTES_PER_STRING = 32;
 /** What a connection takes in of a body that nobody reads yet: one HTTP/2 window. */
 export const UNREAD_BODY_BYTES = 64 * 1024;
-const EMPTY: Buffer = Buffer.alloc(0);
+export const NO_BODY: BodyStart = { bytes: Buffer.alloc(0) };
 
 /** All that is known of one request. Each phase adds its part, and the last one reads them all. */
 export class RequestContext implements AuthRequest {
@@ -27,9 +30,9 @@ export class RequestContext implements AuthRequest {
   caller = '';
   info: RequestInfo | undefined;
   payer: Payer | undefined;
-  body = EMPTY;
+  body = NO_BODY;
   /** Of the budget for request bodies. */
-  reservedBytes = 0;
+  reserved: { readonly holders: Holders; readonly bytes: number } | undefined;
   permit: Permit | undefined;
   dispatchedAtMs: number | undefined;
   /** The cost that `top` knows of. Undefined until the request counts as served. */
@@ -67,6 +70,12 @@ export class RequestContext implements AuthRequest {
   checkHead(limits: Limits): void {
     const hasTooManyLines = this.rawHeaders.length > 2 * limits.headerLines;
     if (this.headBytes > limits.headBytes || hasTooManyLines) throw headTooLarge(limits);
+  }
+
+  classify(info: RequestInfo, identity: Identity, tenancy: Tenancy): ClassifiedRequest {
+    const payer = tenancy.payerFor(identity.caller, identity.impersonated, info);
+    this.client.lastPayer = payer.limitedBy.limitsPerFlow ? payer.flow : payer.limitedBy.name;
+    return Object.assign(this, { identity, caller: identity.caller?.username ?? '', info, payer });
   }
 
   isClassified(): this is ClassifiedRequest {

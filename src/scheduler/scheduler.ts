@@ -2,15 +2,15 @@ import { Headroom } from './headroom.ts';
 import { Seats } from './seats.ts';
 import { Shares } from './shares.ts';
 import {
+  QueuedRequest,
   SchedulerNode,
   type Ancestor,
   type NodeConfig,
-  type QueuedRequest,
   type RunningPlace,
   type SeatQuota,
 } from './tree.ts';
 import { Waiting } from './waiting.ts';
-import type { ShedReason } from './work.ts';
+import type { ShedReason, Work } from './work.ts';
 
 export interface SchedulerOptions {
   readonly limit: number;
@@ -127,6 +127,13 @@ export class Scheduler {
     if (this.queued > this.options.maxQueued)
       this.shed(this.waiting.requestToShed(request, undefined), 'proxy-full');
     this.dispatch(nowMs);
+  }
+
+  /** A record through which `chargeUnseated` bills the node for work that runs under another. */
+  standIn(node: SchedulerNode, work: Work): QueuedRequest {
+    const request = new QueuedRequest(node, work);
+    this.waiting.route(request);
+    return request;
   }
 
   /** Sheds one request for `arriving`, with which too many wait under its quota in `node`. */

@@ -6,6 +6,7 @@ import type { Signal } from '../util/signal.ts';
 import type { Connection } from './connections.ts';
 
 export class Http1Exchange implements Exchange {
+  readonly isHttp2 = false;
   readonly method: string;
   readonly target: string;
   readonly rawHeaders: readonly string[];

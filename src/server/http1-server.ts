@@ -4,13 +4,12 @@ import { sendStatus, type Exchange, type Upgrade } from '../http/exchange.ts';
 import { headerLines, type HeaderLines } from '../http/headers.ts';
 import { headBytesOf, headTooLarge, type Limits } from '../http/limits.ts';
 import { parseRequest } from '../kube/request/parse-request.ts';
+import { mayBeAggregated } from '../kube/request/request-info.ts';
 import { badRequest, Rejection, statusBody } from '../kube/status.ts';
 import { codeOf, ignore } from '../util/errors.ts';
 import { RETIRE_GRACE_MS, type Connection, type Handler, type ServeSocket } from './connections.ts';
 import { Http1Exchange } from './http1-exchange.ts';
 
-/** Closing on a client that is still sending could keep it from reading the last response. */
-const LINGER_MS = 2000;
 /** A quick client's next request may come just before Node says that the last response is out. */
 const HANDOVER_MS = 250;
 
@@ -63,7 +62,7 @@ class Http1Connection {
     // Node calls this after a connection's last response.
     socket.destroySoon = () => {
       socket.resume().end();
-      setTimeout(() => socket.destroy(), LINGER_MS).unref();
+      setTimeout(() => socket.destroy(), limits.lingerMs).unref();
     };
     socket.on('error', ignore);
     connection.onRetire = () =>
@@ -121,6 +120,11 @@ class Http1Connection {
   private start(request: IncomingMessage, response: ServerResponse, upgrade?: Upgrade): void {
     const exchange = new Http1Exchange(request, response, this.connection, upgrade);
     response.on('close', () => this.socket.writable && this.pipelined.shift()?.start());
+    response.on('finish', () => {
+      // The rest of an unwanted body is dropped for a moment, and not for as long as it comes.
+      if (!request.complete)
+        setTimeout(() => request.complete || this.socket.destroy(), this.limits.lingerMs).unref();
+    });
     const fault = faultIn(request);
     if (fault === undefined) {
       this.handle(exchange);
@@ -145,12 +149,12 @@ class Http1Connection {
   }
 }
 
-/** The API server ignores `Upgrade` on all but watches and streams, so only those may leave HTTP. */
+/** The API server itself ignores `Upgrade` on all but watches and streams. Only a 101 leaves HTTP. */
 function mayUpgrade({ method = '', url = '', headers }: IncomingMessage): boolean {
   if (headers['transfer-encoding'] !== undefined || Number(headers['content-length']) > 0)
     return false;
   const info = parseRequest(method, url);
-  return !(info instanceof Rejection) && info.lifetime !== 'short';
+  return !(info instanceof Rejection) && (info.lifetime !== 'short' || mayBeAggregated(info));
 }
 
 function unreadable(cause: string): Rejection {

@@ -2,6 +2,7 @@ import type { IncomingHttpHeaders, ServerHttp2Stream } from 'node:http2';
 import type { Readable } from 'node:stream';
 import type { Exchange } from '../http/exchange.ts';
 import { headerRecord, type HeaderLines } from '../http/headers.ts';
+import { codeOf } from '../util/errors.ts';
 import type { Signal } from '../util/signal.ts';
 import type { Connection } from './connections.ts';
 
@@ -17,6 +18,7 @@ function destroyStream(this: ServerHttp2Stream): void {
  * callbacks can free memory that the parser still uses (nodejs/node#64113).
  */
 export class Http2Exchange implements Exchange {
+  readonly isHttp2 = true;
   readonly method: string;
   readonly target: string;
   readonly bodyLength: number | undefined;
@@ -59,7 +61,16 @@ export class Http2Exchange implements Exchange {
   writeHead(status: number, headers: HeaderLines): void {
     const record = headerRecord(headers);
     record[':status'] = String(status);
-    this.stream.respond(record);
+    try {
+      this.stream.respond(record);
+    } catch (error) {
+      if (codeOf(error) !== 'ERR_HTTP2_HEADER_SINGLE_VALUE') throw error;
+      // Node sends some headers only once, and does not say which. A list on one line means the same.
+      for (const [name, values] of Object.entries(record))
+        if (Array.isArray(values) && name !== 'set-cookie')
+          record[name] = [...new Set(values)].join(', ');
+      this.stream.respond(record);
+    }
   }
 
   write(bytes: Buffer, onWritten: () => void): void {

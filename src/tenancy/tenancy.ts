@@ -95,7 +95,7 @@ export class Tenancy implements TenantRegistry {
     this.noteChange();
   }
 
-  /** Fastest when the same caller comes as the same object. No `user`: its token could not be reviewed. */
+  /** Fastest when the same caller comes as the same object. No `user`: its token is bad, or not yet looked up. */
   payerFor(
     user: UserInfo | undefined,
     impersonated: UserInfo | undefined,

@@ -2,7 +2,6 @@ import type { Duplex } from 'node:stream';
 import { firstHeader, type HeaderLines } from '../http/headers.ts';
 import { ignore } from '../util/errors.ts';
 import type { ResponseHandler, UpstreamRequest } from './pools/connection-pool.ts';
-import { isRepeatable } from './resend.ts';
 import type { ApiServer } from './servers/api-server.ts';
 
 const NEWLINE = 0x0a;
@@ -78,11 +77,11 @@ export class Attempt implements ResponseHandler {
     if (request.lifetime !== 'stream') server.noteOutcome(isFailure(status));
     const isInVain = this.needsSuccess
       ? status !== 200
-      : isShuttingDown(status, lines) && isRepeatable(request) && this.hasAlternative();
+      : isShuttingDown(status, lines) && request.isRepeatable && this.hasAlternative();
     this.stage = isInVain ? 'turned-away' : 'responding';
     if (isInVain) return true;
     this.resume = resume;
-    this.awaitsFirstEvent = request.lifetime === 'watch' && status === 200 && isRepeatable(request);
+    this.awaitsFirstEvent = request.lifetime === 'watch' && status === 200 && request.isRepeatable;
     if (request.lifetime !== 'short') this.freeSeats();
     return this.tellSink(() => this.sink.head(status, lines));
   }

@@ -1,4 +1,3 @@
-import { Readable } from 'node:stream';
 import { badRequest, Rejection, unavailable } from '../kube/status.ts';
 import { codeOf } from '../util/errors.ts';
 import type { UpstreamRequest } from './pools/connection-pool.ts';
@@ -18,12 +17,6 @@ export function serverForResend(
   if (wasSent && !isRepeatable) return undefined;
   const hasSecondTry = wasSent && tried.length === 1;
   return servers.chooseBesides(tried, isWatch) ?? (hasSecondTry ? tried[0] : undefined);
-}
-
-/** A GET of a stream may run a command, or reach a pod that treats it as a write. */
-export function isRepeatable({ method, lifetime, body }: UpstreamRequest): boolean {
-  const isRead = (method === 'GET' || method === 'HEAD') && lifetime !== 'stream';
-  return isRead && !(body instanceof Readable);
 }
 
 export function isTimeout(error: Error): boolean {
@@ -51,7 +44,7 @@ export function statusForFailure(
   const what = isTimeout(error)
     ? 'The API server did not answer Evenkeel in time.'
     : `Evenkeel got no usable response from the API server (${cause}).`;
-  if (isRepeatable(request)) return unavailable(what, isTimeout(error) ? 504 : 503);
+  if (request.isRepeatable) return unavailable(what, isTimeout(error) ? 504 : 503);
   const message = `${what} The request may have taken effect: check before you repeat it.`;
   return new Rejection(isTimeout(error) ? 504 : 502, 'unavailable', message);
 }

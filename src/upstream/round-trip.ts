@@ -1,7 +1,7 @@
 import { Readable } from 'node:stream';
 import { Attempt, type ResponseSink } from './attempt.ts';
 import type { UpstreamRequest } from './pools/connection-pool.ts';
-import { isMalformed, isRepeatable, isTimeout, serverForResend } from './resend.ts';
+import { isMalformed, isTimeout, serverForResend } from './resend.ts';
 import type { ApiServer } from './servers/api-server.ts';
 import type { ServerSet } from './servers/server-set.ts';
 
@@ -50,7 +50,7 @@ export class RoundTrip {
       servers.suspect(server);
       if (stage === 'responding' || request.body instanceof Readable) return { error, wasSent };
       expiry ??= attempt.expiry;
-      const mayRepeat = isRepeatable(request) && !isTimeout(error);
+      const mayRepeat = request.isRepeatable && !isTimeout(error);
       const next = serverForResend(servers, tried, { wasSent, isRepeatable: mayRepeat, isWatch });
       if (next === undefined) return expiry ? void sink.data(expiry) : { error, wasSent };
       server = next;

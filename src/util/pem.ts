@@ -63,19 +63,3 @@ function parsePrivateKey(pem: string, source: string): KeyObject {
 export function expiryMs(certificate: X509Certificate): number {
   return Date.parse(certificate.validTo);
 }
-
-/** OpenSSL's trust settings in DER: a list of one purpose, serverAuth or clientAuth. */
-const TRUST_SETTINGS = {
-  server: Buffer.from('300c300a06082b06010505070301', 'hex'),
-  client: Buffer.from('300c300a06082b06010505070302', 'hex'),
-};
-
-/**
- * The CA in a form for the `ca` option. Kubernetes trusts any certificate in a CA file, and many
- * clusters' CAs are intermediates; OpenSSL ends a chain at one only if it is marked as trusted.
- */
-export function trustAnchor(authority: X509Certificate, usage: 'server' | 'client'): string {
-  const base64 = Buffer.concat([authority.raw, TRUST_SETTINGS[usage]]).toString('base64');
-  const lines = base64.replace(/.{1,64}/g, '$&\n');
-  return `-----BEGIN TRUSTED CERTIFICATE-----\n${lines}-----END TRUSTED CERTIFICATE-----\n`;
-}

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { Authenticator } from '../../src/auth/authenticator.ts';
+import { Authenticator, LOOKUP_PATIENCE_MS } from '../../src/auth/authenticator.ts';
 import { ClientState } from '../../src/auth/client-state.ts';
 import { ImpersonationAuthorizer } from '../../src/auth/impersonation/authorizer.ts';
 import { PAUSE_MS } from '../../src/auth/pending-requests.ts';
@@ -15,8 +15,8 @@ import {
 import { recordingLog } from '../support/scratch.ts';
 
 const reviewed = (status) => ({ status: 201, text: JSON.stringify({ status }) });
-const holder = (username) => reviewed({ authenticated: true, user: { username } });
-const REJECTED = reviewed({ user: {}, error: 'invalid bearer token' });
+const holder = (username) => reviewed({ userInfo: { username } });
+const REJECTED = { status: 401, text: '' };
 const newClient = () => new ClientState({ getPeerCertificate: () => ({}) }, '127.0.0.1');
 
 /** An identifier on a clock that the test moves, before a server that gives `world.response`. */
@@ -32,21 +32,25 @@ function scripted(t, response) {
     credential: {},
     clientAuthorities,
     log: world.log,
+    breakGlass: { is: (token) => token === 'break-glass' },
   });
   const usualClient = newClient();
   /** What is known in the end, and whether it was before any review or timer could answer. */
-  async function ask(client = usualClient, heldBytes = 0) {
+  async function ask(client = usualClient, heldBytes = 0, token = 's3cret') {
     let result;
-    const rawHeaders = ['Authorization', 'Bearer s3cret'];
+    const rawHeaders = ['Authorization', `Bearer ${token}`];
     const keep = (given) => (result = given);
     const atOnce = nextTurn().then(() => result !== undefined);
     authenticator.authenticate({ client, rawHeaders, heldBytes }).then(keep, keep);
     const isAtOnce = await atOnce;
     await nextTurn();
     await nextTurn();
-    return [result?.code ?? result?.caller?.username, isAtOnce ? 'at once' : 'later'];
+    return [
+      result?.code ?? (result?.isDenied ? 'denied' : result?.caller?.username),
+      isAtOnce ? 'at once' : 'later',
+    ];
   }
-  return Object.assign(world, { ask });
+  return Object.assign(world, { ask, api, authenticator });
 }
 
 it('answers from the cache at once, on any connection', async (t) => {
@@ -74,14 +78,14 @@ it('refreshes in the background, and keeps the last identity when that fails', a
   world.response = REJECTED;
   world.nowMs += REFRESH_AFTER_MS;
   await world.ask();
-  assert.deepEqual(await world.ask(), [401, 'at once']);
+  assert.deepEqual(await world.ask(), ['denied', 'at once']);
 });
 
 it('forgets a rejection within two seconds', async (t) => {
   const world = scripted(t, REJECTED);
-  assert.deepEqual(await world.ask(), [401, 'later']);
+  assert.deepEqual(await world.ask(), ['denied', 'later']);
   world.response = holder('alice');
-  assert.deepEqual(await world.ask(newClient()), [401, 'at once']);
+  assert.deepEqual(await world.ask(newClient()), ['denied', 'at once']);
   world.nowMs += 2000;
   assert.deepEqual(await world.ask(), ['alice', 'later']);
 });
@@ -89,14 +93,33 @@ it('forgets a rejection within two seconds', async (t) => {
 it('slows a connection that is refused again and again', async (t) => {
   t.mock.timers.enable({ apis: ['setTimeout'] });
   const world = scripted(t, REJECTED);
-  assert.deepEqual(await world.ask(), [401, 'later']);
-  assert.deepEqual(await world.ask(newClient()), [401, 'at once']);
-  assert.deepEqual(await world.ask(), [undefined, 'later']);
+  const client = newClient();
+  const ask = (from = client) => world.ask(from, 0, 'break-glass');
+  world.nowMs = 5000;
+  assert.deepEqual(await ask(), [401, 'at once']);
+  assert.deepEqual(await ask(newClient()), [401, 'at once']);
+  assert.deepEqual(await ask(), [undefined, 'later']);
 
-  const held = world.ask();
+  const held = ask();
   await nextTurn();
   t.mock.timers.tick(PAUSE_MS);
   assert.deepEqual(await held, [401, 'later']);
+  assert.equal(world.reviewCount, 0);
+});
+
+it('waits for a lookup for a moment only, and hands over its result with any impersonation', async (t) => {
+  t.mock.timers.enable({ apis: ['setTimeout'] });
+  const { api, authenticator } = scripted(t);
+  let answer;
+  api.request = () => new Promise((resolve) => (answer = resolve));
+  const rawHeaders = ['Authorization', 'Bearer s3cret', 'Impersonate-User', 'bob'];
+  const asked = authenticator.authenticate({ client: newClient(), rawHeaders, heldBytes: 0 });
+  t.mock.timers.tick(LOOKUP_PATIENCE_MS);
+  const { caller, lookup } = await asked;
+  assert.equal(caller, undefined);
+  answer(holder('alice'));
+  const known = await lookup;
+  assert.deepEqual([known.caller.username, known.impersonated.username], ['alice', 'bob']);
 });
 
 it('lets a caller through as unknown when its first review fails, and logs no token', async (t) => {
@@ -118,8 +141,8 @@ it('bounds the memory of the requests that wait for a review, and has room for a
     Array.from({ length: 40 }, () => world.ask(client, 2 ** 20)),
   );
   assert.deepEqual(await world.ask(newClient(), 20_000), ['alice', 'later']);
-  const waited = (await Promise.all(flood)).filter(([answer]) => answer !== 429);
-  assert.ok(waited.length > 32 && waited.length <= 48, `${waited.length} MiB`);
+  const waited = (await Promise.all(flood)).filter(([answer]) => answer === 'alice');
+  assert.ok(waited.length > 48 && waited.length <= 64, `${waited.length} MiB`);
 });
 
 it('refuses to impersonate when it cannot check, or past 512 values', async () => {

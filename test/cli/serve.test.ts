@@ -31,8 +31,8 @@ for (const [flags, message] of [
   [['--upstream=http://localhost'], /Write https:/],
   [['--upstream=https://a,'], /Write https:/],
   [['--upstream=https://a', '--upstream-endpoints'], /cannot be used with/],
-  [['--shutdown-delay-duration=5'], /Write a duration/],
-  [['--shutdown-watch-termination-grace-period=-1s'], /Write a duration/],
+  [['--shutdown-delay-duration=5'], /Write a time from 0s to 1h/],
+  [['--shutdown-watch-termination-grace-period=-1s'], /Write a time from 0s to 1h/],
   [['--policy=p.yaml', '--policy-configmap=a/b'], /cannot be used with/],
 ]) {
   it(`refuses ${flags.join(' ')}`, () => assert.throws(() => optionsOf(...flags), message));

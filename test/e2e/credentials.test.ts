@@ -172,11 +172,11 @@ describe("the proxy's own credentials", () => {
     };
     const complaints = ({ logLines }) => logLines.filter((line) => /"(warn|error)"/.test(line));
 
-    const namespacesOnly = always.replace(/^.*tokenreviews.*\n/m, '');
+    const namespacesOnly = always.replace(/^.*subjectaccessreviews.*\n/m, '');
     await grant(namespacesOnly.replaceAll(/name: evenkeel }$/gm, 'name: namespaces-only }'));
     const flags = [`--client-ca-file=${sandbox.caPath}`];
     const powerless = await proxyWith(t, { kubeconfig: options.kubeconfig, flags });
-    await logged(powerless, /may not create tokenreviews.*system:auth-delegator/);
+    await logged(powerless, /may not create subjectaccessreviews.*system:auth-delegator/);
     await logged(powerless, /may not impersonate users.*docs\/security.md/);
     // The API server still judges: the token works, and the certificate gets nowhere.
     const unknown = await whoAmI(powerless.url, { ca: sandbox.ca }, adminToken);

@@ -7,6 +7,7 @@ import { WebSocket } from 'ws';
 import { startProxy } from '../../bench/sandbox/proxy-process.ts';
 import { startSandbox } from '../../bench/sandbox/sandbox.ts';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
+import { MAX_RUNNING_REVIEWS } from '../../src/auth/review/review-queue.ts';
 import { createAuthority, issueCertificate } from '../../src/server/tls/issue-certificate.ts';
 import { bearer, burst, Caller, serviceAccountToken, whoAmI } from '../support/clients/caller.ts';
 import { createClient, PROTOCOLS } from '../support/clients/client.ts';
@@ -30,7 +31,10 @@ describe('identity', () => {
       .slice(0, -1)
       .map((line) => JSON.parse(line));
   const reviewCount = () =>
-    auditEvents().filter((event) => event.objectRef?.resource === 'tokenreviews').length;
+    auditEvents().filter(
+      (event) =>
+        event.objectRef?.resource === 'selfsubjectreviews' && event.userAgent === 'evenkeel',
+    ).length;
 
   /** Asks directly and through the proxy, expects one answer, and gives the proxy's. */
   async function sameAsDirect(tls, lines, expectedStatus, protocol = 'http/1.1') {
@@ -87,7 +91,7 @@ describe('identity', () => {
     for (const [values, status] of spellings) {
       const lines = values.flatMap((value) => ['Authorization', value]);
       const { tenant } = await sameAsDirect(noCertificate, lines, status);
-      assert.equal(tenant, { 201: 'team-a', 403: 'default' }[status], values.join());
+      assert.equal(tenant, status === 201 ? 'team-a' : 'default', values.join());
     }
   });
 
@@ -137,11 +141,16 @@ describe('identity', () => {
       burst(proxy.url, sandbox.ca, fresh),
     ]);
     assert.equal(known.status, 201);
-    assert.deepEqual(replies, Array(200).fill({ status: 200, tenant: 'team-a' }));
-    for (const { status } of (await Promise.all(flood)).flat())
-      assert.match(`${status}`, /401|429/);
-    const allowed = fresh.length + 10 + 0.21 * (performance.now() - startMs);
+    assert.deepEqual(
+      replies.map(({ status }) => status),
+      Array(200).fill(200),
+    );
+    for (const { status } of (await Promise.all(flood)).flat()) assert.equal(status, 401);
+    const allowed = fresh.length + MAX_RUNNING_REVIEWS + 2 + 0.21 * (performance.now() - startMs);
     assert.ok(reviewCount() - earlier <= allowed, 'at most 200 made-up tokens a second');
+    await waitUntil('each fresh token to be known', async () =>
+      (await burst(proxy.url, sandbox.ca, fresh)).every(({ tenant }) => tenant === 'team-a'),
+    );
   });
 
   it('finds a token in the WebSocket subprotocol', async () => {
@@ -174,7 +183,10 @@ describe('identity', () => {
     ];
     for (const [index, [protocols, options, status, tenant]] of cases.entries()) {
       assert.equal((await handshake(sandbox.url, protocols, options))[0], status, `case ${index}`);
-      assert.deepEqual(await handshake(proxy.url, protocols, options), [status, tenant]);
+      assert.deepEqual(await handshake(proxy.url, protocols, options), [
+        status,
+        tenant ?? 'default',
+      ]);
     }
   });
 

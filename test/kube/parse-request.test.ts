@@ -22,6 +22,7 @@ test('a list carries its options, decoded', () => {
     subresource: '',
     name: '',
     lifetime: 'short',
+    followsLog: false,
     timeoutMs: 60_000,
     listOptions: {
       labelSelector: 'a in (b,c)',

@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
+import { gunzipSync, gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { eventBoundaryFor } from '../../src/proxy/watch/event-boundary.ts';
 import { GracefulClose } from '../../src/proxy/watch/graceful-close.ts';
@@ -30,8 +31,8 @@ it('finds the ends of protobuf events however they are split, and takes no newli
     const stream = Buffer.concat(frames);
     const boundary = eventBoundaryFor(PROTOBUF, false);
     for (let at = 0; at < total; at += chunkBytes) {
-      const end = ends.findLast((each) => each > at && each <= at + chunkBytes) ?? at;
-      assert.equal(boundary.advance(stream.subarray(at, at + chunkBytes)), end - at);
+      const end = ends.findLast((each) => each > at && each <= at + chunkBytes);
+      assert.equal(boundary.advance(stream.subarray(at, at + chunkBytes)), end && end - at);
     }
   });
   fc.assert(property, { seed: 1, numRuns: 50 });
@@ -77,4 +78,19 @@ it('a drain ends a watch and a log on a whole line, though no chunk ever ends on
   const bodies = Promise.all(replies.map((received) => received.bytes()));
   assert.equal(await rig.drain(), 0);
   for (const body of await bodies) assert.match(String(body), /^(\{"a":1\}\n)+$/);
+});
+
+it('a shutdown ends a busy gzip watch between two members', async (t) => {
+  const member = gzipSync('{"a":1}\n');
+  const rig = await startScriptedProxy(t, (_request, response) => {
+    response.writeHead(200, { 'content-encoding': 'gzip' }).write(member.subarray(0, 12));
+    const writer = setInterval(
+      () => response.write(Buffer.concat([member.subarray(12), member.subarray(0, 12)])),
+      5,
+    );
+    response.on('close', () => clearInterval(writer));
+  });
+  const body = (await rig.client('h2').open(WATCH)).bytes();
+  assert.equal(await rig.drain(), 0);
+  assert.match(String(gunzipSync(await body)), /^(\{"a":1\}\n)+$/);
 });

@@ -13,7 +13,7 @@ it('lets in any number of waiting requests that each leave at once', async () =>
   const newRequest = () => ({
     exchange: { bodyLength: 0, signal: new AbortController().signal },
     payer: { limitedBy: tenant('a'), flow: 'user' },
-    ...{ info: {}, body: Buffer.alloc(0), headMemoryBytes: HEAD_BYTES, reservedBytes: 0 },
+    ...{ info: { path: '/api' }, body: { bytes: Buffer.alloc(0) }, headMemoryBytes: HEAD_BYTES },
   });
   const first = newRequest();
   await bodies.read(first);

@@ -5,7 +5,7 @@ import { LIMITS } from '../../src/http/limits.ts';
 import { ResponseBuffer, ResponseBuffers } from '../../src/proxy/buffering/response-buffer.ts';
 
 it('wakes a source that it stopped, though a late chunk found room that others had freed', async (t) => {
-  const all = new ResponseBuffers(LIMITS);
+  const all = new ResponseBuffers(LIMITS, { isNarrow: false });
   t.after(() => all.stop());
   const payer = { limitedBy: { name: 'a' } };
   const exchange = { write: (_bytes, onWritten) => process.nextTick(onWritten) };

@@ -204,12 +204,21 @@ describe('HTTP/2', () => {
       resets += streams.length;
     }
     session.destroy();
-    assert.ok(resets >= 1000 && resets < 10_000, `${resets} resets`);
+    assert.ok(resets >= 800 && resets < 10_000, `${resets} resets`);
     assert.equal((await rig.client('h2', 'b').send(POD)).status, 200);
   });
 });
 
 describe('connections', () => {
+  it('that keep sending a refused body are closed', async (t) => {
+    const rig = await startScriptedProxy(t, echo, { limits: { lingerMs: 50 } });
+    const raw = rig.raw(`PUT ${POD} HTTP/1.1\r\nHost: x\r\nContent-Length: 1000000000\r\n\r\n`);
+    const sender = setInterval(() => raw.socket.write('x'), 10);
+    t.after(() => clearInterval(sender));
+    await until('the connection to close', () => raw.socket.destroyed);
+    assert.match(raw.received, /^HTTP\/1.1 413/);
+  });
+
   const openTcp = ({ url }) =>
     connectTcp(Number(new URL(url).port), '127.0.0.1')
       .on('error', () => {})

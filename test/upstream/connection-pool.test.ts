@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { it } from 'node:test';
+import { LEAST_LIFETIME_MS } from '../../src/upstream/pools/upstream-connection.ts';
 import { POD, PODS, startScriptedProxy, until } from '../support/scripted-proxy.ts';
 
 const OK = 'HTTP/1.1 200 OK\r\n';
@@ -94,4 +95,24 @@ it('large and small responses that share connections keep their own bytes', asyn
     assert.ok(received.bytes.equals(bodies[i % bodies.length]), `reply ${i}`);
   });
   await Promise.all(asks);
+});
+
+it('a busy connection is given up after a while, so that a load balancer can move it', async (t) => {
+  const rig = await startScriptedProxy(t, (_request, response) => response.end());
+  const client = rig.client('h2');
+  for (let count = 0; count < 2; count++) await client.send(POD);
+  const now = performance.now.bind(performance);
+  t.mock.method(performance, 'now', () => now() + 2 * LEAST_LIFETIME_MS);
+  for (let count = 0; count < 3; count++) await client.send(POD);
+  assert.equal(rig.sockets.size, 2);
+});
+
+it("the server's own time limit rules, and a request's timeout bounds the wait for its verdict", async (t) => {
+  const rig = await startScriptedProxy(t, (_request, response) => response.end());
+  const dispatch = t.mock.method(rig.parts.servers.members[0].asCaller, 'dispatch');
+  for (const query of ['', '?timeout=300s']) await rig.client('h2').send(POD + query);
+  assert.deepEqual(
+    dispatch.mock.calls.map((call) => call.arguments[0].silenceMs),
+    [3_600_000, 305_000],
+  );
 });

@@ -7,6 +7,7 @@ import { it } from 'node:test';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
 import { listen } from '../../src/server/listen.ts';
 import { createAuthority, issueCertificate } from '../../src/server/tls/issue-certificate.ts';
+import { Dialer } from '../../src/upstream/pools/dialer.ts';
 import { Pinger } from '../../src/upstream/servers/pinger.ts';
 
 const authority = await createAuthority('test');
@@ -22,7 +23,9 @@ async function rig(t, server) {
   server.on('connection', (socket) => sockets.push(socket.on('error', () => {})));
   const origin = `https://${await listen(server, { host: '127.0.0.1', port: 0 }, '')}`;
   const state = { nowMs: 0, connects: 0, answers: 0 };
-  const pinger = new Pinger(origin, () => (state.connects++, { ca: authority.cert }));
+  const pinger = new Pinger(
+    () => (state.connects++, new Dialer({ origin, tls: { ca: authority.cert } })),
+  );
   t.after(() => {
     pinger.close();
     server.close();

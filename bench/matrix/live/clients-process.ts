@@ -1,6 +1,6 @@
 // One tenant's clients, in a process of their own, so that a flood never delays the quiet clock.
+import { takeOrders } from '../../sandbox/helper-process.ts';
 import { Clients, type ClientsPlan } from './clients.ts';
-import { takeOrders } from './helper-process.ts';
 
 let clients: Clients;
 

@@ -45,10 +45,9 @@ export function answer(
     setTimeout(() => response.end(), 1000 * Number(searchParams.get('timeoutSeconds')));
   } else if (pathname === '/api/v1/namespaces') {
     json(200, { metadata: { resourceVersion: '1' }, items: NAMESPACES.map(namespaceOf) });
-  } else if (pathname.endsWith('/tokenreviews')) {
-    const { spec } = JSON.parse(body) as { spec: { token: string } };
-    const { namespace, name } = holderOf(spec.token);
-    json(201, { status: { authenticated: true, user: serviceAccount(namespace, name) } });
+  } else if (pathname.endsWith('/selfsubjectreviews')) {
+    const { namespace, name } = holderOf(request.headers.authorization?.split(' ')[1] ?? '');
+    json(201, { status: { userInfo: serviceAccount(namespace, name) } });
   } else if (pathname.endsWith('subjectaccessreviews')) {
     json(201, { status: { allowed: true } });
   } else if (pathname === '/readyz') {

@@ -2,12 +2,12 @@
 import { once } from 'node:events';
 import { createSecureServer } from 'node:http2';
 import type { AddressInfo } from 'node:net';
+import { takeOrders } from '../../sandbox/helper-process.ts';
 import { ModelServer } from '../../simulator/model/model-server.ts';
 import { seededRandom } from '../../simulator/seeded-random.ts';
 import { VirtualClock } from '../../simulator/virtual-clock.ts';
 import type { Cell } from '../cells.ts';
 import { outsideLoadOf, serverOf } from '../workload.ts';
-import { takeOrders } from './helper-process.ts';
 import { answer } from './model-api.ts';
 
 const SESSION_MEMORY_MB = 1000;

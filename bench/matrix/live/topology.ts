@@ -2,6 +2,7 @@ import type { ChildProcess } from 'node:child_process';
 import { UserError } from '../../../src/util/errors.ts';
 import type { Route } from '../../load/plan.ts';
 import { startDelayRelay, type DelayRelay } from '../../network/delay-relay.ts';
+import { HelperProcess } from '../../sandbox/helper-process.ts';
 import { kubeconfigText } from '../../sandbox/kubeconfig.ts';
 import { startProxy } from '../../sandbox/proxy-process.ts';
 import { makeServingFiles } from '../../sandbox/serving-files.ts';
@@ -9,7 +10,6 @@ import { Workspace } from '../../sandbox/workspace.ts';
 import type { Cell } from '../cells.ts';
 import { POLICY } from '../workload.ts';
 import type { ClientsOrders } from './clients-process.ts';
-import { HelperProcess } from './helper-process.ts';
 import type { ServerOrders } from './server-process.ts';
 
 /** The parts of one live run: clients, perhaps the proxy, the relay, and the server, in that order. */
@@ -33,9 +33,9 @@ export async function withTopology<T>(
   const workspace = new Workspace();
   let relay: DelayRelay | undefined;
   try {
-    const server = new HelperProcess<ServerOrders>(workspace, 'server-process');
-    const noisy = new HelperProcess<ClientsOrders>(workspace, 'clients-process');
-    const quiet = new HelperProcess<ClientsOrders>(workspace, 'clients-process');
+    const server = new HelperProcess<ServerOrders>(workspace, 'matrix/live/server-process');
+    const noisy = new HelperProcess<ClientsOrders>(workspace, 'matrix/live/clients-process');
+    const quiet = new HelperProcess<ClientsOrders>(workspace, 'matrix/live/clients-process');
     const { authority, serving } = await makeServingFiles(workspace);
     const port = await server.order('listen', { cell, seed, cert: serving.cert, key: serving.key });
     relay = await startDelayRelay(port, { delayMs: cell.roundTripMs, jitterMs: cell.jitterMs });

@@ -8,8 +8,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "evenkeel.metadata" (list . "" "") }}
 rules:
-  # Who is calling, and whether they may use /evenkeel/v1/.
-  - { apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create] }
+  # Whether a caller may use /evenkeel/v1/.
   - { apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create] }
   - { apiGroups: [''], resources: [namespaces], verbs: [list, watch] }
   # The request by which it times the API server.

@@ -28,6 +28,8 @@ const specSchema = z.object({
   /** 0 blocks. */
   qps: z.number().min(0).max(1e6),
   reason: text.optional(),
+  /** A block also ends the watches and streams that are open. */
+  endsOpen: z.boolean().optional(),
 });
 
 export function namesCallers({ tenant, user, userAgent }: Partial<BrakeSpec>): boolean {
@@ -44,7 +46,8 @@ export const brakeRequestSchema = specSchema
       .max(MAX_BRAKE_MS / 1000),
   })
   .strict()
-  .refine(namesCallers, 'name a tenant, a user or a userAgent');
+  .refine(namesCallers, 'name a tenant, a user or a userAgent')
+  .refine(({ qps, endsOpen }) => qps === 0 || !endsOpen, 'endsOpen needs a qps of 0');
 
 export const brakeSchema = specSchema
   .extend({

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { RequestInfo } from '../../kube/request/request-info.ts';
 import { badRequest, jitteredRetrySeconds, Rejection } from '../../kube/status.ts';
 import type { Log } from '../../telemetry/log.ts';
-import { TokenBucket } from '../rate-limit/token-bucket.ts';
+import { TokenBucket } from '../../util/token-bucket.ts';
 import {
   brakeIdSchema,
   BrakeMatcher,
@@ -89,6 +89,11 @@ export class Brakes {
     if (this.activeById.size === 0) return undefined;
     const block = this.matching(sender, request).find(({ bucket }) => !bucket);
     return block && braked(block, sender);
+  }
+
+  /** For a watch or stream that is open. */
+  ends(sender: Sender, request: RequestInfo): boolean {
+    return this.matching(sender, request).some(({ brake }) => brake.endsOpen);
   }
 
   /** Each with how many requests it has refused here. */

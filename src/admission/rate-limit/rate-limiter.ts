@@ -1,11 +1,11 @@
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import type { RateLimit, Tenant } from '../../policy/tenant.ts';
+import { TokenBucket, type Rate } from '../../util/token-bucket.ts';
 import type { AdmissionRequest } from '../admission-request.ts';
 import { FLOWS_AT_THEIR_LIMIT } from '../open-count.ts';
 import type { ExceededLimit } from '../rejections.ts';
 import { matcherOf, type RequestMatcher } from './request-match.ts';
-import { TokenBucket, type Rate } from './token-bucket.ts';
 
 /** A bucket that is forgotten starts full again. One that refuses requests stays among the recent. */
 const MAX_BUCKETS = 50_000;

@@ -4,9 +4,6 @@ import type { Permission, Reviewer } from './reviewer.ts';
 
 const AUTHENTICATION = 'authentication.k8s.io';
 
-const FOR_TOKENS: readonly Permission[] = [
-  { verb: 'create', group: AUTHENTICATION, resource: 'tokenreviews' },
-];
 const FOR_OPERATORS: readonly Permission[] = [
   { verb: 'create', group: 'authorization.k8s.io', resource: 'subjectaccessreviews' },
 ];
@@ -35,10 +32,6 @@ export async function warnOfMissingPermissions(
       .map(({ verb, resource }) => `${verb} ${resource}`);
     if (missing.length > 0) log.warn(`the proxy may not ${missing.join(', ')}, so ${consequence}`);
   };
-  await warn(
-    FOR_TOKENS,
-    "all callers with tokens pay as one; bind the ClusterRole system:auth-delegator to the proxy's user",
-  );
   await warn(
     FOR_OPERATORS,
     "top, explain and brake need the operator token; bind the ClusterRole system:auth-delegator to the proxy's user",

@@ -10,11 +10,13 @@ export interface Reviewed {
   readonly kind: 'granted' | 'denied' | 'failed';
 }
 
-export const MAX_RUNNING_REVIEWS = 8;
-export const MAX_WAITING_REVIEWS = 2048;
+/** Some 3,000 reviews a second from 80 ms away. */
+export const MAX_RUNNING_REVIEWS = 256;
+export const MAX_WAITING_REVIEWS = 8192;
 export const MAX_REVIEW_WAIT_MS = 10_000;
-/** A denied review keeps its slot this long, so made-up tokens cause at most 200 reviews a second. */
-export const DENIAL_PAUSE_MS = 40;
+const MAX_DENIALS_PER_SECOND = 200;
+/** A denied review keeps its slot this long, which bounds the reviews that made-up tokens cause. */
+export const DENIAL_PAUSE_MS = (1000 * MAX_RUNNING_REVIEWS) / MAX_DENIALS_PER_SECOND;
 
 interface Waiter {
   readonly source: ReviewSource;

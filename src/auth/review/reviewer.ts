@@ -2,7 +2,9 @@ import { z } from 'zod';
 import type { ApiClient } from '../../kube-client/api-client.ts';
 import type { UserInfo } from '../../kube/user-info.ts';
 import { atMostEvery, type Log } from '../../telemetry/log.ts';
+import type { ApiRequest } from '../../upstream/servers/server-client.ts';
 import { messageOf } from '../../util/errors.ts';
+import { headerValue } from '../credential-headers.ts';
 import type { ImpersonationTarget } from '../impersonation/headers.ts';
 
 export type TokenAnswer =
@@ -20,20 +22,21 @@ export interface Permission {
   readonly subresource?: string;
 }
 
+interface Review extends Pick<ApiRequest, 'timeoutMs' | 'asCaller'> {
+  readonly body: { readonly apiVersion: string; readonly kind: string };
+}
+
 const TIMEOUT_MS = 5000;
 const WARNING_INTERVAL_MS = 30_000;
 
-const tokenReviewSchema = z.object({
+const selfReviewSchema = z.object({
   status: z.object({
-    authenticated: z.boolean().default(false),
-    user: z
-      .object({
-        username: z.string().default(''),
-        uid: z.string().default(''),
-        groups: z.array(z.string()).default([]),
-        extra: z.record(z.string(), z.array(z.string())).default({}),
-      })
-      .optional(),
+    userInfo: z.object({
+      username: z.string().default(''),
+      uid: z.string().default(''),
+      groups: z.array(z.string()).default([]),
+      extra: z.record(z.string(), z.array(z.string())).default({}),
+    }),
   }),
 });
 const accessReviewSchema = z.object({
@@ -49,16 +52,17 @@ export class Reviewer {
     private readonly log: Log,
   ) {}
 
-  async whoHolds(token: string): Promise<TokenAnswer> {
-    const response = await this.create(
-      'authentication',
-      'TokenReview',
-      { token },
-      tokenReviewSchema,
-    );
-    if (!response) return { kind: 'failed' };
-    const { authenticated, user } = response.status;
-    return authenticated && user ? { kind: 'granted', user } : { kind: 'denied' };
+  /**
+   * Asks with the token itself, in the header where the caller had it. In the body of a TokenReview it
+   * would reach the audit log and admission webhooks.
+   */
+  async whoHolds(token: string, address: string, timeoutMs = TIMEOUT_MS): Promise<TokenAnswer> {
+    const asCaller = { authorization: `Bearer ${headerValue(token)}`, address };
+    const body = { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectReview' };
+    const response = await this.create({ body, timeoutMs, asCaller }, selfReviewSchema);
+    return typeof response === 'string'
+      ? { kind: response }
+      : { kind: 'granted', user: response.status.userInfo };
   }
 
   mayImpersonate(caller: UserInfo, target: ImpersonationTarget): Promise<AccessAnswer> {
@@ -78,40 +82,38 @@ export class Reviewer {
   }
 
   private async access(kind: string, spec: object): Promise<AccessAnswer> {
-    const response = await this.create('authorization', kind, spec, accessReviewSchema);
-    if (!response) return { kind: 'failed' };
+    const body = { apiVersion: 'authorization.k8s.io/v1', kind, spec };
+    const response = await this.create({ body, timeoutMs: TIMEOUT_MS }, accessReviewSchema);
+    if (typeof response === 'string') return { kind: response };
     return { kind: response.status.allowed ? 'granted' : 'denied', reason: response.status.reason };
   }
 
-  /** The response is never logged: a TokenReview's repeats the token. */
-  private async create<T>(
-    group: 'authentication' | 'authorization',
-    kind: string,
-    spec: object,
+  /** The response is never logged: whatever answers may repeat the request. */
+  private async create<T extends object>(
+    review: Review,
     schema: z.ZodType<T>,
-  ): Promise<T | undefined> {
-    const apiVersion = `${group}.k8s.io/v1`;
+  ): Promise<T | 'denied' | 'failed'> {
+    const { apiVersion, kind } = review.body;
+    const path = `/apis/${apiVersion}/${kind.toLowerCase()}s`;
     let fault: string;
     try {
-      const { status, text } = await this.api.request({
-        method: 'POST',
-        path: `/apis/${apiVersion}/${kind.toLowerCase()}s`,
-        body: { apiVersion, kind, spec },
-        timeoutMs: TIMEOUT_MS,
-      });
+      const { status, text } = await this.api.request({ ...review, method: 'POST', path });
       if (status === 201 || status === 200) return schema.parse(JSON.parse(text));
-      fault = adviceFor(status);
+      if (status === 401 && review.asCaller) return 'denied';
+      fault = adviceFor(status, review);
     } catch (error) {
       const isGarbled = error instanceof SyntaxError || error instanceof z.ZodError;
       const cause = isGarbled ? 'the response is no review' : messageOf(error);
       fault = `${cause}; check the API server, and its address and CA in the kubeconfig`;
     }
     if (this.mayWarn()) this.log.warn(`cannot create a ${kind}: ${fault}`);
-    return undefined;
+    return 'failed';
   }
 }
 
-function adviceFor(status: number): string {
+function adviceFor(status: number, { asCaller }: Review): string {
+  if (status === 403 && asCaller)
+    return 'a caller may not ask who it is, and pays as unidentified; bind the ClusterRole system:basic-user to it';
   if (status === 401) return "the API server rejects the proxy's own credential; renew it";
   if (status === 403) return "bind the ClusterRole system:auth-delegator to the proxy's user";
   return `the API server answered ${status}; check its health`;

@@ -9,6 +9,8 @@ export type TokenVerdict = TokenAnswer & { readonly freshUntilMs: number };
 export const REFRESH_AFTER_MS = 30_000;
 export const REFRESH_RETRY_MS = 5000;
 export const REMEMBER_REFUSED_MS = 1000;
+/** Longer than the 10 s for which a webhook that hangs holds a request by default. */
+const LOOKUP_TIMEOUT_MS = 15_000;
 const MAX_KNOWN_BYTES = 32 * 1024 * 1024;
 const ENTRY_OVERHEAD_BYTES = 600;
 const MAX_REFUSED_TOKENS = 4096;
@@ -35,11 +37,11 @@ export class TokenCache {
   ) {}
 
   /** Undefined if the token must be reviewed first. */
-  recall(token: string): TokenVerdict | undefined {
+  recall(token: string, { address }: ReviewSource): TokenVerdict | undefined {
     const key = keyOf(token);
     const known = this.known.get(key);
     if (known) {
-      if (performance.now() >= known.freshUntilMs) void this.review(token, this.refresher);
+      if (performance.now() >= known.freshUntilMs) void this.review(token, this.refresher, address);
       return known;
     }
     const refused = this.refused.get(key);
@@ -47,9 +49,15 @@ export class TokenCache {
   }
 
   /** Gives undefined if the queue was full. */
-  async review(token: string, source: ReviewSource): Promise<TokenVerdict | undefined> {
+  async review(
+    token: string,
+    source: ReviewSource,
+    address = source.address,
+  ): Promise<TokenVerdict | undefined> {
     const key = keyOf(token);
-    const answer = await this.queue.runOnce(key, source, () => this.reviewer.whoHolds(token));
+    const answer = await this.queue.runOnce(key, source, () =>
+      this.reviewer.whoHolds(token, address, LOOKUP_TIMEOUT_MS),
+    );
     const keep = (cache: typeof this.known, kept: TokenAnswer, freshMs: number): TokenVerdict => {
       const verdict = { ...kept, freshUntilMs: performance.now() + freshMs };
       cache.set(key, verdict);

@@ -4,16 +4,18 @@ import { join } from 'node:path';
 import { checkServerIdentity, rootCertificates } from 'node:tls';
 import { readBreakGlassToken } from '../../auth/token/break-glass-token.ts';
 import {
-  hostOf,
+  addressOf,
   parseHttpsUrl,
   serverTls,
   serverUrl,
+  type ServerAddress,
   type ServerTls,
 } from '../../kubeconfig/cluster.ts';
 import { Credential, type ClientCredential } from '../../kubeconfig/credential.ts';
 import { loadContext, type ClusterEntry, type KubeContext } from '../../kubeconfig/kubeconfig.ts';
 import { createLog } from '../../telemetry/log.ts';
 import { UserError } from '../../util/errors.ts';
+import { hostOf, isLoopback } from '../../util/host.ts';
 import { quote } from '../../util/printable.ts';
 
 export interface ConnectionFlags {
@@ -30,7 +32,7 @@ export interface ConnectionFlags {
 /** Where the replicas are, how to verify them, and who the operator is. */
 export interface ProxyConnection {
   readonly servers: readonly [URL, ...URL[]];
-  readonly tls: ServerTls;
+  readonly addressAt: (url: URL) => ServerAddress;
   readonly credential: ClientCredential;
   readonly isBreakGlass: boolean;
 }
@@ -40,9 +42,14 @@ export async function loadConnection(flags: ConnectionFlags): Promise<ProxyConne
   const tokenFile = flags.operatorTokenFile;
   if (tokenFile === undefined) {
     const context = loadContext(flags, 'as-written');
-    const credential = await Credential.load({ ...context, files: [] }, createLog('error'));
+    const credential = await Credential.load({ ...context, files: [] }, createLog('error'), true);
     const servers = [named ?? serverUrl(context), ...others] as const;
-    return { servers, tls: tlsOf(flags, context, servers), credential, isBreakGlass: false };
+    return {
+      servers,
+      addressAt: addresses(flags, context, servers),
+      credential,
+      isBreakGlass: false,
+    };
   }
   const authorization = `Bearer ${readBreakGlassToken(tokenFile)}`;
   const context = named ? optionalContextOf(flags) : loadContext(flags, 'as-written');
@@ -51,7 +58,18 @@ export async function loadConnection(flags: ConnectionFlags): Promise<ProxyConne
     ...others,
   ] as const;
   const credential = { authorization, certificate: undefined };
-  return { servers, tls: tlsOf(flags, context, servers), credential, isBreakGlass: true };
+  return { servers, addressAt: addresses(flags, context, servers), credential, isBreakGlass: true };
+}
+
+function addresses(
+  flags: ConnectionFlags,
+  context: KubeContext | undefined,
+  servers: readonly URL[],
+): ProxyConnection['addressAt'] {
+  const tls = tlsOf(flags, context, servers);
+  // A port-forward on this machine does not lie behind the cluster's tunnel.
+  const isForwarded = (url: URL): boolean => flags.server !== undefined && isLoopback(hostOf(url));
+  return (url) => addressOf(url, tls, isForwarded(url) ? undefined : context?.cluster.proxyUrl);
 }
 
 function parseServer(text: string): URL {

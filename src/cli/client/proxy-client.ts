@@ -1,12 +1,12 @@
-import { Agent, type buildConnector } from 'undici';
+import { Agent } from 'undici';
 import { z } from 'zod';
 import { ROUTE_PREFIX } from '../../operator/actions.ts';
+import { Dialer } from '../../upstream/pools/dialer.ts';
 import { messageOf, UserError } from '../../util/errors.ts';
 import { parseJson } from '../../util/json.ts';
 import { printable } from '../../util/printable.ts';
 import { loadConnection, type ConnectionFlags, type ProxyConnection } from './connection.ts';
 
-const CONNECT_MS = 5000;
 /** The proxy may wait 5 s for each of two reviews. */
 const RESPONSE_MS = 15_000;
 const MAX_RESPONSE_BYTES = 64 * 1024 * 1024;
@@ -81,17 +81,13 @@ export class ProxyClient {
     authorization: string | undefined,
     body?: object,
   ): Promise<Response> {
-    const { tls, credential } = this.connection;
-    const connect: buildConnector.BuildOptions = {
-      ...tls,
-      ...credential.certificate,
-      timeout: CONNECT_MS,
-    };
-    const agent = new Agent({ connect, maxResponseSize: MAX_RESPONSE_BYTES });
+    const address = this.connection.addressAt(this.url);
+    const { connector } = new Dialer(address, this.connection.credential.certificate);
+    const agent = new Agent({ connect: connector, maxResponseSize: MAX_RESPONSE_BYTES });
     try {
       const response = await agent.request({
-        origin: this.url.origin,
-        path: this.url.pathname.replace(/\/+$/, '') + ROUTE_PREFIX + route,
+        origin: address.origin,
+        path: address.pathPrefix + ROUTE_PREFIX + route,
         method,
         headers: {
           authorization,

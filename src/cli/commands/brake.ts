@@ -36,6 +36,7 @@ interface SetFlags extends BrakeFlags {
   readonly namespace?: string[];
   readonly qps?: number;
   readonly block?: boolean;
+  readonly endOpen?: boolean;
   readonly for?: number;
   readonly reason?: string;
 }
@@ -73,6 +74,7 @@ export function addCommand(program: Command): void {
         .conflicts('block'),
     )
     .option('--block', 'refuse them all')
+    .option('--end-open', 'with --block, also end their open watches and streams')
     .option(
       '--for <time>',
       'how long it holds, such as 15m',
@@ -176,6 +178,7 @@ function requestOf(flags: SetFlags): BrakeRequest {
   }
   const qps = flags.block ? 0 : flags.qps;
   if (qps === undefined) throw new UserError('pass --qps RATE to slow them, or --block');
+  if (flags.endOpen && qps !== 0) throw new UserError('--end-open needs --block');
   if (flags.for === undefined) throw new UserError('say for how long, as in --for 15m');
   return {
     id: newBrakeId(),
@@ -186,6 +189,7 @@ function requestOf(flags: SetFlags): BrakeRequest {
     resources: flags.resource ?? [],
     namespaces: flags.namespace ?? [],
     qps,
+    endsOpen: flags.endOpen,
     reason: reason === '' ? undefined : reason,
     durationSeconds: flags.for / 1000,
   };

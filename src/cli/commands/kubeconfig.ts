@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { stringify } from 'yaml';
-import { hostOf, parseHttpsUrl } from '../../kubeconfig/cluster.ts';
+import { parseHttpsUrl } from '../../kubeconfig/cluster.ts';
 import { CONTEXT_EXTENSION, loadContext, type KubeContext } from '../../kubeconfig/kubeconfig.ts';
 import {
   certificateFolder,
@@ -9,6 +9,7 @@ import {
 } from '../../server/tls/self-signed.ts';
 import { UserError } from '../../util/errors.ts';
 import { readText } from '../../util/files.ts';
+import { hostOf } from '../../util/host.ts';
 import { parseCertificates } from '../../util/pem.ts';
 
 interface KubeconfigFlags {

@@ -21,8 +21,9 @@ export function brakeColumns(replicaCount: number): Column<ListedBrake>[] {
   ];
 }
 
-export function effectOf({ qps }: Brake): string {
-  return qps === 0 ? 'block' : `${qps}/s`;
+export function effectOf({ qps, endsOpen }: Brake): string {
+  if (qps > 0) return `${qps}/s`;
+  return endsOpen ? 'block+end' : 'block';
 }
 
 export function scopeOf({ tenant, user, userAgent, verbs, resources, namespaces }: Brake): string {

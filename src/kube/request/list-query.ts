@@ -1,6 +1,6 @@
 import { nameSelectedBy } from './field-selector.ts';
 import type { ListOptions } from './request-info.ts';
-import type { Query } from './url-encoding.ts';
+import { booleanOf, type Query } from './url-encoding.ts';
 
 /** What the query of a request for a collection says. */
 export interface ListQuery {
@@ -10,8 +10,7 @@ export interface ListQuery {
   readonly options: ListOptions;
 }
 
-// With `u`, the long s folds to s, as it does in Go's `EqualFold` but not in its `ToLower`.
-const FALSE_WHEN_FOLDED = /^(?:0|false)$/iu;
+// For a query that it cannot decode, the server uses Go's `ToLower`, which does not fold the long s.
 const FALSE_WHEN_LOWERED = /^(?:0|false)$/i;
 const INTEGER = /^[+-]?\d+$/;
 const SIGN_AND_ZEROS = /^[+-]?0*/;
@@ -28,9 +27,9 @@ export function readListQuery(query: Query, isWatchPath: boolean): ListQuery {
   const isWellFormed =
     name !== undefined && isAbsentOrInt64(limit) && isAbsentOrInt64(query.get('timeoutSeconds'));
 
-  const watch = query.get('watch');
-  const meansFalse = isWellFormed ? FALSE_WHEN_FOLDED : FALSE_WHEN_LOWERED;
-  const isWatch = isWatchPath || (watch !== undefined && !meansFalse.test(watch));
+  const isWatch =
+    isWatchPath ||
+    booleanOf(query, 'watch', isWellFormed ? undefined : FALSE_WHEN_LOWERED) === true;
   const resourceVersion = query.get('resourceVersion') ?? '';
   return {
     isWatch,
@@ -40,14 +39,10 @@ export function readListQuery(query: Query, isWatchPath: boolean): ListQuery {
       fieldSelector,
       limit: isWellFormed && limit !== undefined ? Math.max(0, Number(limit)) : 0,
       resourceVersion,
-      sendsInitialEvents: isWatch && sendsInitialEvents(query, resourceVersion),
+      sendsInitialEvents:
+        isWatch && (booleanOf(query, 'sendInitialEvents') ?? ANY_VERSION.test(resourceVersion)),
     },
   };
-}
-
-function sendsInitialEvents(query: Query, resourceVersion: string): boolean {
-  const asked = query.get('sendInitialEvents');
-  return asked === undefined ? ANY_VERSION.test(resourceVersion) : !FALSE_WHEN_FOLDED.test(asked);
 }
 
 function isAbsentOrInt64(text: string | undefined): boolean {

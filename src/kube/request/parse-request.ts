@@ -2,7 +2,13 @@ import { parseDurationMs } from '../../util/duration.ts';
 import { badRequest, type Rejection } from '../status.ts';
 import { readListQuery } from './list-query.ts';
 import type { ListOptions, RequestInfo } from './request-info.ts';
-import { MAX_QUERY_PARAMETERS, parseQuery, percentDecode, type Query } from './url-encoding.ts';
+import {
+  booleanOf,
+  MAX_QUERY_PARAMETERS,
+  parseQuery,
+  percentDecode,
+  type Query,
+} from './url-encoding.ts';
 
 const ORIGIN_FORM = /^\/[\x21-\x7e\x80-\xff]*$/;
 const NO_QUERY: Query = new Map();
@@ -84,6 +90,7 @@ function resourceRequest(method: string, path: string, query: Query): RequestInf
     subresource,
     name,
     lifetime,
+    followsLog: subresource === 'log' && booleanOf(query, 'follow') === true,
     timeoutMs: lifetime === 'short' ? timeoutMsOf(query) : undefined,
     listOptions,
   };
@@ -101,6 +108,7 @@ function nonResourceRequest(method: string, path: string, query: Query): Request
     subresource: '',
     name: '',
     lifetime: isStream ? 'stream' : 'short',
+    followsLog: false,
     timeoutMs: isStream ? undefined : timeoutMsOf(query),
     listOptions: undefined,
   };

@@ -41,3 +41,16 @@ export function parseQuery(raw: string): Query | undefined {
 function decodeComponent(raw: string): string | undefined {
   return percentDecode(raw.includes('+') ? raw.replaceAll('+', ' ') : raw);
 }
+
+// With `u`, the long s folds to s, as it does in Go's `EqualFold`.
+const FALSE_WHEN_FOLDED = /^(?:0|false)$/iu;
+
+/** To Kubernetes any value but `0` and `false` is true, even an empty one. Undefined if it is absent. */
+export function booleanOf(
+  query: Query,
+  name: string,
+  meansFalse = FALSE_WHEN_FOLDED,
+): boolean | undefined {
+  const value = query.get(name);
+  return value === undefined ? undefined : !meansFalse.test(value);
+}

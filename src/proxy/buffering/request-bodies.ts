@@ -1,11 +1,17 @@
 import type { Limits } from '../../http/limits.ts';
-import { checkBodyLength, readBody } from '../../http/read-body.ts';
+import {
+  bodyTooLarge,
+  checkBodyLength,
+  readBodyStart,
+  type BodyStart,
+} from '../../http/read-body.ts';
+import { mayBeAggregated } from '../../kube/request/request-info.ts';
 import { jitteredRetrySeconds, Rejection } from '../../kube/status.ts';
 import type { Payer } from '../../policy/tenant.ts';
 import { ignore } from '../../util/errors.ts';
 import { MemoryBudget } from '../../util/memory-budget.ts';
 import { race } from '../../util/signal.ts';
-import { UNREAD_BODY_BYTES, type ClassifiedRequest } from '../request-context.ts';
+import { NO_BODY, UNREAD_BODY_BYTES, type ClassifiedRequest } from '../request-context.ts';
 import { streamsItsBody } from '../upstream-request.ts';
 import { holdersOf } from './holders.ts';
 
@@ -33,21 +39,25 @@ export class RequestBodies {
   }
 
   /** The memory stays reserved until `release`, even if this rejects. */
-  async read(request: ClassifiedRequest): Promise<Buffer> {
+  async read(request: ClassifiedRequest): Promise<BodyStart> {
     const { exchange, payer, headMemoryBytes } = request;
     const { bodyBytes: maxBytes, sendMs } = this.limits;
     const length = streamsItsBody(request.info) ? 0 : exchange.bodyLength;
     if (length === 0 && headMemoryBytes <= ORDINARY_HEAD_BYTES) return request.body;
-    checkBodyLength(length, maxBytes);
-    const bytes = headMemoryBytes + (length ?? maxBytes);
+    // The API server refuses a longer body on sight, so only an aggregated one waits for a slow sender.
+    const mayBeLonger = mayBeAggregated(request.info);
+    if (!mayBeLonger) checkBodyLength(length, maxBytes);
+    const bytes = headMemoryBytes + Math.min(length ?? maxBytes, maxBytes);
     if (this.budget.hasRoom(holdersOf(payer), bytes)) this.reserve(request, bytes);
     else await this.waitForRoom(request, bytes);
-    const body = length === 0 ? request.body : await readBody(exchange, maxBytes, sendMs);
-    this.reserve(request, headMemoryBytes + body.length);
+    const body = length === 0 ? request.body : await readBodyStart(exchange, maxBytes, sendMs);
+    if (body.rest && !mayBeLonger) throw bodyTooLarge(maxBytes);
+    this.reserve(request, headMemoryBytes + body.bytes.length);
     return body;
   }
 
   release(request: ClassifiedRequest): void {
+    request.body = NO_BODY;
     this.reserve(request, 0);
   }
 
@@ -74,10 +84,12 @@ export class RequestBodies {
 
   /** Makes this what the request holds in all. */
   private reserve(request: ClassifiedRequest, bytes: number): void {
-    const change = bytes - request.reservedBytes;
+    const change = bytes - (request.reserved?.bytes ?? 0);
     if (change === 0) return;
-    request.reservedBytes = bytes;
-    this.budget.take(holdersOf(request.payer), change);
+    // The payer may change meanwhile.
+    const holders = request.reserved?.holders ?? holdersOf(request.payer);
+    request.reserved = { holders, bytes };
+    this.budget.take(holders, change);
     if (change > 0) return;
     for (const waiters of this.waitingByHolder.values()) {
       for (const waiter of waiters) {

@@ -1,4 +1,5 @@
 import type { Limits } from '../../http/limits.ts';
+import { isFollowed } from '../../kube/request/request-info.ts';
 import { MemoryBudget, type Holders } from '../../util/memory-budget.ts';
 import type { ClassifiedRequest } from '../request-context.ts';
 import { holdersOf } from './holders.ts';
@@ -16,13 +17,16 @@ const STALLED_PER_HOLDER = 256;
 const STALLED_OVERALL = 1024;
 const SWEEPS_PER_STALL = 30;
 
-/** The memory of all responses that are ahead of their readers. Aborts those that have stalled. */
+/** The memory of all responses that are ahead of their readers. Where it runs short, the stalled ones are aborted. */
 export class ResponseBuffers {
   readonly budget: MemoryBudget;
   readonly unsent = new Set<ResponseBuffer>();
   private readonly sweeper: NodeJS.Timeout;
 
-  constructor(limits: Limits) {
+  constructor(
+    limits: Limits,
+    private readonly watchWindow: { readonly isNarrow: boolean },
+  ) {
     this.budget = new MemoryBudget(limits.responseBudgetBytes);
     this.sweeper = setInterval(() => this.sweep(), limits.readerStallMs / SWEEPS_PER_STALL).unref();
   }
@@ -34,14 +38,25 @@ export class ResponseBuffers {
   private sweep(): void {
     const keptByHolder = new Map<string, number>();
     let keptOverall = 0;
+    let isWindowShort = this.watchWindow.isNarrow;
     for (const buffer of [...this.unsent].sort((a, b) => b.idleSweeps - a.idleSweeps)) {
       if (++buffer.idleSweeps < 2) continue;
       const { holders, request } = buffer;
       const kept = keptByHolder.get(holders.join()) ?? 0;
       const isCrowded = kept >= STALLED_PER_HOLDER || keptOverall >= STALLED_OVERALL;
+      const isMemoryShort = !this.budget.hasRoom(holders, FLOOR_BYTES);
+      // The kernel's buffers can hide a slow reader's progress for minutes, so time alone proves nothing.
+      const isOverdue = buffer.idleSweeps > SWEEPS_PER_STALL;
+      const fillsWindow = isOverdue && isWindowShort && buffer.isFull && isFollowed(request.info);
       // Someone may page through a log for as long as they like.
-      const isOverdue = request.info.lifetime !== 'stream' && buffer.idleSweeps > SWEEPS_PER_STALL;
-      if (isOverdue || (isCrowded && !this.budget.hasRoom(holders, FLOOR_BYTES))) {
+      const mayExpire = isOverdue && request.info.lifetime !== 'stream';
+      if (
+        fillsWindow ||
+        (mayExpire && (isCrowded || isMemoryShort)) ||
+        (isCrowded && isMemoryShort)
+      ) {
+        if (fillsWindow) isWindowShort = false;
+        buffer.discard();
         request.exchange.abort();
       } else {
         keptByHolder.set(holders.join(), kept + 1);
@@ -63,7 +78,7 @@ export class ResponseBuffer {
   private heldBytes = 0;
   private isWriting = false;
   private isEnded = false;
-  private isFull = false;
+  isFull = false;
 
   constructor(
     private readonly all: ResponseBuffers,

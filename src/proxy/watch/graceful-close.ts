@@ -22,11 +22,13 @@ export class GracefulClose {
     private readonly isWatch: boolean,
   ) {}
 
-  /** Whether a watch whose server has gone could end here as if it had timed out. */
-  get isResumable(): boolean {
-    return (
-      this.isWatch && this.isBetweenEvents && performance.now() - this.startedMs >= YOUNGEST_MS
-    );
+  get isMidEvent(): boolean {
+    return this.boundary.isCertain && !this.isBetweenEvents;
+  }
+
+  /** Until its client would take an end for an ordinary one. */
+  get youthMs(): number {
+    return this.isWatch ? Math.max(0, this.startedMs + YOUNGEST_MS - performance.now()) : 0;
   }
 
   /** Takes each chunk. If the response is to end in this one, gives how many of its bytes still go. */
@@ -34,13 +36,13 @@ export class GracefulClose {
     const wholeBytes = this.boundary.advance(chunk);
     this.isBetweenEvents = wholeBytes === chunk.length;
     this.hasNewBytes = true;
-    return this.isOverdue && wholeBytes > 0 ? wholeBytes : undefined;
+    return this.isOverdue ? wholeBytes : undefined;
   }
 
   /** Ask at intervals, from when the response should end. */
   mayEndNow(): boolean {
     const nowMs = performance.now();
-    if (this.isWatch && nowMs - this.startedMs < YOUNGEST_MS) return false;
+    if (this.youthMs > 0) return false;
     this.firstAskedMs ??= nowMs;
     this.isOverdue = nowMs - this.firstAskedMs >= BUSY_PATIENCE_MS;
     if (this.hasNewBytes) {

@@ -1,10 +1,12 @@
 import { randomUUID, X509Certificate } from 'node:crypto';
 import { existsSync, linkSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { isIP } from 'node:net';
+
 import { homedir, hostname, networkInterfaces } from 'node:os';
 import { isAbsolute, join, resolve } from 'node:path';
 import { messageOf, UserError } from '../../util/errors.ts';
 import { readText } from '../../util/files.ts';
+import { isLoopback } from '../../util/host.ts';
 import { expiryMs, parseKeyPair, type KeyPair } from '../../util/pem.ts';
 
 // A key and its certificate share a file, so that one rename replaces both.
@@ -65,10 +67,6 @@ export async function selfSignedPair(folder: string, listenHost: string): Promis
 export function isSelfSignedHost(folder: string, host: string): boolean {
   const kept = keptServingPair(folder);
   return isLoopback(host) || (kept !== undefined && isValidFor(kept, host));
-}
-
-export function isLoopback(host: string): boolean {
-  return host === 'localhost' || host === '::1' || (isIP(host) === 4 && host.startsWith('127.'));
 }
 
 function hostsOf(listenHost: string): string[] {

@@ -6,19 +6,15 @@ import { Rejection } from '../../kube/status.ts';
 import type { Log } from '../../telemetry/log.ts';
 import { messageOf, UserError } from '../../util/errors.ts';
 import { followFiles, readText } from '../../util/files.ts';
-import {
-  expiryMs,
-  parseCertificates,
-  parseKeyPair,
-  trustAnchor,
-  type KeyPair,
-} from '../../util/pem.ts';
+import { isLoopback } from '../../util/host.ts';
+import { expiryMs, parseCertificates, parseKeyPair, type KeyPair } from '../../util/pem.ts';
+import { trustAnchors } from '../../util/x509.ts';
 import {
   followAuthorityFile,
   followClusterAuthorities,
   NOT_ON_LOOPBACK,
 } from './client-authorities.ts';
-import { certificateFolder, isLoopback, selfSignedPair } from './self-signed.ts';
+import { certificateFolder, selfSignedPair } from './self-signed.ts';
 
 export interface ServingTlsFlags {
   readonly tlsCertFile?: string;
@@ -90,10 +86,7 @@ function tlsOptions(
     // Asked for even with no CA: the caller then hears why, instead of turning anonymous.
     requestCert: true,
     rejectUnauthorized: false,
-    ca:
-      authorities instanceof Rejection
-        ? []
-        : authorities.map((root) => trustAnchor(root, 'client')),
+    ca: authorities instanceof Rejection ? [] : trustAnchors(authorities, 'client'),
     // A resumed session has lost its intermediates, and keeps the verdict of its first handshake.
     secureOptions: constants.SSL_OP_NO_TICKET | constants.SSL_OP_NO_RENEGOTIATION,
   };

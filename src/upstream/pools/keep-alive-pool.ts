@@ -1,13 +1,13 @@
 import { validateHeaderName, validateHeaderValue } from 'node:http';
-import { isIP } from 'node:net';
-import type { ConnectionOptions } from 'node:tls';
+
 import { errors } from 'undici';
 import type { HeaderLines } from '../../http/headers.ts';
+import type { Dialer } from './dialer.ts';
 import { UpstreamConnection, type EncodedRequest } from './upstream-connection.ts';
 
 const METHODS_WITH_BODY = new Set(['POST', 'PUT', 'PATCH']);
 
-interface ShortRequest extends Omit<EncodedRequest, 'head'> {
+export interface ShortRequest extends Omit<EncodedRequest, 'head'> {
   readonly method: string;
   readonly path: string;
   /** With no line about the host, the connection or the body's length. */
@@ -15,23 +15,17 @@ interface ShortRequest extends Omit<EncodedRequest, 'head'> {
 }
 
 /**
- * The connections for callers' short requests, for which undici takes too much CPU: see
+ * The connections for short requests, for which undici takes too much CPU: see
  * docs/contributing.md. The connection freed last is used first, so that spare ones time out.
  */
 export class KeepAlivePool {
-  private readonly all = new Set<UpstreamConnection>();
   private idle: UpstreamConnection[] = [];
-  private readonly options: ConnectionOptions;
+
   private readonly host: string;
   private isClosed = false;
 
-  constructor(origin: string, tls: ConnectionOptions) {
-    const { host, hostname, port } = new URL(origin);
-    const address = hostname.replace(/^\[|\]$/g, '');
-    const servername = tls.servername ?? (isIP(address) ? undefined : address);
-    this.host = host;
-    this.options = { ...tls, host: address, port: Number(port || 443), servername };
-    this.options.ALPNProtocols = ['http/1.1'];
+  constructor(private readonly dialer: Dialer) {
+    this.host = new URL(dialer.origin).host;
   }
 
   dispatch(request: ShortRequest): void {
@@ -49,14 +43,9 @@ export class KeepAlivePool {
   }
 
   /** Lets the requests under way finish. */
-  async close(): Promise<void> {
+  close(): void {
     this.isClosed = true;
     for (const connection of this.idle) connection.destroy();
-    for (const { socket } of this.all) await new Promise((closed) => socket.on('close', closed));
-  }
-
-  destroy(cause: Error): void {
-    for (const connection of this.all) connection.destroy(cause);
   }
 
   /** Throws on any text that could pass for more than one line. */
@@ -75,13 +64,11 @@ export class KeepAlivePool {
   }
 
   private open(): UpstreamConnection {
-    const connection = new UpstreamConnection(this.options, (freed) =>
+    const connection = new UpstreamConnection(this.dialer, (freed) =>
       this.isClosed ? freed.destroy() : this.idle.push(freed),
     );
-    this.all.add(connection);
-    connection.socket.on('session', (session: Buffer) => (this.options.session = session));
+
     connection.socket.on('close', () => {
-      this.all.delete(connection);
       this.idle = this.idle.filter((each) => each !== connection);
     });
     return connection;

@@ -1,11 +1,15 @@
-import { connect, type ConnectionOptions, type TLSSocket } from 'node:tls';
+import type { TLSSocket } from 'node:tls';
 import { HTTPParser, type OnHeadersCompleteParser } from 'http-parser-js';
 import { firstHeader } from '../../http/headers.ts';
 import { LIMITS } from '../../http/limits.ts';
+import type { Dialer } from './dialer.ts';
 import { ReadBatcher } from './read-batcher.ts';
 import type { StreamHandler } from './watch-sessions.ts';
 
-const CONNECT_MS = 10_000;
+/** Under the API server's 90 s, so that it does not close a connection as a write goes out. */
+export const KEEP_ALIVE_MS = 60_000;
+/** A connection serves for one to two times this, so that a load balancer can move it to a new server. */
+export const LEAST_LIFETIME_MS = 5 * 60_000;
 const KEEP_ALIVE_MARGIN_MS = 2000;
 /** The response to a write this small may come before Node says that the write is out. */
 const SENT_AT_ONCE_BYTES = 64 * 1024;
@@ -32,21 +36,26 @@ export class UpstreamConnection {
   private isConnected = false;
   private stage: 'head' | 'body' | 'complete' = 'head';
   private keepAliveMs = 0;
+  private readonly retiresMs = performance.now() + LEAST_LIFETIME_MS * (1 + Math.random());
 
   constructor(
-    options: ConnectionOptions,
+    dialer: Dialer,
     private readonly onIdle: (connection: UpstreamConnection) => void,
   ) {
-    const onread = { buffer: readBuffer, callback: (length: number) => this.parse(length) };
+    const onread = {
+      buffer: readBuffer,
+      callback: (length: number) => this.parse(readBuffer, length),
+    };
     // Undeclared in Node's types for TLS: reads then bypass the stream and its buffers.
-    const socket = (this.socket = connect({ ...options, ...{ onread }, timeout: CONNECT_MS }));
+    const socket = (this.socket = dialer.dial(['http/1.1'], { onread }));
     this.batcher = new ReadBatcher(socket, (bytes) => this.request?.handler.onData(bytes) ?? true);
     this.parser[HTTPParser.kOnHeadersComplete] = this.readHead;
     this.parser[HTTPParser.kOnBody] = (bytes) => this.batcher.add(bytes);
     this.parser[HTTPParser.kOnMessageComplete] = () => {
       if (this.stage === 'body') this.stage = 'complete';
     };
-    socket.setNoDelay(true).setKeepAlive(true, 60_000);
+    // Node ignores `onread` in a tunnel.
+    socket.on('data', (bytes: Buffer) => this.parse(bytes, bytes.length));
     socket.on('secureConnect', () => {
       this.isConnected = true;
       if (this.request) this.send(this.request);
@@ -94,15 +103,15 @@ export class UpstreamConnection {
     if (this.socket.timeout !== timeoutMs) this.socket.setTimeout(timeoutMs);
   }
 
-  private parse(length: number): boolean {
+  private parse(bytes: Buffer, length: number): boolean {
     if (this.request === undefined) this.destroy();
-    else if (this.execute(length) && this.stage === 'complete') this.complete();
+    else if (this.execute(bytes, length) && this.stage === 'complete') this.complete();
     return true;
   }
 
-  private execute(length: number): boolean {
+  private execute(bytes: Buffer, length: number): boolean {
     try {
-      const result = this.parser.execute(readBuffer, 0, length);
+      const result = this.parser.execute(bytes, 0, length);
       if (result instanceof Error) throw result;
     } catch (error) {
       // What follows a whole response spoils only the connection.
@@ -127,8 +136,8 @@ export class UpstreamConnection {
     if (statusCode < 200) return SKIP_BODY;
     // A load balancer may allow less idle time than the API server.
     const seconds = firstHeader(headers, 'keep-alive')?.match(/timeout=(\d+)/)?.[1] ?? Infinity;
-    const allowedMs = Math.min(request.silenceMs, Number(seconds) * 1000 - KEEP_ALIVE_MARGIN_MS);
-    this.keepAliveMs = head.shouldKeepAlive ? allowedMs : 0;
+    const allowedMs = Math.min(KEEP_ALIVE_MS, Number(seconds) * 1000 - KEEP_ALIVE_MARGIN_MS);
+    this.keepAliveMs = head.shouldKeepAlive && performance.now() < this.retiresMs ? allowedMs : 0;
     this.stage = 'body';
     const hasBody = !request.head.startsWith('HEAD ') && statusCode !== 204 && statusCode !== 304;
     return hasBody ? READ_BODY : SKIP_BODY;

@@ -5,16 +5,19 @@ import {
   type ClientHttp2Stream,
   type Settings,
 } from 'node:http2';
-import type { ConnectionOptions } from 'node:tls';
+
 import { headerRecord, type HeaderLines } from '../../http/headers.ts';
 import { LIMITS } from '../../http/limits.ts';
 import { ignore } from '../../util/errors.ts';
+import type { Dialer } from './dialer.ts';
+import { WIDE_WINDOW_BYTES, type WatchWindow } from './watch-window.ts';
 
 /** The API server's default. A server that allows fewer is heeded once its settings arrive. */
 const STREAMS_PER_SESSION = 100;
-const STREAM_WINDOW_BYTES = 64 * 1024;
+
 const CONNECT_MS = 10_000;
-const PING_INTERVAL_MS = 30_000;
+/** Under the idle limits of load balancers. Two without an answer end the connection. */
+const PING_INTERVAL_MS = 15_000;
 
 /** The methods by which undici's `dispatch` tells of a response. */
 export interface StreamHandler {
@@ -34,7 +37,7 @@ interface Session {
 }
 
 /**
- * Carries watches over shared HTTP/2 connections, which spares both ends a TLS handshake and its
+ * Carries watches and followed logs over shared HTTP/2 connections, which spares both ends a TLS handshake and its
  * buffers for each. Every stream has its own window, so a paused watch holds up no other.
  */
 export class WatchSessions {
@@ -44,8 +47,8 @@ export class WatchSessions {
   private isClosed = false;
 
   constructor(
-    private readonly origin: string,
-    private readonly tls: ConnectionOptions,
+    private readonly dialer: Dialer,
+    private readonly window: WatchWindow,
   ) {}
 
   dispatch(path: string, headers: HeaderLines, silenceMs: number, handler: StreamHandler): void {
@@ -73,7 +76,7 @@ export class WatchSessions {
       handler.onHeaders(Number(rawHeaders[1]), rawHeaders, () => stream.resume());
     });
     stream.on('data', (chunk: Buffer) => {
-      if (failure === undefined && !handler.onData(chunk)) stream.pause();
+      if (failure === undefined && !handler.onData(chunk)) this.window.pause(stream);
     });
     stream.on('error', (error: Error) => (failure ??= error));
     stream.on('close', () => {
@@ -91,10 +94,6 @@ export class WatchSessions {
     for (const { http2, streams } of this.sessions) if (streams === 0) http2.close();
   }
 
-  destroy(cause: Error): void {
-    for (const { http2 } of this.sessions) http2.destroy(cause);
-  }
-
   private sessionWithRoom(): Session {
     for (const session of this.sessions) {
       const { http2, streams, maxStreams } = session;
@@ -104,34 +103,33 @@ export class WatchSessions {
   }
 
   private open(): Session {
-    const http2 = connect(this.origin, {
-      ...this.tls,
-      // Undeclared in Node's types: offers both protocols, so that the handshake says which it has.
-      ...{ allowHTTP1: true },
+    const http2 = connect(this.dialer.origin, {
+      // Offers both protocols, so that the handshake says which the server has.
+      createConnection: () => this.dialer.dial(['h2', 'http/1.1']),
       maxSendHeaderBlockLength: 4 * LIMITS.headBytes,
       maxSessionMemory: 64,
-      settings: { enablePush: false, initialWindowSize: STREAM_WINDOW_BYTES },
+      settings: { enablePush: false, initialWindowSize: this.window.bytes },
     });
     const session = { http2, streams: 0, maxStreams: STREAMS_PER_SESSION };
     this.sessions.add(session);
+    this.window.sessions.add(http2);
 
     const giveUp = (): void => http2.destroy(new Error('the connection went silent'));
     const connectDeadline = setTimeout(giveUp, CONNECT_MS);
     // Watches may be quiet for an hour, so only a ping tells a dead server from an idle one.
-    let awaitsPong = false;
+    let missedPongs = 0;
     const pinger = setInterval(() => {
-      if (awaitsPong) giveUp();
+      if (missedPongs >= 2) giveUp();
       else if (session.streams === 0) http2.close();
-      else if (!http2.closed && !http2.destroyed)
-        awaitsPong = http2.ping(() => (awaitsPong = false));
+      else if (!http2.closed && !http2.destroyed && http2.ping(() => (missedPongs = 0)))
+        missedPongs++;
     }, PING_INTERVAL_MS).unref();
 
-    http2.on('connect', (_session, socket) => {
+    http2.on('connect', () => {
       if (http2.destroyed) return;
-      // A session that is closing takes no pings, but its watches go on.
-      socket.setKeepAlive(true, PING_INTERVAL_MS);
+
       if (http2.alpnProtocol === 'h2') {
-        http2.setLocalWindowSize(STREAMS_PER_SESSION * STREAM_WINDOW_BYTES);
+        http2.setLocalWindowSize(STREAMS_PER_SESSION * WIDE_WINDOW_BYTES);
       } else {
         this.isSupported = false;
         http2.destroy(new Error('the server does not speak HTTP/2'));
@@ -146,6 +144,7 @@ export class WatchSessions {
       clearTimeout(connectDeadline);
       clearInterval(pinger);
       this.sessions.delete(session);
+      this.window.sessions.delete(http2);
     });
     return session;
   }

@@ -1,6 +1,9 @@
 import type { ServerAddress } from '../../kubeconfig/cluster.ts';
 import type { Credential } from '../../kubeconfig/credential.ts';
+import type { KeyPair } from '../../util/pem.ts';
 import { ConnectionPool } from '../pools/connection-pool.ts';
+import { Dialer } from '../pools/dialer.ts';
+import { WatchWindow } from '../pools/watch-window.ts';
 import type { Candidate } from './balancer.ts';
 import { Pinger } from './pinger.ts';
 import { ServerClient } from './server-client.ts';
@@ -19,6 +22,7 @@ const FAILURES_KEPT_PER_CHECK = 0.9;
 export class ApiServer implements Candidate {
   /** For the proxy's own calls. */
   readonly client: ServerClient;
+  private readonly own: ConnectionPool;
   /** A client certificate would beat a caller's token, so the two never share a connection. */
   readonly asCaller: ConnectionPool;
   readonly asProxy: ConnectionPool;
@@ -43,23 +47,26 @@ export class ApiServer implements Candidate {
     readonly address: ServerAddress,
     credential: Credential,
     public health: Health,
+    watchWindow = new WatchWindow(),
   ) {
-    this.client = new ServerClient(address, credential);
-    this.asCaller = new ConnectionPool(address, () => undefined);
-    this.asProxy = new ConnectionPool(address, () => credential.certificate);
-    this.pinger = new Pinger(address.origin, () => ({ ...address.tls, ...credential.certificate }));
+    const certificate = (): KeyPair | undefined => credential.certificate;
+    this.own = new ConnectionPool(address, certificate, watchWindow);
+    this.asProxy = new ConnectionPool(address, certificate, watchWindow);
+    this.asCaller = new ConnectionPool(address, () => undefined, watchWindow);
+    this.client = new ServerClient(this.own, this.asCaller, credential);
+    this.pinger = new Pinger(() => new Dialer(address, certificate()));
   }
 
   /** Requests under way go on. Later ones open new connections. */
   retireConnections(which: 'all' | 'with-certificate'): void {
-    for (const pool of [this.client.pool, this.asProxy]) pool.retire();
+    for (const pool of [this.own, this.asProxy]) pool.retire();
     if (which === 'all') this.asCaller.retire();
     this.pinger.close();
   }
 
   /** Requests under way fail with `cause`. */
   dropConnections(cause: Error): void {
-    for (const pool of [this.client.pool, this.asProxy, this.asCaller]) pool.destroy(cause);
+    for (const pool of [this.own, this.asProxy, this.asCaller]) pool.destroy(cause);
     this.pinger.close();
   }
 

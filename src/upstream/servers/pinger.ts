@@ -1,5 +1,6 @@
-import { connect, type ClientHttp2Session, type SecureClientSessionOptions } from 'node:http2';
+import { connect, type ClientHttp2Session } from 'node:http2';
 import { ignore } from '../../util/errors.ts';
+import type { Dialer } from '../pools/dialer.ts';
 
 /** For a server that is down, or a load balancer that speaks no HTTP/2. */
 const RECONNECT_AFTER_MS = 5000;
@@ -12,10 +13,7 @@ export class Pinger {
   private openedMs = -Infinity;
   private waitingSinceMs = Infinity;
 
-  constructor(
-    private readonly origin: string,
-    private readonly tls: () => SecureClientSessionOptions,
-  ) {}
+  constructor(private readonly newDialer: () => Dialer) {}
 
   /** Calls back only if there is a connection already, and the PING is answered. */
   ping(done: () => void): void {
@@ -41,7 +39,9 @@ export class Pinger {
   private open(nowMs: number): void {
     if (nowMs - this.openedMs < RECONNECT_AFTER_MS) return;
     this.openedMs = this.waitingSinceMs = nowMs;
-    this.session = connect(this.origin, this.tls(), () => (this.waitingSinceMs = Infinity));
+    const dialer = this.newDialer();
+    const options = { createConnection: () => dialer.dial(['h2']) };
+    this.session = connect(dialer.origin, options, () => (this.waitingSinceMs = Infinity));
     // The probes report a server that cannot be reached.
     this.session.on('error', ignore).unref();
   }

@@ -1,8 +1,7 @@
 import type { Dispatcher } from 'undici';
-import type { ServerAddress } from '../../kubeconfig/cluster.ts';
+import type { HeaderLines } from '../../http/headers.ts';
 import type { ClientCredential } from '../../kubeconfig/credential.ts';
-import { race } from '../../util/signal.ts';
-import { ConnectionPool } from '../pools/connection-pool.ts';
+import type { ConnectionPool, WholeResponse } from '../pools/connection-pool.ts';
 
 export interface ApiCall {
   readonly method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
@@ -11,6 +10,8 @@ export interface ApiCall {
   readonly body?: object;
   readonly contentType?: string;
   readonly accept?: string;
+  /** Makes the call with this caller's token, and nothing of the proxy's own credential. */
+  readonly asCaller?: { readonly authorization: string; readonly address: string };
 }
 
 export interface ApiRequest extends ApiCall {
@@ -18,52 +19,44 @@ export interface ApiRequest extends ApiCall {
   readonly timeoutMs: number;
 }
 
-export interface ApiResponse {
-  readonly status: number;
-  readonly text: string;
-}
-
 const JSON_TYPE = 'application/json';
 
-/** Calls one API server as the proxy itself, on connections that callers' requests cannot take. */
+/** Makes the proxy's own calls to one API server. */
 export class ServerClient {
-  readonly pool: ConnectionPool;
-
+  /** `own` are connections that callers' requests cannot take. */
   constructor(
-    address: ServerAddress,
+    private readonly own: ConnectionPool,
+    private readonly callers: ConnectionPool,
     private readonly credential: ClientCredential,
-  ) {
-    this.pool = new ConnectionPool(address, () => credential.certificate);
-  }
+  ) {}
 
   /** Rejects if no whole response comes in time. */
-  request(request: ApiRequest): Promise<ApiResponse> {
+  request(request: ApiRequest): Promise<WholeResponse> {
     return withDeadline(request.timeoutMs, (signal) => this.call(request, signal));
   }
 
-  async call(call: ApiCall, signal: AbortSignal): Promise<ApiResponse> {
-    const response = await this.send('short', call, signal);
-    return { status: response.statusCode, text: await response.body.text() };
+  async call(call: ApiCall, signal: AbortSignal): Promise<WholeResponse> {
+    const { method, path, asCaller } = call;
+    const body = call.body && Buffer.from(JSON.stringify(call.body));
+    const request = { method, path, headers: this.headersOf(call), body };
+    const response = await (asCaller ? this.callers : this.own).fetch(request, signal);
+    if (response.status === 401 && !asCaller) this.credential.noteRejected?.();
+    return response;
   }
 
-  async send(
-    kind: 'short' | 'long',
-    call: ApiCall,
-    signal: AbortSignal,
-  ): Promise<Dispatcher.ResponseData> {
-    const { method, path, body, contentType = JSON_TYPE, accept = JSON_TYPE } = call;
-    const { authorization } = this.credential;
-    const headers = {
-      accept,
-      authorization,
-      'content-type': body && contentType,
-      'user-agent': 'evenkeel',
-    };
-    const options = { method, path, headers, body: body && JSON.stringify(body), signal };
-    // undici heeds a signal only once it is connected, and a frozen server never ends the handshake.
-    const response = await race(this.pool.request(kind, options), signal);
+  async stream(call: ApiCall, signal: AbortSignal): Promise<Dispatcher.ResponseData> {
+    const response = await this.own.stream(call.path, this.headersOf(call), signal);
     if (response.statusCode === 401) this.credential.noteRejected?.();
     return response;
+  }
+
+  private headersOf({ body, contentType, accept, asCaller }: ApiCall): HeaderLines {
+    const { authorization } = asCaller ?? this.credential;
+    const lines = ['accept', accept ?? JSON_TYPE, 'user-agent', 'evenkeel'];
+    if (authorization !== undefined) lines.push('authorization', authorization);
+    if (asCaller) lines.push('x-forwarded-for', asCaller.address);
+    if (body) lines.push('content-type', contentType ?? JSON_TYPE);
+    return lines;
   }
 }
 

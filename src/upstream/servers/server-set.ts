@@ -1,6 +1,7 @@
 import { EventEmitter } from 'node:events';
 import type { ServerAddress } from '../../kubeconfig/cluster.ts';
 import type { Credential } from '../../kubeconfig/credential.ts';
+import { WatchWindow } from '../pools/watch-window.ts';
 import { ApiServer, type Health } from './api-server.ts';
 import { chooseServer } from './balancer.ts';
 import { CHECK_TIMES, ServerChecker } from './health-checker.ts';
@@ -18,6 +19,7 @@ interface ServerEvents {
 export class ServerSet extends EventEmitter<ServerEvents> {
   members: readonly ApiServer[] = [];
   inUse: readonly ApiServer[] = [];
+  readonly watchWindow = new WatchWindow();
   private readonly fallback: ApiServer | undefined;
   private readonly checkers = new Map<ApiServer, ServerChecker>();
 
@@ -28,15 +30,12 @@ export class ServerSet extends EventEmitter<ServerEvents> {
     private readonly checkTimes = CHECK_TIMES,
   ) {
     super();
-    this.fallback = fallback && new ApiServer('fallback', fallback, credential, 'unchecked');
+    this.fallback =
+      fallback && new ApiServer('fallback', fallback, credential, 'unchecked', this.watchWindow);
     this.regroup();
     credential.onCertificateChange(() => {
       for (const server of this.members) server.retireConnections('with-certificate');
     });
-  }
-
-  get isBalanced(): boolean {
-    return this.checkers.size > 0;
   }
 
   /** Replaces the checked servers. One that stays keeps its state; one that goes, its open requests. */
@@ -49,7 +48,7 @@ export class ServerSet extends EventEmitter<ServerEvents> {
       this.checkers.delete(server);
     }
     for (const [name, address] of wanted) {
-      const server = new ApiServer(name, address, this.credential, 'unknown');
+      const server = new ApiServer(name, address, this.credential, 'unknown', this.watchWindow);
       if (!isFirstSet) server.startCold();
       this.checkers.set(server, this.startChecking(server));
     }

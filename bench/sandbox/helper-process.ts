@@ -1,7 +1,7 @@
 import type { ChildProcess } from 'node:child_process';
-import { UserError } from '../../../src/util/errors.ts';
-import { builtPath } from '../../sandbox/package-paths.ts';
-import type { Workspace } from '../../sandbox/workspace.ts';
+import { UserError } from '../../src/util/errors.ts';
+import { builtPath } from './package-paths.ts';
+import type { Workspace } from './workspace.ts';
 
 /** What a helper can be told to do. Arguments and results are plain data. */
 type Orders<T> = Record<keyof T, (argument: never) => unknown>;
@@ -12,9 +12,10 @@ export class HelperProcess<T extends Orders<T>> {
 
   constructor(
     workspace: Workspace,
-    private readonly program: 'server-process' | 'clients-process',
+    /** Its path within `bench`, with no extension. */
+    private readonly program: string,
   ) {
-    this.child = workspace.spawn(process.execPath, [builtPath(`bench/matrix/live/${program}.js`)], {
+    this.child = workspace.spawn(process.execPath, [builtPath(`bench/${program}.js`)], {
       stdio: ['ignore', 'ignore', 'inherit', 'ipc'],
       serialization: 'advanced',
     });
