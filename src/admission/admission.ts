@@ -27,6 +27,8 @@ export interface AdmissionOptions {
   readonly seats: SeatRange;
   /** For a lone server that is always ready, in place of the controller's `addServer`. */
   readonly probes?: Probes;
+  /** The proxy's own calls in flight, such as lookups. They pass no queue, but are not outside load. */
+  readonly ownCalls?: () => number;
   readonly clock?: Clock;
   readonly random?: () => number;
 }
@@ -40,7 +42,13 @@ export class Admission {
   private cancelTick: (() => void) | undefined;
   private expiryDueMs = 0;
 
-  constructor({ seats, probes, clock = systemClock, random = Math.random }: AdmissionOptions) {
+  constructor({
+    seats,
+    probes,
+    ownCalls,
+    clock = systemClock,
+    random = Math.random,
+  }: AdmissionOptions) {
     const salt = Math.floor(random() * 2 ** 32);
     const scheduler = new Scheduler({
       limit: seats.min,
@@ -50,7 +58,7 @@ export class Admission {
     });
     const running = new Set<Execution>();
     const controller = new ConcurrencyController(scheduler, { seats }, clock, () =>
-      inFlightOf(running, clock.nowMs()),
+      inFlightOf(running, clock.nowMs(), ownCalls?.()),
     );
     this.controller = controller;
     if (probes) controller.addServer({ ...probes, load: 0, seatLimit: 0 });

@@ -57,7 +57,10 @@ export async function serve(options: ServeOptions): Promise<never> {
 
   const tenancy = new Tenancy();
   const tenantMetrics = new TenantMetrics(tenancy);
-  const admission = new Admission({ seats: BUILT_IN_POLICY.seats });
+  const admission = new Admission({
+    seats: BUILT_IN_POLICY.seats,
+    ownCalls: () => api.callsInFlight,
+  });
   limitServers(servers, admission.controller);
   const sources = new Sources(api, tenancy, log, (policy) => {
     admission.configure(policy, tenancy);

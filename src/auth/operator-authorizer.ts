@@ -75,7 +75,7 @@ export class OperatorAuthorizer {
     { client, rawHeaders }: AuthRequest,
     access: Access,
   ): Promise<Decision> {
-    const answer = await this.reviewer.whoHolds(token, client.address);
+    const answer = await this.reviewer.whoHolds(token, client);
     if (answer.kind === 'granted') return this.reviewUser(answer.user, rawHeaders, access);
     return { kind: answer.kind, operatorName: answer.kind === 'denied' ? BAD_TOKEN : UNCHECKED };
   }

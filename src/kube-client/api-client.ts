@@ -1,6 +1,6 @@
 import type { Readable } from 'node:stream';
 import type { Cluster } from '../kubeconfig/cluster.ts';
-import { isConnectionError, type WholeResponse } from '../upstream/pools/connection-pool.ts';
+import { connectionErrors, type WholeResponse } from '../upstream/pools/buffered-request.ts';
 import { serverForResend } from '../upstream/resend.ts';
 import type { ApiServer } from '../upstream/servers/api-server.ts';
 import { withDeadline, type ApiCall, type ApiRequest } from '../upstream/servers/server-client.ts';
@@ -13,6 +13,7 @@ const REVIEW_PATH = /^\/apis\/(authentication|authorization)\.k8s\.io\//;
 export class ApiClient {
   private readonly servers: ServerSet;
   private isClosed = false;
+  callsInFlight = 0;
 
   constructor(target: Cluster | ServerSet) {
     this.servers = target instanceof ServerSet ? target : new ServerSet(target.credential, target);
@@ -20,13 +21,14 @@ export class ApiClient {
 
   /** Rejects if no whole response comes in time. */
   request(request: ApiRequest): Promise<WholeResponse> {
+    this.callsInFlight++;
     return withDeadline(request.timeoutMs, (signal) =>
       this.atAnyServer(request, signal, async ({ client }, mayMove) => {
         const response = await client.call(request, signal);
         if (response.status < 500 || !mayMove()) return response;
         throw new Error(`the API server answered ${response.status}`);
       }),
-    );
+    ).finally(() => this.callsInFlight--);
   }
 
   /** A GET with no time limit. The caller reads the body to its end, or aborts. */
@@ -62,7 +64,11 @@ export class ApiClient {
         return await attempt(server, () => isRepeatable && servers.hasInUseBesides(tried));
       } catch (error) {
         servers.suspect(server);
-        const failure = { wasSent: !isConnectionError(error), isRepeatable, isWatch: false };
+        const failure = {
+          wasSent: !connectionErrors.has(error as Error),
+          isRepeatable,
+          isWatch: false,
+        };
         const next = signal.aborted ? undefined : serverForResend(servers, tried, failure);
         if (next === undefined) throw error;
         server = next;

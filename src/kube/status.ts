@@ -10,7 +10,11 @@ export class Rejection extends Error {
     /** The object that was refused. `kind` is the plural resource, as in the server's own 403. */
     readonly details?: { readonly name?: string; readonly group?: string; readonly kind?: string },
   ) {
+    // A refusal is no bug, and its stack trace would be a large part of its cost.
+    const { stackTraceLimit } = Error;
+    Error.stackTraceLimit = 0;
     super(message);
+    Error.stackTraceLimit = stackTraceLimit;
   }
 }
 

@@ -1,7 +1,9 @@
-/** About 15 ms of work. */
-export const REQUESTS_PER_TURN = 64;
+/** A few milliseconds of work. */
+export const REQUESTS_PER_TURN = 16;
 /** So many requests that wait on one connection are a storm. */
-export const STORM_REQUESTS = 2 * REQUESTS_PER_TURN;
+const STORM_REQUESTS = 256;
+/** Reading those makes one turn long. The short ones after it let a neighbour's request through. */
+export const SHORT_TURNS = 4;
 
 /** An HTTP/2 connection, on which one read can bring a thousand requests. */
 export interface IntakeSource {
@@ -13,7 +15,7 @@ export interface IntakeSource {
 /**
  * Keeps the event loop fair. A request needs a few turns of the loop, so while a storm makes each turn
  * take seconds, every tenant waits. Here a turn starts a bounded number of requests, from each
- * connection in turn, and reads about one of the connections that may belong to the storm.
+ * connection in turn, and the connections that may belong to the storm are read one at a time.
  */
 export class Intake {
   readonly sources = new Set<IntakeSource>();
@@ -22,6 +24,7 @@ export class Intake {
   private readonly oldBacklogs = new Map<IntakeSource, (() => void)[]>();
   private readonly paused = new Set<IntakeSource>();
   private arrivals = 0;
+  /** Doubles in each turn with no storm, so that idle connections are soon all read again. */
   private resumesPerTurn = 1;
   private isTurnOpen = false;
 
@@ -34,6 +37,7 @@ export class Intake {
   }
 
   private pauseLike({ payer }: IntakeSource): void {
+    this.resumesPerTurn = 2 ** -SHORT_TURNS;
     for (const source of this.sources) {
       if (source.payer !== undefined && source.payer !== payer) continue;
       source.setReading(false);
@@ -48,13 +52,11 @@ export class Intake {
 
   private readonly closeTurn = (): void => {
     const { newBacklogs, oldBacklogs, paused } = this;
-    // Idle connections are soon all read again.
-    const wasCalm = this.arrivals <= REQUESTS_PER_TURN && paused.size > 0;
-    this.resumesPerTurn = wasCalm ? 2 * this.resumesPerTurn : 1;
     this.arrivals = 0;
     this.isTurnOpen = false;
     for (let count = 0; count < REQUESTS_PER_TURN && this.startNext(); count++);
-    let resumes = this.resumesPerTurn;
+    let resumes = Math.floor(this.resumesPerTurn);
+    if (paused.size > 0) this.resumesPerTurn *= 2;
     for (const source of paused) {
       if (resumes-- === 0) break;
       paused.delete(source);

@@ -149,7 +149,20 @@ for (const protocol of PROTOCOLS) {
       });
     }
 
-    for (const path of [PODS, WATCH, `${POD}/log`]) {
+    it('ends a watch that is cut within an event so that client-go resumes', async (t) => {
+      const rig = await startScriptedProxy(t, (_request, response) =>
+        response.writeHead(200, { 'content-type': 'application/json' }).write('{"part'),
+      );
+      const received = await rig.client(protocol).open(WATCH);
+      for (const socket of rig.sockets) socket.destroy();
+      // It takes a closed connection for an end, but not a reset stream.
+      if (protocol === 'h2') assert.equal(String(await received.bytes()), '{"part');
+      else await assert.rejects(received.bytes());
+      await until('the failure to count', () => rig.permits[0].outcome === 'failed');
+      assert.equal(rig.seen.length, 1);
+    });
+
+    for (const path of [PODS, `${POD}/log`, `${POD}/log?follow=1`]) {
       it(`shows the client an error when ${path} is cut upstream`, async (t) => {
         const rig = await startScriptedProxy(t, (_request, response) => response.write('part'));
         const received = await rig.client(protocol).open(path);
@@ -166,7 +179,7 @@ for (const protocol of PROTOCOLS) {
         );
         assert.equal((await rig.client(protocol).send(path)).text, 'second');
         const received = await rig.client(protocol).send(path);
-        assert.deepEqual([received.status, rig.seen.length], [503, 4]);
+        assert.deepEqual([received.status, rig.seen.length], [path === WATCH ? 429 : 503, 4]);
         assert.match(received.header('retry-after'), /^\d$/);
       });
     }
@@ -194,7 +207,10 @@ for (const protocol of PROTOCOLS) {
         ['GET', WATCH],
       ]) {
         const received = await rig.client(protocol).send(path, { method });
-        assert.equal(received.json().reason, 'ServiceUnavailable');
+        assert.equal(
+          received.json().reason,
+          path === WATCH ? 'TooManyRequests' : 'ServiceUnavailable',
+        );
         assert.match(received.header('retry-after'), /^\d$/);
       }
     });
@@ -211,7 +227,7 @@ for (const protocol of PROTOCOLS) {
         replies.map((received) => [received.status, received.lines('retry-after').length]),
         [
           [504, 1],
-          [504, 1],
+          [429, 1],
           [504, 0],
         ],
       );

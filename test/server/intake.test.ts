@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { Intake, REQUESTS_PER_TURN } from '../../src/server/intake.ts';
+import { Intake, REQUESTS_PER_TURN, SHORT_TURNS } from '../../src/server/intake.ts';
 
 function rig() {
   const intake = new Intake();
@@ -25,7 +25,7 @@ it('starts a quiet request in the turn in which it comes, whatever waits', async
     ...Array.from({ length: 200 }, () => connect('storm')),
   ];
   for (const source of storm) source.send(100);
-  for (let turn = 0; turn < 5; turn++) await nextTurn();
+  for (let turn = 0; turn < 20; turn++) await nextTurn();
   started.length = 0;
   storm[0].send(100);
   quiet.send(1);
@@ -51,7 +51,7 @@ it("pauses the storm's other connections and no neighbour's, and soon reads them
   const readCount = () => suspects.filter(({ isReading }) => isReading).length;
   suspects[0].send(1000);
   assert.deepEqual([quiet.isReading, readCount()], [true, 0]);
-  await nextTurn();
+  for (let turn = 0; turn <= SHORT_TURNS; turn++) await nextTurn();
   assert.equal(readCount(), 1);
   for (let turn = 0; turn < 8; turn++) await nextTurn();
   assert.equal(readCount(), suspects.length);

@@ -126,8 +126,8 @@ export class Execution {
 }
 
 /** Requests of a tenant that has just been enforced count as under the limit, and parked ones not at all. */
-export function inFlightOf(running: Iterable<Execution>, nowMs: number): InFlight {
-  let [requests, seats, allSeats, unlimitedSeats, writes, agesMs] = [0, 0, 0, 0, 0, 0];
+export function inFlightOf(running: Iterable<Execution>, nowMs: number, ownCalls = 0): InFlight {
+  let [requests, seats, allSeats, unlimitedSeats, writes, agesMs] = [0, 0, 0, ownCalls, 0, 0];
   for (const { scheduled, width, kind, progress } of running) {
     if (scheduled.isParked || scheduled.place === 'headroom') unlimitedSeats += width;
     if (scheduled.isParked) continue;

@@ -6,6 +6,7 @@ import type { ApiRequest } from '../../upstream/servers/server-client.ts';
 import { messageOf } from '../../util/errors.ts';
 import { headerValue } from '../credential-headers.ts';
 import type { ImpersonationTarget } from '../impersonation/headers.ts';
+import type { ReviewSource } from './review-queue.ts';
 
 export type TokenAnswer =
   { readonly kind: 'granted'; readonly user: UserInfo } | { readonly kind: 'denied' | 'failed' };
@@ -56,8 +57,12 @@ export class Reviewer {
    * Asks with the token itself, in the header where the caller had it. In the body of a TokenReview it
    * would reach the audit log and admission webhooks.
    */
-  async whoHolds(token: string, address: string, timeoutMs = TIMEOUT_MS): Promise<TokenAnswer> {
-    const asCaller = { authorization: `Bearer ${headerValue(token)}`, address };
+  async whoHolds(
+    token: string,
+    { address, isSuspect }: ReviewSource,
+    timeoutMs = TIMEOUT_MS,
+  ): Promise<TokenAnswer> {
+    const asCaller = { authorization: `Bearer ${headerValue(token)}`, address, isSuspect };
     const body = { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectReview' };
     const response = await this.create({ body, timeoutMs, asCaller }, selfReviewSchema);
     return typeof response === 'string'

@@ -37,11 +37,11 @@ export class TokenCache {
   ) {}
 
   /** Undefined if the token must be reviewed first. */
-  recall(token: string, { address }: ReviewSource): TokenVerdict | undefined {
+  recall(token: string, client: ReviewSource): TokenVerdict | undefined {
     const key = keyOf(token);
     const known = this.known.get(key);
     if (known) {
-      if (performance.now() >= known.freshUntilMs) void this.review(token, this.refresher, address);
+      if (performance.now() >= known.freshUntilMs) void this.review(token, this.refresher, client);
       return known;
     }
     const refused = this.refused.get(key);
@@ -52,11 +52,11 @@ export class TokenCache {
   async review(
     token: string,
     source: ReviewSource,
-    address = source.address,
+    client = source,
   ): Promise<TokenVerdict | undefined> {
     const key = keyOf(token);
     const answer = await this.queue.runOnce(key, source, () =>
-      this.reviewer.whoHolds(token, address, LOOKUP_TIMEOUT_MS),
+      this.reviewer.whoHolds(token, client, LOOKUP_TIMEOUT_MS),
     );
     const keep = (cache: typeof this.known, kept: TokenAnswer, freshMs: number): TokenVerdict => {
       const verdict = { ...kept, freshUntilMs: performance.now() + freshMs };

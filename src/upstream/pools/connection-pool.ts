@@ -8,10 +8,17 @@ import type { ServerAddress } from '../../kubeconfig/cluster.ts';
 import { ignore } from '../../util/errors.ts';
 import type { KeyPair } from '../../util/pem.ts';
 import { race } from '../../util/signal.ts';
+import {
+  connectionErrors,
+  fetchWhole,
+  type BufferedRequest,
+  type StreamHandler,
+  type WholeResponse,
+} from './buffered-request.ts';
 import { Dialer } from './dialer.ts';
-import { KeepAlivePool, type ShortRequest } from './keep-alive-pool.ts';
+import { Http2Pool } from './http2-pool.ts';
+import { KeepAlivePool } from './keep-alive-pool.ts';
 import { KEEP_ALIVE_MS } from './upstream-connection.ts';
-import { WatchSessions, type StreamHandler } from './watch-sessions.ts';
 import type { WatchWindow } from './watch-window.ts';
 
 export interface UpstreamRequest {
@@ -37,28 +44,16 @@ export interface ResponseHandler extends StreamHandler {
   onUpgrade(status: number, rawHeaders: (Buffer | string)[] | null, socket: Duplex): void;
 }
 
-export interface WholeResponse {
-  readonly status: number;
-  readonly text: string;
-}
-
 /** Long-running requests have a pool of their own, or they would take the warm connections. */
 interface Pools {
   readonly short: KeepAlivePool;
   readonly long: Pool;
-  readonly watches: WatchSessions;
-}
-
-const connectionErrors = new WeakSet<object>();
-
-/** Whether a call of the proxy's own that failed so provably never left. */
-export function isConnectionError(error: unknown): boolean {
-  return error instanceof Error && connectionErrors.has(error);
+  readonly watches: Http2Pool;
+  readonly lookups: Http2Pool;
 }
 
 /**
- * The connections to one API server that present one client certificate, or none. A request never
- * waits behind another: one that finds no idle connection opens one.
+ * The connections to one API server that present one client certificate, or none.
  */
 export class ConnectionPool {
   private current: Pools | undefined;
@@ -78,7 +73,7 @@ export class ConnectionPool {
     if (lifetime === 'short' && upgrade === undefined && !(body instanceof Readable)) {
       short.dispatch({ method, path, headers, body, silenceMs, handler });
     } else if (request.mayShareConnection && watches.isSupported) {
-      watches.dispatch(path, headers, silenceMs, handler);
+      watches.dispatch({ method, path, headers, body: undefined, silenceMs, handler });
     } else {
       const headersTimeout = lifetime === 'stream' ? 0 : silenceMs;
       // Left to itself, undici closes the connection after a HEAD, or a DELETE with a body.
@@ -87,32 +82,23 @@ export class ConnectionPool {
     }
   }
 
-  /** A short call of the proxy's own. */
+  /**
+   * A short call of the proxy's own. Sharing a connection spares thousands of calls at once their
+   * handshakes, but one 401 makes the server turn away the others, which then go alone.
+   */
   fetch(
-    { method, path, headers, body }: Pick<ShortRequest, 'method' | 'path' | 'headers' | 'body'>,
+    call: Omit<BufferedRequest, 'handler' | 'silenceMs'>,
+    mayShareConnection: boolean,
     signal: AbortSignal,
   ): Promise<WholeResponse> {
-    const response = new Promise<WholeResponse>((resolve, reject) => {
-      const chunks: Buffer[] = [];
-      let [status, wasSent] = [0, false];
-      const handler: StreamHandler = {
-        onConnect(abort) {
-          signal.throwIfAborted();
-          signal.addEventListener('abort', () => abort());
-          wasSent = true;
-        },
-        onHeaders: (code) => (status = code) > 0,
-        onData: (chunk) => chunks.push(chunk) > 0,
-        onComplete: () => resolve({ status, text: Buffer.concat(chunks).toString() }),
-        onError(error) {
-          if (!wasSent) connectionErrors.add(error);
-          reject(error);
-        },
-      };
-      const request = { method, path: this.address.pathPrefix + path, headers, body, handler };
-      this.pools.short.dispatch({ ...request, silenceMs: LIMITS.serverSilenceMs });
+    const { short, lookups } = this.pools;
+    const request = { ...call, path: this.address.pathPrefix + call.path };
+    const alone = (): Promise<WholeResponse> => fetchWhole(short, request, signal);
+    if (!mayShareConnection || !lookups.isSupported) return alone();
+    return fetchWhole(lookups, request, signal).catch((error: unknown) => {
+      if (signal.aborted || short !== this.current?.short) throw error;
+      return alone();
     });
-    return race(response, signal);
   }
 
   /** A GET of the proxy's own that may never end. */
@@ -131,14 +117,17 @@ export class ConnectionPool {
     const pools = this.current;
     this.current = undefined;
     pools?.watches.close();
+    pools?.lookups.close();
     pools?.short.close();
     pools?.long.close().catch(ignore);
   }
 
   /** Requests under way fail with `cause`. */
   destroy(cause: Error): void {
-    this.current?.long.destroy(cause).catch(ignore);
+    const pools = this.current;
     this.current = undefined;
+    pools?.long.destroy(cause).catch(ignore);
+    pools?.short.failWaiting(cause);
     for (const socket of this.sockets) socket.destroy(cause);
   }
 
@@ -152,7 +141,8 @@ export class ConnectionPool {
       bodyTimeout: 0,
       maxHeaderSize: 2 * LIMITS.headBytes,
     }).on('connectionError', (_origin, _targets, error) => connectionErrors.add(error));
-    const watches = new WatchSessions(dialer, this.watchWindow);
-    return (this.current = { short: new KeepAlivePool(dialer), long, watches });
+    const watches = new Http2Pool(dialer, this.watchWindow);
+    const lookups = new Http2Pool(dialer, this.watchWindow);
+    return (this.current = { short: new KeepAlivePool(dialer), long, watches, lookups });
   }
 }

@@ -1,34 +1,34 @@
 import { validateHeaderName, validateHeaderValue } from 'node:http';
 
 import { errors } from 'undici';
-import type { HeaderLines } from '../../http/headers.ts';
+import type { BufferedRequest } from './buffered-request.ts';
 import type { Dialer } from './dialer.ts';
 import { UpstreamConnection, type EncodedRequest } from './upstream-connection.ts';
 
+/** A handshake takes ten requests' CPU, so hundreds in one turn would stall the event loop. */
+const DIALS_PER_TURN = 2;
 const METHODS_WITH_BODY = new Set(['POST', 'PUT', 'PATCH']);
-
-export interface ShortRequest extends Omit<EncodedRequest, 'head'> {
-  readonly method: string;
-  readonly path: string;
-  /** With no line about the host, the connection or the body's length. */
-  readonly headers: HeaderLines;
-}
 
 /**
  * The connections for short requests, for which undici takes too much CPU: see
  * docs/contributing.md. The connection freed last is used first, so that spare ones time out.
+ * A request that finds none idle has one opened, and takes whichever is ready first.
  */
 export class KeepAlivePool {
   private idle: UpstreamConnection[] = [];
 
   private readonly host: string;
+  /** The newest goes first, so that a burst holds up nobody who comes after it. */
+  private readonly waiting: EncodedRequest[] = [];
+  private readonly dialling = new Set<UpstreamConnection>();
+  private dialsInTurn = 0;
   private isClosed = false;
 
   constructor(private readonly dialer: Dialer) {
     this.host = new URL(dialer.origin).host;
   }
 
-  dispatch(request: ShortRequest): void {
+  dispatch(request: BufferedRequest): void {
     const { body, silenceMs, handler } = request;
     let head: string;
     try {
@@ -39,7 +39,9 @@ export class KeepAlivePool {
     }
     let connection = this.idle.pop();
     while (connection?.socket.destroyed) connection = this.idle.pop();
-    (connection ?? this.open()).send({ head, body, silenceMs, handler });
+    this.waiting.push({ head, body, silenceMs, handler });
+    if (connection) this.use(connection);
+    else this.dial();
   }
 
   /** Lets the requests under way finish. */
@@ -48,8 +50,12 @@ export class KeepAlivePool {
     for (const connection of this.idle) connection.destroy();
   }
 
+  failWaiting(cause: Error): void {
+    for (const { handler } of this.waiting.splice(0)) handler.onError(cause);
+  }
+
   /** Throws on any text that could pass for more than one line. */
-  private headOf({ method, path, headers, body }: ShortRequest): string {
+  private headOf({ method, path, headers, body }: BufferedRequest): string {
     validateHeaderName(method);
     if (!/^\/[!-\xff]*$/.test(path)) throw new TypeError();
     let head = `${method} ${path} HTTP/1.1\r\nhost: ${this.host}\r\n`;
@@ -63,14 +69,30 @@ export class KeepAlivePool {
     return hasLength ? `${head}content-length: ${body?.length ?? 0}\r\n\r\n` : `${head}\r\n`;
   }
 
-  private open(): UpstreamConnection {
-    const connection = new UpstreamConnection(this.dialer, (freed) =>
-      this.isClosed ? freed.destroy() : this.idle.push(freed),
-    );
+  private readonly use = (connection: UpstreamConnection): void => {
+    this.dialling.delete(connection);
+    for (let request = this.waiting.pop(); request; request = this.waiting.pop())
+      if (connection.send(request)) return;
+    if (this.isClosed) connection.destroy();
+    else this.idle.push(connection);
+  };
 
-    connection.socket.on('close', () => {
-      this.idle = this.idle.filter((each) => each !== connection);
-    });
-    return connection;
+  private dial(): void {
+    while (this.dialling.size < this.waiting.length && this.dialsInTurn < DIALS_PER_TURN) {
+      if (this.dialsInTurn++ === 0)
+        setImmediate(() => {
+          this.dialsInTurn = 0;
+          this.dial();
+        });
+      const connection = new UpstreamConnection(this.dialer, this.use);
+      this.dialling.add(connection);
+      let failure = new Error('the connection closed');
+      connection.socket.on('error', (error: Error) => (failure = error));
+      connection.socket.on('close', () => {
+        this.idle = this.idle.filter((each) => each !== connection);
+        if (this.dialling.delete(connection) && this.dialling.size < this.waiting.length)
+          this.waiting.shift()?.handler.onError(failure);
+      });
+    }
   }
 }

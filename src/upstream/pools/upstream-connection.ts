@@ -2,9 +2,9 @@ import type { TLSSocket } from 'node:tls';
 import { HTTPParser, type OnHeadersCompleteParser } from 'http-parser-js';
 import { firstHeader } from '../../http/headers.ts';
 import { LIMITS } from '../../http/limits.ts';
+import type { StreamHandler } from './buffered-request.ts';
 import type { Dialer } from './dialer.ts';
 import { ReadBatcher } from './read-batcher.ts';
-import type { StreamHandler } from './watch-sessions.ts';
 
 /** Under the API server's 90 s, so that it does not close a connection as a write goes out. */
 export const KEEP_ALIVE_MS = 60_000;
@@ -33,7 +33,7 @@ export class UpstreamConnection {
   private readonly parser = new HTTPParser(HTTPParser.RESPONSE);
   private readonly batcher: ReadBatcher;
   private request: EncodedRequest | undefined;
-  private isConnected = false;
+
   private stage: 'head' | 'body' | 'complete' = 'head';
   private keepAliveMs = 0;
   private readonly retiresMs = performance.now() + LEAST_LIFETIME_MS * (1 + Math.random());
@@ -57,8 +57,8 @@ export class UpstreamConnection {
     // Node ignores `onread` in a tunnel.
     socket.on('data', (bytes: Buffer) => this.parse(bytes, bytes.length));
     socket.on('secureConnect', () => {
-      this.isConnected = true;
-      if (this.request) this.send(this.request);
+      this.setTimeout(KEEP_ALIVE_MS);
+      onIdle(this);
     });
     socket.on('timeout', () => {
       if (this.batcher.isBlocked) socket.setTimeout(socket.timeout ?? 0);
@@ -72,23 +72,24 @@ export class UpstreamConnection {
     socket.on('error', (error: Error) => this.destroy(error)).on('close', () => this.destroy());
   }
 
-  send(request: EncodedRequest): void {
+  /** False if nobody wants the request any more, which leaves the connection idle. */
+  send(request: EncodedRequest): boolean {
     const { socket } = this;
     this.request = request;
-    if (!this.isConnected) return;
-    this.setTimeout(request.silenceMs);
+
     try {
       request.handler.onConnect((error) => this.request === request && this.destroy(error));
     } catch (error) {
       this.request = undefined;
-      this.onIdle(this);
       request.handler.onError(error as Error);
-      return;
+      return false;
     }
+    this.setTimeout(request.silenceMs);
     socket.cork();
     socket.write(request.head, 'latin1');
     if (request.body?.length) socket.write(request.body);
     socket.uncork();
+    return true;
   }
 
   /** A request under way hears the error. */

@@ -1,7 +1,8 @@
 import type { Dispatcher } from 'undici';
 import type { HeaderLines } from '../../http/headers.ts';
 import type { ClientCredential } from '../../kubeconfig/credential.ts';
-import type { ConnectionPool, WholeResponse } from '../pools/connection-pool.ts';
+import type { WholeResponse } from '../pools/buffered-request.ts';
+import type { ConnectionPool } from '../pools/connection-pool.ts';
 
 export interface ApiCall {
   readonly method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
@@ -11,7 +12,11 @@ export interface ApiCall {
   readonly contentType?: string;
   readonly accept?: string;
   /** Makes the call with this caller's token, and nothing of the proxy's own credential. */
-  readonly asCaller?: { readonly authorization: string; readonly address: string };
+  readonly asCaller?: {
+    readonly authorization: string;
+    readonly address: string;
+    readonly isSuspect: boolean;
+  };
 }
 
 export interface ApiRequest extends ApiCall {
@@ -39,7 +44,11 @@ export class ServerClient {
     const { method, path, asCaller } = call;
     const body = call.body && Buffer.from(JSON.stringify(call.body));
     const request = { method, path, headers: this.headersOf(call), body };
-    const response = await (asCaller ? this.callers : this.own).fetch(request, signal);
+    const response = await (asCaller ? this.callers : this.own).fetch(
+      request,
+      asCaller?.isSuspect === false,
+      signal,
+    );
     if (response.status === 401 && !asCaller) this.credential.noteRejected?.();
     return response;
   }

@@ -6,9 +6,10 @@ import {
   type Settings,
 } from 'node:http2';
 
-import { headerRecord, type HeaderLines } from '../../http/headers.ts';
+import { headerRecord } from '../../http/headers.ts';
 import { LIMITS } from '../../http/limits.ts';
 import { ignore } from '../../util/errors.ts';
+import type { BufferedRequest } from './buffered-request.ts';
 import type { Dialer } from './dialer.ts';
 import { WIDE_WINDOW_BYTES, type WatchWindow } from './watch-window.ts';
 
@@ -19,17 +20,6 @@ const CONNECT_MS = 10_000;
 /** Under the idle limits of load balancers. Two without an answer end the connection. */
 const PING_INTERVAL_MS = 15_000;
 
-/** The methods by which undici's `dispatch` tells of a response. */
-export interface StreamHandler {
-  /** The request is about to be written. If this throws, it is not. */
-  onConnect(abort: (error?: Error) => void): void;
-  onHeaders(status: number, rawHeaders: (Buffer | string)[], resume: () => void): boolean;
-  /** False stops the response until `resume` is called. */
-  onData(chunk: Buffer): boolean;
-  onComplete(): void;
-  onError(error: Error): void;
-}
-
 interface Session {
   readonly http2: ClientHttp2Session;
   streams: number;
@@ -37,10 +27,10 @@ interface Session {
 }
 
 /**
- * Carries watches and followed logs over shared HTTP/2 connections, which spares both ends a TLS handshake and its
+ * Carries watches, followed logs or lookups over shared HTTP/2 connections, which spares both ends a TLS handshake and its
  * buffers for each. Every stream has its own window, so a paused watch holds up no other.
  */
-export class WatchSessions {
+export class Http2Pool {
   /** Turns false if the server, or a load balancer before it, proves not to speak HTTP/2. */
   isSupported = true;
   private readonly sessions = new Set<Session>();
@@ -51,14 +41,15 @@ export class WatchSessions {
     private readonly window: WatchWindow,
   ) {}
 
-  dispatch(path: string, headers: HeaderLines, silenceMs: number, handler: StreamHandler): void {
+  dispatch({ method, path, headers, body, silenceMs, handler }: BufferedRequest): void {
     const session = this.sessionWithRoom();
     let stream: ClientHttp2Stream;
     // Deferred: a reset from inside one of Node's HTTP/2 callbacks can free memory still in use.
     const abort = (error?: Error): void => void setImmediate(() => stream.destroy(error));
     try {
       handler.onConnect(abort);
-      stream = session.http2.request(headerRecord([':path', path, ...headers]));
+      stream = session.http2.request(headerRecord([':method', method, ':path', path, ...headers]));
+      if (body?.length) stream.end(body);
     } catch (error) {
       handler.onError(error as Error);
       return;
