@@ -9,7 +9,7 @@ seats: auto
 defaults:
   shares: 10
   queuing: { queues: 64, handSize: 6, maxWait: 15s }
-  limits: { queued: 2000, watches: 5000, streams: 200 }
+  limits: { queued: 6000, watches: 10000, streams: 2000 }
 
 tenants:
   # Shares are relative weights. What one tenant leaves unused goes to the others.

@@ -311,7 +311,7 @@ spec:
               app.kubernetes.io/name: evenkeel
               app.kubernetes.io/instance: "evenkeel"
 ---
-# Token reviews, Leases and probes must not wait behind the service accounts that they hold in check.
+# Access reviews, Leases and probes must not wait behind the service accounts that they hold in check.
 # No caller's request lands here: the API server classifies it as the caller's, impersonated or not.
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema

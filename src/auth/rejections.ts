@@ -42,7 +42,6 @@ export function unfitCertificate(fault: string): Rejection {
 }
 
 export function tooManyReviews(): Rejection {
-  const message =
-    'too many credentials from your address are waiting to be checked; try again, and reuse a token while it is valid';
+  const message = 'too many credentials from your address are waiting to be checked; try again';
   return new Rejection(429, 'too-many-reviews', message, jitteredRetrySeconds());
 }

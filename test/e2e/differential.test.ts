@@ -28,10 +28,6 @@ const isOwnRejection = (response, code) =>
 /** Every way in which the proxy may differ from the server. Any other fails the test. */
 const MEANT_DIFFERENCES = [
   {
-    reason: 'a bad credential is refused by the proxy, which says what to do about it',
-    explains: ({ direct, proxied }) => direct.status === 401 && isOwnRejection(proxied, 401),
-  },
-  {
     reason: "Node's HTTP/1.1 parser refuses made-up methods, and bytes past ASCII in a target",
     explains: ({ protocol, request, proxied }) =>
       protocol === 'http/1.1' &&

@@ -165,14 +165,14 @@ it('a killed server loses only the writes that it held, and service resumes with
   const watches = await Promise.all(
     watchers.map((client) => client.open(`${QUIET_OBJECT}/secrets?watch=1`)),
   );
-  const cuts = watches.map((watch) => assert.rejects(watch.bytes()));
+  const ends = watches.map((watch) => watch.bytes());
   const certificate = await sandbox.issueClientCertificate({ name: 'quiet' });
   const lastHeardMs = async () =>
     1000 * (await proxy.metric('source_last_heard_timestamp_seconds', { source: 'policy' }));
   const load = await startLoad(t);
 
   await sandbox.killServer();
-  await Promise.all(cuts);
+  await Promise.all(ends);
   await waitUntil('invitations to retry', () => tally(load.retried)[503] > WRITERS);
   const deadAtMs = Date.now();
   assert.ok(await isReady(proxy));

@@ -203,14 +203,15 @@ it("tokens made up to look like a neighbour's reach no tenant, and add no series
   const seriesCount = async () => (await proxy.metricsText()).split('\n').length;
   const dispatched = () => proxy.metric('dispatched_requests_total', { tenant: 'default' });
   await besideQuietTenant(proxy, async () => {
-    const earlier = [await seriesCount(), await dispatched()];
+    // Only the API server refuses them, and `default` pays.
+    const expected = [await seriesCount(), (await dispatched()) + forgeries.length];
     const replies = await Promise.all(
       forgeries.map((token) =>
         stranger.send(QUIET_OBJECT, { headers: { authorization: `Bearer ${token}` } }),
       ),
     );
     assert.deepEqual(tally(replies.map(({ status }) => status)), { 401: forgeries.length });
-    assert.deepEqual([await seriesCount(), await dispatched()], earlier);
+    assert.deepEqual([await seriesCount(), await dispatched()], expected);
   });
 });
 

@@ -157,7 +157,7 @@ withstands('ten times the stream resets end the connection', async () => {
   assert.ok(started < 300, `${started} started`);
 });
 
-withstands('large requests that wait for a token review are bounded too', async () => {
+withstands('large requests that wait for the lookup of their token are bounded too', async () => {
   const stranger = keep(proxy.client({ token: 'not-yet-reviewed' }));
   const headers = { g: times(40, () => 'x'.repeat(3000)) };
   const answers = [];
@@ -170,7 +170,7 @@ withstands('large requests that wait for a token review are bounded too', async 
       );
     }
     await waitUntil('an answer', () => answers.length > 0);
-    assert.match(answers[0], /waiting to be checked.*"code":429/);
+    assert.match(answers[0], /used up the memory.*"code":429/);
   } finally {
     sandbox.thawServer();
   }

@@ -110,8 +110,8 @@ describe('faults', () => {
     [withTenant('tenants: [{name: b}, {name: b}]'), /tenants\[1\].name repeats/],
     [withTenant('tenants: [{name: a/b}]'), /must be a name of/],
     [
-      withTenant('tenants: [{name: b, limits: {streams: 201}}]'),
-      /^3: .*streams must not be more than the 200 of a/,
+      withTenant('tenants: [{name: b, limits: {streams: 2001}}]'),
+      /^3: .*streams must not be more than the 2000 of a/,
     ],
     ['version: 1\ndiscover: [{groupPrefix: a, userExtra: b}]', /give each its own "-"/],
     ['version: 1\ndiscover: [{namespaceLabl: a}]', /did you mean "namespaceLabel"/],
@@ -167,7 +167,7 @@ describe('faults', () => {
       ['tenants: []\ntargetSlowdown: 9', /^2: targetSlowdown can be set only in the cluster's/],
       ['tenants: [{name: a, exempt: true}]', /follows its parent/],
       ['tenants: [{name: a, rateLimits: []}]', /only in the cluster's policy/],
-      ['tenants: [{name: a, limits: {queued: 2001}}]', /not be more than the 2000 of b/],
+      ['tenants: [{name: a, limits: {queued: 6001}}]', /not be more than the 6000 of b/],
       ['tenants: [{name: own}]', /gives to another sub-tenant/],
     ]) {
       assert.match(delegatedFaultsOf(text).join('\n'), expected);

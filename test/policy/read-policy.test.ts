@@ -37,7 +37,7 @@ describe('defaults', () => {
         - {name: on-call, exempt: true, limits: {streams: 9}}
     `).tenants;
     assert.deepEqual(a.queuing, { queues: 4, handSize: 4, maxWaitMs: 2000 });
-    assert.deepEqual(a.limits, { seats: Infinity, queued: 2000, watches: 7, streams: 0 });
+    assert.deepEqual(a.limits, { seats: Infinity, queued: 6000, watches: 7, streams: 0 });
     assert.deepEqual(onCall.limits, {
       seats: Infinity,
       queued: Infinity,
@@ -60,7 +60,7 @@ describe('defaults', () => {
     );
     const [ci] = a.subTenants;
     assert.deepEqual([ci.name, ci.parent, ci.mode, ci.shares], ['a/ci', a, 'enforce', 10]);
-    assert.deepEqual(ci.limits, { seats: 8, queued: 2000, watches: 3, streams: 200 });
+    assert.deepEqual(ci.limits, { seats: 8, queued: 6000, watches: 3, streams: 2000 });
     assert.deepEqual(rateLimits, [
       {
         verbs: ['list'],
@@ -146,7 +146,7 @@ describe('as people save it', () => {
         - {name: b, <<: *a, limits: {<<: *limits, streams: 2}}
     `).tenants;
     assert.deepEqual([a.name, b.name, b.shares], ['a', 'b', 7]);
-    assert.deepEqual(b.limits, { seats: Infinity, queued: 2000, watches: 1, streams: 2 });
+    assert.deepEqual(b.limits, { seats: Infinity, queued: 6000, watches: 1, streams: 2 });
   });
 
   test('text that looks like a number or a flag stays as typed', () => {

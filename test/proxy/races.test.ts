@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
 import { seededRandom } from '../../bench/simulator/seeded-random.ts';
+import { REQUESTS_PER_TURN } from '../../src/server/intake.ts';
 import { connectRawHttp2 } from '../support/clients/raw-http2.ts';
 import { PODS, startScriptedProxy, until, WATCH } from '../support/scripted-proxy.ts';
 
@@ -33,11 +34,14 @@ it('requests that are reset as they are sent open no more connections than they 
   rig.server.on('connection', () => connections++);
   const raw = await connectRawHttp2(rig.url, rig.ca, 'a');
   t.after(raw.close);
-  for (let i = 0; i < 20; i++) {
+  for (let i = 0; i < REQUESTS_PER_TURN; i++) {
     const { bytes, reset } = raw.request(PODS);
     raw.write([bytes, reset]);
   }
-  await until('all to settle', () => rig.permits.filter(({ outcome }) => outcome).length === 20);
+  await until(
+    'all to settle',
+    () => rig.permits.filter(({ outcome }) => outcome).length === REQUESTS_PER_TURN,
+  );
   const started = await rig.counted('dispatched');
   assert.ok(started <= 4, `${started} started`);
   assert.ok(connections <= 4, `${connections} connections`);

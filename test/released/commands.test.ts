@@ -18,7 +18,12 @@ it('keeps the names of the shipped scenarios', async () => {
 // No addition is allowed here: version 0.1.0 refuses a policy with a key that it does not know.
 it('understands a released policy and list of sub-tenants as the release did', async () => {
   const policy = await run('evenkeel', 'check', fixturePath('policy.yaml'));
-  assert.deepEqual(parse(policy), fixture('policy-checked.yaml'));
+  const expected = fixture('policy-checked.yaml');
+  // The one correction: kubeadm's administrators are no longer in system:masters.
+  expected.tenants
+    .find(({ name }) => name === 'system')
+    .subjects.splice(1, 0, { kind: 'Group', name: 'kubeadm:cluster-admins' });
+  assert.deepEqual(parse(policy), expected);
   const list = await run('evenkeel', 'check', '--sub-tenants', fixturePath('sub-tenants.yaml'));
   assert.deepEqual(parse(list), fixture('sub-tenants.yaml'));
 });

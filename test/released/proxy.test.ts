@@ -196,7 +196,8 @@ it('keeps the reasons and codes of its refusals', async () => {
   const { provoked, named } = fixture('refusals.yaml');
   const carol = await sandbox.issueClientCertificate({ name: 'carol' });
   await proxy.send('alice', '/api/%zz');
-  await proxy.send({ token: 'unknown' }, MAPS);
+  assert.equal((await proxy.send({ token: 'unknown' }, MAPS)).status, 401);
+  await proxy.send(await sandbox.issueClientCertificate({ name: '' }), MAPS);
   await proxy.send(carol, MAPS, { headers: { 'impersonate-user': 'bob' } });
   await proxy.send('alice', MAPS, {
     method: 'POST',

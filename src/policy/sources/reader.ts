@@ -14,10 +14,10 @@ interface Budget {
   readonly heap: ResourceLimits;
 }
 
-/** With a large young heap, as parsing keeps most of what it allocates. */
+/** Enough for the tersest policy of the largest size. With more, V8 only lets more garbage pile up. */
 export const FOR_THE_POLICY: Budget = {
   maxInlineBytes: 4 * 1024,
-  heap: { maxOldGenerationSizeMb: 384, maxYoungGenerationSizeMb: 64 },
+  heap: { maxOldGenerationSizeMb: 256, maxYoungGenerationSizeMb: 16 },
 };
 
 /** Even 4 KiB of nonsense takes tens of ms, for which no tenant may hold up the others' requests. */

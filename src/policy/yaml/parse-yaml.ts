@@ -30,7 +30,8 @@ export function parseYaml(text: string): ParsedYaml {
   if (quickFlaws) return { flaws: quickFlaws };
   const tokens = tokenize(text);
   if (!Array.isArray(tokens)) return { flaws: [tokens] };
-  const documents = compose(tokens, text.length);
+  // The tokens are most of the memory, and are let go here.
+  const documents = compose(tokens.splice(0), text.length);
   const errors = documents.flatMap((document) => document.errors);
   if (errors.length > 0) return { flaws: describeErrors(text, errors) };
 

@@ -35,6 +35,7 @@ export class YamlTree {
   isWhole = true;
   private readonly rootPlace: SourceLocation;
   private readonly places = new Map<Value, Map<PropertyKey, SourceLocation>>();
+  private readonly items = new Map<Value, readonly ParsedNode[]>();
   private readonly anchors = new Map<string, { value: Value; weight: number }>();
   private writtenWeight = 0;
   /** What its aliases stand for, roughly in bytes were they written out. */
@@ -50,7 +51,10 @@ export class YamlTree {
     let place = this.rootPlace;
     let value = this.root;
     for (const step of path) {
-      const next = this.places.get(value)?.get(step);
+      const node = this.items.get(value)?.[step as number];
+      const next = node?.range
+        ? { offset: node.range[0], node }
+        : this.places.get(value)?.get(step);
       if (next === undefined) break;
       place = next;
       value = (value as Record<PropertyKey, Value>)[step] ?? null;
@@ -93,10 +97,7 @@ export class YamlTree {
 
   private convertList(list: YAMLSeq.Parsed): Value {
     const values = list.items.map((item) => this.convert(item));
-    const places = list.items.map(
-      (node, index) => [index, { offset: node.range[0], node }] as const,
-    );
-    this.places.set(values, new Map(places));
+    this.items.set(values, list.items);
     return values;
   }
 
@@ -133,7 +134,7 @@ export class YamlTree {
       }
     }
     const mapping = Object.fromEntries(values);
-    this.places.set(mapping, places);
+    if (places.size > 0) this.places.set(mapping, places);
     return mapping;
   }
 
