@@ -160,7 +160,7 @@ it('a thousand fresh service accounts take the turns of one tenant', async () =>
   const crowd = await clientOf({});
   const askAs = ({ name }, path = QUIET_OBJECT) =>
     crowd.send(path, { headers: { authorization: `Bearer ${sandbox.tokenOf(name)}` } });
-  // Has each token reviewed, at the least cost: the proxy itself refuses this path.
+  // Has each token looked up, at the least cost: the proxy itself refuses this path.
   for (let i = 0; i < ACCOUNTS.length; i += 100) {
     await Promise.all(ACCOUNTS.slice(i, i + 100).map((account) => askAs(account, '/%zz')));
   }

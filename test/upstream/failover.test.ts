@@ -11,7 +11,7 @@ const authority = await createAuthority('test');
 const hosts = ['127.0.0.1'];
 const pair = await issueCertificate(authority, { commonName: 'test', usage: 'server', hosts });
 const POST = { method: 'POST', body: '{}' };
-const REVIEWS = '/apis/authentication.k8s.io/v1/tokenreviews';
+const REVIEWS = '/apis/authorization.k8s.io/v1/subjectaccessreviews';
 /** One check of each server, unless a failure brings on another. */
 const RARE_CHECKS = { intervalMs: 600_000, timeoutMs: 30_000 };
 
