@@ -58,12 +58,12 @@ export class LoadRunner implements OperationOwner {
     const identities = this.senders.flatMap((sender) => sender.identities);
     const clients =
       pace.loop === 'open' ? OPEN_LOOP_CONNECTIONS : pace.inFlight * this.senders.length;
-    const replies = await Promise.all(
+    const responses = await Promise.all(
       Array.from({ length: Math.min(clients, MAX_PREPARED_CONNECTIONS) }, (_, at) =>
         ask(this.transport, this.callFor('get'), identities[at % identities.length] ?? {}),
       ),
     );
-    const bad = replies.find(({ status }) => status !== 200 && status !== 429);
+    const bad = responses.find(({ status }) => status !== 200 && status !== 429);
     if (bad) throw new Error(`status ${bad.status}: ${bad.text}`);
   }
 

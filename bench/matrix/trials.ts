@@ -43,15 +43,15 @@ export interface Runner {
 
 /** A phase is measured for as long as the server takes for `responses`, within these bounds. */
 export interface Precision {
-  readonly replies: number;
+  readonly responses: number;
   readonly minMs: number;
   readonly maxMs: number;
 }
 
-export function trialsOf(cell: Cell, { replies, minMs, maxMs }: Precision): Trial[] {
+export function trialsOf(cell: Cell, { responses, minMs, maxMs }: Precision): Trial[] {
   const { workers, roundTripMs } = cell;
   const msPerResponse = meanCostMs(cell) / workers;
-  const measureMs = Math.min(maxMs, Math.max(minMs, replies * msPerResponse));
+  const measureMs = Math.min(maxMs, Math.max(minMs, responses * msPerResponse));
   // Neither way is steady before the server has had the time to answer each client once.
   const warmUpMs = (clients: number): number => RECOVERY_MS + clients * msPerResponse;
   const phase = (name: PhaseName, changes: Partial<Phase> = {}): Phase => ({

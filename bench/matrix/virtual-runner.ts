@@ -18,7 +18,7 @@ import {
   type RequestKind,
 } from './workload.ts';
 
-export const VIRTUAL_PRECISION: Precision = { replies: 4000, minMs: 10_000, maxMs: 600_000 };
+export const VIRTUAL_PRECISION: Precision = { responses: 4000, minMs: 10_000, maxMs: 600_000 };
 /** A proxy has been up for a while when the load comes. */
 const IDLE_MS = 5000;
 const MAX_BURST_MS = 600_000;

@@ -95,7 +95,7 @@ function sharesChart({ scenario, runs }: ScenarioRuns): EChartsOption {
   });
   const owed = contenders.map((one) => one.owedPercent);
   return {
-    title: { text: 'Shares won against shares owed, %', subtext: 'Of all replies; medians' },
+    title: { text: 'Shares won against shares owed, %', subtext: 'Of all responses; medians' },
     xAxis: { type: 'category', data: contenders.map((one) => one.name) },
     yAxis: { type: 'value', max: 100 },
     series: [bars('Owed', OWED_COLOUR, owed), ...won],

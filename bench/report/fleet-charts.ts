@@ -18,7 +18,7 @@ export function fleetCharts({ scenario, runs }: ScenarioRuns): [string, EChartsO
     ? `In the first repeat. The fault begins at ${formatNumber(fault.beganMs / 1000)} s`
     : 'In the first repeat';
   const charts: [id: string, title: string, lines: Line[]][] = [
-    ['replies', 'Replies a second', fault ? responseLines(run) : []],
+    ['responses', 'Responses a second', fault ? responseLines(run) : []],
     [
       'shares-over-time',
       `Shares won in the last ${SHARE_WINDOW_MS / 1000} s, %`,

@@ -73,7 +73,7 @@ export function lossFigures(scenario: Scenario, { name }: Load): Figure[] {
   return [
     { id: `${name}.lost`, label: `${name}: lost, after retries`, of: lost, isLowerBound },
     count('failedTries', 'tries that failed before a reply'),
-    count('cutOff', 'replies cut off'),
+    count('cutOff', 'responses cut off'),
     count('refused', 'refused (429)'),
   ];
 }

@@ -143,7 +143,7 @@ function throughputFigures({ fleet }: Scenario, id: string, loads: readonly Load
   const subject = `${id === '*' ? 'all floods' : id}: `;
   const rate: Figure = {
     id: `${id}.perSecond`,
-    label: `${subject}replies a second`,
+    label: `${subject}responses a second`,
     of(run) {
       const rates = loads.flatMap(({ name }) => run.loads[name]?.perSecond ?? []);
       return rates.length > 0 ? sum(rates) : undefined;

@@ -23,12 +23,12 @@ export async function shutDown(
   listener.server.close();
   connections.retireAll();
   forwarder.isShuttingDown = true;
-  const endless = (): Relay[] =>
-    [...forwarder.longRunning.values()].filter(({ isEndless }) => isEndless);
-  const delaysMs = spread(endless(), watchGraceMs);
+  const neverEnding = (): Relay[] =>
+    [...forwarder.longRunning.values()].filter(({ mayNeverEnd }) => mayNeverEnd);
+  const delaysMs = spread(neverEnding(), watchGraceMs);
   while (connections.size > 0 && performance.now() < endMs) {
     const elapsedMs = performance.now() - startMs;
-    for (const relay of endless())
+    for (const relay of neverEnding())
       if ((delaysMs.get(relay) ?? 0) <= elapsedMs) relay.closeGracefully();
     await sleep(CLOSE_POLL_MS);
   }

@@ -113,20 +113,30 @@ export class Authenticator {
 
   /** The request stays in memory until the lookup ends, even if it has long been answered. */
   private lookUp(request: AuthRequest, tokens: readonly string[]): Identity | Promise<Identity> {
-    if (!this.pending.hasRoom(request)) return UNIDENTIFIED;
-    const lookup = this.pending.hold(request, () => this.holderOf(tokens, request.client));
+    // A second token that is known must not hide behind a first one that is made up.
+    const second =
+      tokens[1] === undefined ? undefined : this.tokens.recall(tokens[1], request.client);
+    const soFar = second?.kind === 'granted' ? { caller: second.user } : UNIDENTIFIED;
+    if (!this.pending.hasRoom(request)) return soFar;
+    const lookup = this.pending.hold(
+      request,
+      async () => (await this.holderOf(tokens, request.client)) ?? soFar,
+    );
     return new Promise((resolve, reject) => {
-      const patience = setTimeout(() => resolve({ ...UNIDENTIFIED, lookup }), LOOKUP_PATIENCE_MS);
+      const patience = setTimeout(() => resolve({ ...soFar, lookup }), LOOKUP_PATIENCE_MS);
       void lookup.then(resolve, reject).then(() => clearTimeout(patience));
     });
   }
 
-  private async holderOf(tokens: readonly string[], client: ClientState): Promise<Identity> {
+  private async holderOf(
+    tokens: readonly string[],
+    client: ClientState,
+  ): Promise<Identity | undefined> {
     for (const token of tokens) {
       const verdict =
         this.tokens.recall(token, client) ?? (await this.tokens.review(token, client));
       if (verdict?.kind === 'granted') return { caller: verdict.user };
-      if (verdict?.kind !== 'denied') return UNIDENTIFIED;
+      if (verdict?.kind !== 'denied') return undefined;
     }
     return DENIED;
   }

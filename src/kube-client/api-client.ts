@@ -23,8 +23,8 @@ export class ApiClient {
   request(request: ApiRequest): Promise<WholeResponse> {
     this.callsInFlight++;
     return withDeadline(request.timeoutMs, (signal) =>
-      this.atAnyServer(request, signal, async ({ client }, mayMove) => {
-        const response = await client.call(request, signal);
+      this.atAnyServer(request, signal, async ({ client }, mayMove, isResend) => {
+        const response = await client.call(request, signal, isResend);
         if (response.status < 500 || !mayMove()) return response;
         throw new Error(`the API server answered ${response.status}`);
       }),
@@ -53,7 +53,7 @@ export class ApiClient {
   private async atAnyServer<T>(
     { method, path }: ApiCall,
     signal: AbortSignal,
-    attempt: (server: ApiServer, mayMove: () => boolean) => Promise<T>,
+    attempt: (server: ApiServer, mayMove: () => boolean, isResend: boolean) => Promise<T>,
   ): Promise<T> {
     const { servers } = this;
     const isRepeatable = method === 'GET' || REVIEW_PATH.test(path);
@@ -61,7 +61,11 @@ export class ApiClient {
     for (let server = servers.choose(false); !this.isClosed;) {
       tried.push(server);
       try {
-        return await attempt(server, () => isRepeatable && servers.hasInUseBesides(tried));
+        return await attempt(
+          server,
+          () => isRepeatable && servers.hasInUseBesides(tried),
+          tried.length > 1,
+        );
       } catch (error) {
         servers.suspect(server);
         const failure = {

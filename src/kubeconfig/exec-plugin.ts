@@ -105,6 +105,7 @@ function execInfo(
   const ca = readPem('certificate-authority', context.cluster.caData, context.cluster.caFile);
   const cluster = {
     server: context.cluster.server,
+    'proxy-url': context.cluster.proxyUrl,
     'tls-server-name': context.cluster.tlsServerName,
     'insecure-skip-tls-verify': context.cluster.skipTLSVerify || undefined,
     'certificate-authority-data': ca && Buffer.from(ca.pem).toString('base64'),

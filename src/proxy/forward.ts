@@ -49,11 +49,11 @@ export class Forwarder {
   async forward(request: ClassifiedRequest, permit: Permit): Promise<Outcome> {
     const { servers, recorder, limits, log } = this.parts;
     const relay = new Relay(request, permit, this.buffers, limits, () => this.responded(request));
-    if (relay.isEndless && this.isShuttingDown) {
+    if (relay.mayNeverEnd && this.isShuttingDown) {
       throw unavailable('Evenkeel is shutting down and starts no more watches or streams.');
     }
     const sent = upstreamRequest(request, permit.width, limits.serverSilenceMs);
-    const isLongRunning = request.info.lifetime !== 'short' || relay.isEndless;
+    const isLongRunning = request.info.lifetime !== 'short' || relay.mayNeverEnd;
     recorder.dispatched(request, permit);
     if (isLongRunning) this.longRunning.set(request, relay);
     try {

@@ -1,6 +1,5 @@
 import type { Outcome } from '../admission/admission-request.ts';
 import type { Permit } from '../admission/permit.ts';
-import type { Authenticator } from '../auth/authenticator.ts';
 import type { Identity } from '../auth/client-state.ts';
 import { CLOSED } from '../http/exchange.ts';
 import { parseRequest } from '../kube/request/parse-request.ts';
@@ -11,9 +10,7 @@ import { Forwarder, type ForwardParts } from './forward.ts';
 import { LateIdentity, type LateIdentityParts } from './late-identity.ts';
 import type { ClassifiedRequest, RequestContext } from './request-context.ts';
 
-export interface ProxyParts extends ForwardParts, LateIdentityParts {
-  readonly authenticator: Pick<Authenticator, 'authenticate'>;
-}
+export type ProxyParts = ForwardParts & LateIdentityParts;
 
 /** Stands in for a request that cannot be read, so that its rejection still has a payer. */
 const ROOT_REQUEST = orThrow(parseRequest('GET', '/'));
@@ -70,11 +67,11 @@ export class Proxy {
   /** Passes the brakes, takes in the body, and waits for a seat. */
   private async admit(request: ClassifiedRequest): Promise<Permit> {
     const { brakes } = this.parts;
-    const { lookup } = request.identity;
+    const { caller, lookup } = request.identity;
     orThrow(brakes.rejectionFor(request, request.info));
     request.body = await this.bodies.read(request);
     const queue = (): Promise<Permit> => this.queue(request);
-    const permit = await (lookup ? this.late.seat(request, lookup, queue) : queue());
+    const permit = await (caller && !lookup ? queue() : this.late.seat(request, queue));
     orThrow(brakes.blockOf(request, request.info));
     return permit;
   }
@@ -99,12 +96,16 @@ export class Proxy {
 
   /** The one exit: frees the seat and the memory, and counts the request. */
   private release(request: RequestContext, outcome: Outcome): void {
-    try {
-      request.permit?.release(outcome);
-      if (request.isClassified()) this.bodies.release(request);
-      this.parts.recorder.finished(request, outcome);
-    } catch (bug) {
-      this.parts.responder.logBug(bug);
+    for (const step of [
+      () => request.permit?.release(outcome),
+      () => request.isClassified() && this.bodies.release(request),
+      () => this.parts.recorder.finished(request, outcome),
+    ]) {
+      try {
+        step();
+      } catch (bug) {
+        this.parts.responder.logBug(bug);
+      }
     }
   }
 }

@@ -46,7 +46,7 @@ export class Relay implements ResponseSink {
   }
 
   /** A shutdown cannot wait it out. */
-  get isEndless(): boolean {
+  get mayNeverEnd(): boolean {
     return isFollowed(this.request.info) || this.request.exchange.upgrade !== undefined;
   }
 
@@ -81,7 +81,7 @@ export class Relay implements ResponseSink {
   end(): void {
     const { exchange } = this.request;
     if (this.roundTrip === undefined) return;
-    if (!this.isEndless) {
+    if (!this.mayNeverEnd) {
       exchange.abort();
       return;
     }

@@ -1,7 +1,7 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
+import { STATUS_CODES, type IncomingMessage, type ServerResponse } from 'node:http';
 import type { Readable } from 'node:stream';
 import type { Exchange, Upgrade } from '../http/exchange.ts';
-import type { HeaderLines } from '../http/headers.ts';
+import { firstHeader, headerLines, type HeaderLines } from '../http/headers.ts';
 import type { Signal } from '../util/signal.ts';
 import type { Connection } from './connections.ts';
 
@@ -42,7 +42,7 @@ export class Http1Exchange implements Exchange {
 
   writeHead(status: number, headers: HeaderLines, isUrgent: boolean): void {
     if (status === 408 || this.connection.isRetiring) this.response.shouldKeepAlive = false;
-    this.response.writeHead(status, headers);
+    this.response.writeHead(status, STATUS_CODES[status], withLengthLast(headers));
     // `flushHeaders` would write the lines as UTF-8, and so change their bytes.
     if (isUrgent) this.response.write(Buffer.alloc(0));
   }
@@ -60,4 +60,11 @@ export class Http1Exchange implements Exchange {
   abort(): void {
     if (!this.isClosed) this.request.socket.destroy();
   }
+}
+
+/** Node changes the bytes of a `Content-Disposition` that comes after the length. */
+function withLengthLast(lines: HeaderLines): HeaderLines {
+  if (firstHeader(lines, 'content-disposition') === undefined) return lines;
+  const isLength = ([name]: [string, string]): number => Number(/^content-length$/i.test(name));
+  return [...headerLines(lines)].sort((a, b) => isLength(a) - isLength(b)).flat();
 }

@@ -57,7 +57,9 @@ export class Intake {
     for (let count = 0; count < REQUESTS_PER_TURN && this.startNext(); count++);
     let resumes = Math.floor(this.resumesPerTurn);
     if (paused.size > 0) this.resumesPerTurn *= 2;
-    for (const source of paused) {
+    // A neighbour that connects during a storm is the newest of those that have sent nothing.
+    const unknown = resumes > 0 ? [...paused].filter(({ payer }) => payer === undefined) : [];
+    for (const source of resumes > 0 ? new Set([...unknown.reverse(), ...paused]) : []) {
       if (resumes-- === 0) break;
       paused.delete(source);
       source.setReading(true);

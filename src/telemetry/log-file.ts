@@ -1,5 +1,6 @@
 import { once } from 'node:events';
-import { constants, openSync, statSync, unwatchFile, watchFile } from 'node:fs';
+import { constants, fstatSync, openSync, statSync } from 'node:fs';
+import { stat } from 'node:fs/promises';
 import { codeOf, ignore, messageOf, UserError } from '../util/errors.ts';
 import { atMostEvery, openDestination, type Destination, type Log } from './log.ts';
 
@@ -11,6 +12,8 @@ export class LogFile {
   droppedLines = 0;
   private destination: Destination;
   private isWriting = false;
+  private inode = 0;
+  private rotationCheck: NodeJS.Timeout | undefined;
   private readonly mayWarn = atMostEvery(WARNING_INTERVAL_MS);
 
   constructor(
@@ -22,18 +25,8 @@ export class LogFile {
     } catch (error) {
       throw new UserError(`cannot open --access-log: ${messageOf(error)}`);
     }
-    if (path === '-') return;
-    // logrotate moves the file away.
-    watchFile(path, { interval: ROTATION_CHECK_MS, persistent: false }, (now, before) => {
-      if (now.ino === before.ino && now.ino !== 0) return;
-      try {
-        const rotated = this.destination;
-        this.destination = this.open();
-        rotated.removeAllListeners('drain').end();
-      } catch (error) {
-        this.warn(messageOf(error));
-      }
-    });
+    if (path !== '-')
+      this.rotationCheck = setInterval(() => void this.followRotation(), ROTATION_CHECK_MS).unref();
   }
 
   add(line: string): void {
@@ -43,12 +36,24 @@ export class LogFile {
 
   /** Resolves when all is written, or when the time is up. */
   async close(deadlineMs: number): Promise<void> {
-    unwatchFile(this.path);
+    clearInterval(this.rotationCheck);
     const signal = AbortSignal.timeout(deadlineMs);
     while (this.isWriting && !signal.aborted)
       await once(this.destination, 'drain', { signal }).catch(ignore);
     // Or pino would wait at the exit for a reader that may never come.
     this.destination.destroy();
+  }
+
+  /** logrotate moves the file away. */
+  private async followRotation(): Promise<void> {
+    if ((await stat(this.path).catch(ignore))?.ino === this.inode) return;
+    try {
+      const rotated = this.destination;
+      this.destination = this.open();
+      rotated.removeAllListeners('drain').end();
+    } catch (error) {
+      this.warn(messageOf(error));
+    }
   }
 
   private open(): Destination {
@@ -57,6 +62,7 @@ export class LogFile {
     const access = statSync(this.path, { throwIfNoEntry: false })?.isFIFO() ? O_RDWR : O_WRONLY;
     const flags = access | O_APPEND | O_CREAT | O_NONBLOCK;
     const fd = this.path === '-' ? process.stdout.fd : openSync(this.path, flags, 0o640);
+    this.inode = fstatSync(fd).ino;
     return openDestination(fd, false)
       .on('drain', () => (this.isWriting = false))
       .on('error', (error: Error) => codeOf(error) === 'EAGAIN' || this.warn(error.message))

@@ -52,7 +52,9 @@ export class Attempt implements ResponseHandler {
     if (request.lifetime === 'watch') server.watches++;
     return new Promise((resolve, reject) => {
       [this.resolve, this.reject] = [resolve, reject];
-      (request.asProxy ? server.asProxy : server.asCaller).dispatch(request, this);
+      this.guarded(() =>
+        (request.asProxy ? server.asProxy : server.asCaller).dispatch(request, this),
+      );
     });
   }
 
@@ -83,7 +85,7 @@ export class Attempt implements ResponseHandler {
     this.resume = resume;
     this.awaitsFirstEvent = request.lifetime === 'watch' && status === 200 && request.isRepeatable;
     if (request.lifetime !== 'short') this.freeSeats();
-    return this.tellSink(() => this.sink.head(status, lines));
+    return this.guarded(() => this.sink.head(status, lines));
   }
 
   onData(chunk: Buffer): boolean {
@@ -92,9 +94,7 @@ export class Attempt implements ResponseHandler {
       this.stage = 'turned-away';
     }
     this.awaitsFirstEvent = false;
-    return (
-      this.isOver || this.stage === 'turned-away' || this.tellSink(() => this.sink.data(chunk))
-    );
+    return this.isOver || this.stage === 'turned-away' || this.guarded(() => this.sink.data(chunk));
   }
 
   onUpgrade(_status: number, rawHeaders: (Buffer | string)[] | null, socket: Duplex): void {
@@ -104,7 +104,7 @@ export class Attempt implements ResponseHandler {
     this.abortConnection = () => socket.destroy();
     socket.on('error', ignore).on('close', () => this.end());
     const lines = (rawHeaders ?? []).map((part) => part.toString('latin1'));
-    this.tellSink(() => this.sink.upgrade(lines, socket));
+    this.guarded(() => this.sink.upgrade(lines, socket));
   }
 
   onComplete(): void {
@@ -117,10 +117,10 @@ export class Attempt implements ResponseHandler {
     this.end(error);
   }
 
-  /** The connection would take a bug in the sink for a failure of the server. */
-  private tellSink(tell: () => unknown): boolean {
+  /** The connection would take a bug of ours for a failure of the server. */
+  private guarded(step: () => unknown): boolean {
     try {
-      return tell() !== false;
+      return step() !== false;
     } catch (bug) {
       this.reject(bug);
       this.abort();

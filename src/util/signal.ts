@@ -1,3 +1,5 @@
+import { ignore } from './errors.ts';
+
 /** The part of `AbortSignal` that a wait needs. */
 export interface Signal {
   readonly aborted: boolean;
@@ -51,4 +53,11 @@ export function race<T>(
     if (signal.aborted) abort();
     else signal.addEventListener('abort', abort);
   });
+}
+
+/** Resolves after the time, or as soon as the signal aborts. */
+export async function pause(ms: number, signal: Signal): Promise<void> {
+  let timer: NodeJS.Timeout | undefined;
+  await race(new Promise((resolve) => (timer = setTimeout(resolve, ms))), signal).catch(ignore);
+  clearTimeout(timer);
 }

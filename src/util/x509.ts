@@ -1,4 +1,5 @@
 // Where OpenSSL, which verifies certificates here, differs from Go, which does so in Kubernetes.
+import type { Extension, GeneralName } from '@peculiar/asn1-x509';
 import { hash, type X509Certificate } from 'node:crypto';
 import { createRequire } from 'node:module';
 
@@ -83,6 +84,27 @@ const RSA_PSS = '1.2.840.113549.1.1.10';
 /** Its parameters name SHA-256, SHA-384 or SHA-512 twice, and then a salt as long as that hash. */
 const GO_PSS_PARAMETERS = /(60864801650304020[1-3]).*\1.*a2030201(20|30|40)$/;
 
+function isKnownToGo({ extnID, extnValue }: Extension): boolean {
+  const {
+    AsnConvert,
+    NameConstraints,
+    SubjectAlternativeName,
+    id_ce_nameConstraints,
+    id_ce_subjectAltName,
+  } = asn1();
+  const isKnownName = (name: GeneralName): boolean =>
+    (name.dNSName ?? name.rfc822Name ?? name.iPAddress ?? name.uniformResourceIdentifier) !==
+    undefined;
+  if (extnID === id_ce_subjectAltName)
+    return AsnConvert.parse(extnValue, SubjectAlternativeName).some(isKnownName);
+  if (extnID !== id_ce_nameConstraints) return GO_CRITICAL_EXTENSIONS.test(extnID);
+  const { permittedSubtrees = [], excludedSubtrees = [] } = AsnConvert.parse(
+    extnValue,
+    NameConstraints,
+  );
+  return [...permittedSubtrees, ...excludedSubtrees].every(({ base }) => isKnownName(base));
+}
+
 /** Why Go would refuse this link of a client's chain, though OpenSSL has accepted it. */
 export function faultForGo(certificate: X509Certificate, isAnchor: boolean): string | undefined {
   const usages = certificate.keyUsage as string[] | undefined;
@@ -98,7 +120,7 @@ export function faultForGo(certificate: X509Certificate, isAnchor: boolean): str
   const extensions = [...(tbsCertificate.extensions ?? [])];
   if (new Set(extensions.map(({ extnID }) => extnID)).size < extensions.length)
     return 'has an extension twice';
-  if (extensions.some(({ critical, extnID }) => critical && !GO_CRITICAL_EXTENSIONS.test(extnID)))
+  if (extensions.some((extension) => extension.critical && !isKnownToGo(extension)))
     return 'has a critical extension that Kubernetes does not know';
   if (isAnchor) return undefined;
   const { algorithm, parameters } = signatureAlgorithm;

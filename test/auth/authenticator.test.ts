@@ -156,3 +156,28 @@ it('refuses to impersonate when it cannot check, or past 512 values', async () =
   const crowd = { ...bob, groups: Array(512).fill('g') };
   await assert.rejects(check.authorize(bob, crowd, newClient()), { code: 431 });
 });
+
+it('lets no known WebSocket token hide behind a made-up one whose lookup fails', async (t) => {
+  const world = scripted(t, holder('alice'));
+  await world.ask();
+  world.response = { status: 500, text: '' };
+  const offer = `base64url.bearer.authorization.k8s.io.${btoa('s3cret')}, other`;
+  const rawHeaders = [
+    'Authorization',
+    'Bearer made-up',
+    'Connection',
+    'Upgrade',
+    'Upgrade',
+    'websocket',
+    'Sec-WebSocket-Protocol',
+    offer,
+  ];
+  for (const heldBytes of [0, 2 ** 30]) {
+    const { caller } = await world.authenticator.authenticate({
+      client: newClient(),
+      rawHeaders,
+      heldBytes,
+    });
+    assert.equal(caller.username, 'alice');
+  }
+});

@@ -23,7 +23,8 @@ function busyQueue(t) {
     }
   }
   async function finishOne(kind = 'granted') {
-    answers.shift()({ kind });
+    // The newest, so that no source is held back by the slots that it has.
+    answers[kind === 'denied' ? 'shift' : 'pop']()({ kind });
     await settle();
     return started.shift();
   }
@@ -33,7 +34,8 @@ function busyQueue(t) {
     return turns.join(' ');
   }
   const first = sourceAt('first');
-  submit(first, 'first', MAX_RUNNING_REVIEWS);
+  submit(first, 'first');
+  for (let slot = 1; slot < MAX_RUNNING_REVIEWS; slot++) submit(sourceAt('first'), 'first');
   assert.equal(started.splice(0).length, MAX_RUNNING_REVIEWS);
   return { first, submit, finishOne, nextTurns, started, shed };
 }
@@ -78,6 +80,18 @@ it('sheds what has waited too long, and loses no slot', async (t) => {
   t.mock.timers.tick(MAX_REVIEW_WAIT_MS);
   for (let slot = 0; slot < MAX_RUNNING_REVIEWS; slot++) assert.equal(await finishOne(), undefined);
   assert.deepEqual(shed, ['late', 'late', 'late']);
-  submit(sourceAt('a'), 'again', MAX_RUNNING_REVIEWS + 1);
+  for (let count = 0; count <= MAX_RUNNING_REVIEWS; count++) submit(sourceAt('a'), 'again');
   assert.equal(started.length, MAX_RUNNING_REVIEWS);
+});
+
+it('keeps a slot for a newcomer while made-up tokens hold all that they can', async (t) => {
+  t.mock.timers.enable({ apis: ['setTimeout'] });
+  const queue = new ReviewQueue();
+  for (const source of Array.from({ length: 4 }, () => sourceAt('a')))
+    for (let count = 0; count < 300; count++)
+      void queue.run(source, async () => ({ kind: 'denied' }));
+  await settle();
+  assert.deepEqual(await queue.run(sourceAt('b'), async () => ({ kind: 'granted' })), {
+    kind: 'granted',
+  });
 });

@@ -128,7 +128,7 @@ test("work per request is taken from the counters' increases, over a tenant's co
   assert.equal(row(runOf('evenkeel', 1, {})), undefined);
 });
 
-test('shares won stand beside shares owed, where replies can measure them', () => {
+test('shares won stand beside shares owed, where responses can measure them', () => {
   const runs = [runOf('direct', 1, { many: measured(80), few: measured(20) })];
   const row = figure('unequal-shares-get', runs, 'few.sharePercent');
   assert.match(row.label, /owed 75/);

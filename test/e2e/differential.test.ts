@@ -188,7 +188,7 @@ async function askBoth(credential, protocol, seed) {
 }
 
 /** Adds to each response whom the server acted for, and what it understood. */
-async function addAuditEvents(replies) {
+async function addAuditEvents(responses) {
   const marker = await sandbox.request('GET', '/version?last');
   assert.equal(marker.status, 200);
   const log = await waitUntil('the audit log', () => {
@@ -197,7 +197,7 @@ async function addAuditEvents(replies) {
   });
   const events = log.split('\n').slice(0, -1);
   const byId = new Map(events.map((line) => JSON.parse(line)).map((each) => [each.auditID, each]));
-  for (const response of replies) {
+  for (const response of responses) {
     const event = byId.get(response.auditId);
     if (!event) continue;
     const { username, uid, groups = [], extra = {} } = event.impersonatedUser ?? event.user;

@@ -66,7 +66,7 @@ const create = (user, resource, object = { metadata: { generateName: 'made-' } }
     body: JSON.stringify(object),
   });
 const createHeld = (user) => create(user, 'configmaps', webhook.object);
-const statuses = (replies) => tally(replies.map(({ status }) => status));
+const statuses = (responses) => tally(responses.map(({ status }) => status));
 const untilMetric = (name, labels, value) =>
   waitUntil(
     `${name} to be ${value}`,
@@ -99,11 +99,11 @@ it('holds sub-tenants under their parent’s seats and queue, and lets a shared 
 it('limits the rate in a namespace over all tenants, but not for a stranger’s attempts', async () => {
   for (let count = 0; count < 3; count++)
     assert.equal((await create('stranger', 'secrets')).status, 403);
-  const replies = await Promise.all(
+  const responses = await Promise.all(
     ['ci', 'prod', 'argo', 'ci', 'prod'].map((user) => create(user, 'secrets')),
   );
-  assert.deepEqual(statuses(replies), { 201: 3, 429: 2 });
-  const rejection = replies.find(({ status }) => status === 429);
+  assert.deepEqual(statuses(responses), { 201: 3, 429: 2 });
+  const rejection = responses.find(({ status }) => status === 429);
   const { reason, message, details } = rejection.json();
   assert.equal(reason, 'TooManyRequests');
   assert.match(message, /resources \[secrets\], qps 0.001, burst 3, per namespace/);
@@ -129,11 +129,11 @@ it('limits each user of a named program', async () => {
 it('forwards all of an observed tenant at once, and counts what it would have refused', async () => {
   const writes = times(8, () => createHeld('newcomer'));
   await waitUntil('all writes to reach the webhook', () => webhook.heldCount() === 8, 20_000);
-  const replies = await webhook.releaseFor(writes);
+  const responses = await webhook.releaseFor(writes);
   for (let count = 0; count < 3; count++)
-    replies.push(await clients.newcomer.send(`${NAMESPACE}/services`));
-  assert.deepEqual(statuses(replies), { 200: 3, 201: 8 });
-  assert.deepEqual(tally(replies.map((response) => response.header('server-timing'))), {
+    responses.push(await clients.newcomer.send(`${NAMESPACE}/services`));
+  assert.deepEqual(statuses(responses), { 200: 3, 201: 8 });
+  assert.deepEqual(tally(responses.map((response) => response.header('server-timing'))), {
     'queue;dur=0': 11,
   });
   await untilMetric('would_reject_requests_total', { tenant: 'newcomer', reason: 'queue-full' }, 5);

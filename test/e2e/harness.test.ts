@@ -248,6 +248,6 @@ describe('on a named cluster', () => {
     assert.equal(await bench.exitCode, 130, bench.text());
     assert.deepEqual(await leftovers(), []);
     assert.equal(bench.results().complete, false);
-    assert.match(bench.file('report.html'), /ended early[^]*replies a second/);
+    assert.match(bench.file('report.html'), /ended early[^]*responses a second/);
   });
 });

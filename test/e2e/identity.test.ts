@@ -122,8 +122,8 @@ describe('identity', () => {
       [randomUUID(), 401],
     ]) {
       const earlier = reviewCount();
-      const replies = await burst(proxy.url, sandbox.ca, Array(50).fill(token));
-      assert.deepEqual(new Set(replies.map((response) => response.status)), new Set([status]));
+      const responses = await burst(proxy.url, sandbox.ca, Array(50).fill(token));
+      assert.deepEqual(new Set(responses.map((response) => response.status)), new Set([status]));
       await waitUntil('the review in the audit log', () => reviewCount() > earlier);
       assert.equal(reviewCount(), earlier + 1);
     }
@@ -136,13 +136,13 @@ describe('identity', () => {
       burst(proxy.url, sandbox.ca, Array.from({ length: 150 }, randomUUID)),
     );
     await waitUntil('the flood to begin', () => reviewCount() > earlier);
-    const [known, replies] = await Promise.all([
+    const [known, responses] = await Promise.all([
       whoAmI(proxy.url, noCertificate, aliceToken),
       burst(proxy.url, sandbox.ca, fresh),
     ]);
     assert.equal(known.status, 201);
     assert.deepEqual(
-      replies.map(({ status }) => status),
+      responses.map(({ status }) => status),
       Array(200).fill(200),
     );
     for (const { status } of (await Promise.all(flood)).flat()) assert.equal(status, 401);

@@ -205,12 +205,12 @@ it("tokens made up to look like a neighbour's reach no tenant, and add no series
   await besideQuietTenant(proxy, async () => {
     // Only the API server refuses them, and `default` pays.
     const expected = [await seriesCount(), (await dispatched()) + forgeries.length];
-    const replies = await Promise.all(
+    const responses = await Promise.all(
       forgeries.map((token) =>
         stranger.send(QUIET_OBJECT, { headers: { authorization: `Bearer ${token}` } }),
       ),
     );
-    assert.deepEqual(tally(replies.map(({ status }) => status)), { 401: forgeries.length });
+    assert.deepEqual(tally(responses.map(({ status }) => status)), { 401: forgeries.length });
     assert.deepEqual([await seriesCount(), await dispatched()], expected);
   });
 });
@@ -255,8 +255,8 @@ describe('a flood of refused requests', () => {
     const unreadable = () => ofNoisy('rejected_requests_total', { reason: 'bad-request' });
     const refused = await unreadable();
     await besideQuietTenant(proxy, async () => {
-      const replies = await Promise.all(times(300, (i) => noisy.send(...asked[i % 3])));
-      const answers = replies.map(
+      const responses = await Promise.all(times(300, (i) => noisy.send(...asked[i % 3])));
+      const answers = responses.map(
         ({ status, header }) => `${status} ${header('x-evenkeel-tenant')}`,
       );
       assert.deepEqual(tally(answers), { '403 noisy': 200, '400 noisy': 100 });

@@ -111,10 +111,10 @@ const LONG_HEADS = [
 for (const [unit, values] of LONG_HEADS) {
   withstands(`HTTP/1.1 headers of ten times the ${unit} get 431`, async () => {
     const noisy = keep(proxy.client('noisy', 'http/1.1'));
-    const replies = await Promise.all(
+    const responses = await Promise.all(
       times(10, () => noisy.send(NOISY_MAPS, { headers: { g: values } })),
     );
-    for (const response of replies)
+    for (const response of responses)
       assert.match(response.text, /128 KiB or 4096 lines.*"code":431/);
   });
 

@@ -49,8 +49,8 @@ it('parks writes that wait on a webhook, which calls back through the only seat'
   const callsBack = await Promise.all(times(WRITES, () => noisy.send('/api/v1/namespaces/noisy')));
   assert.deepEqual(tally(callsBack.map(({ status }) => status)), { 200: WRITES });
   assert.ok((await ofNoisy('current_parked_seats')) >= WRITES - 9);
-  const replies = await webhook.releaseFor(writes);
-  assert.deepEqual(tally(replies.map(({ status }) => status)), { 201: WRITES });
+  const responses = await webhook.releaseFor(writes);
+  assert.deepEqual(tally(responses.map(({ status }) => status)), { 201: WRITES });
   await untilIdle(proxy);
 });
 

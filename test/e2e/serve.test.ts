@@ -183,10 +183,10 @@ describe('watches', () => {
   it('serves short requests beside more watches than one connection carries', async (t) => {
     const alice = proxy.client('alice');
     t.after(() => alice.close());
-    const replies = await Promise.all(
+    const responses = await Promise.all(
       Array.from({ length: 130 }, () => alice.open(watchOf('crowd'))),
     );
-    const events = replies.map(({ body }) => collect(body));
+    const events = responses.map(({ body }) => collect(body));
     const body = JSON.stringify(configMap('crowd'));
     assert.equal(
       (await alice.send(CONFIGMAPS, { method: 'POST', headers: JSON_BODY, body })).status,

@@ -83,7 +83,10 @@ function startLoad(t, clients, run) {
   return {
     untilServed() {
       const [enoughReads, enoughWrites] = [reads.length + 40, writes.length + 40];
-      return waitUntil('replies', () => reads.length > enoughReads && writes.length > enoughWrites);
+      return waitUntil(
+        'responses',
+        () => reads.length > enoughReads && writes.length > enoughWrites,
+      );
     },
     /** A client that this machine holds up until idle connections close may find its own closed. */
     untilRefused(closingMs) {
@@ -283,11 +286,11 @@ it('killing one of two servers under load fails no read, repeats no write, and e
   for (const accept of ACCEPTS) {
     const [sentEarlier] = await both('requests_total');
     await waitUntil('a watch to be sent to it', async () => {
-      const replies = await Promise.all(
+      const responses = await Promise.all(
         times(24, (i) => watchers[i % 2].send(resumed, { headers: { accept } })),
       );
-      for (const { text } of replies) assert.doesNotMatch(text, /too old/);
-      const hasEvent = replies.every(({ text }) => text.includes('missed'));
+      for (const { text } of responses) assert.doesNotMatch(text, /too old/);
+      const hasEvent = responses.every(({ text }) => text.includes('missed'));
       return hasEvent && (await both('requests_total'))[0] > sentEarlier;
     });
   }

@@ -46,6 +46,15 @@ for (const protocol of PROTOCOLS) {
       });
     }
 
+    it("while sending leaves nothing in its server's load", async (t) => {
+      const { rig, client, assertAllElseIsWell } = await startBesideWatch(t, protocol);
+      const [server] = rig.parts.servers.members;
+      t.mock.method(server.asCaller, 'dispatch', bug, { times: 1 });
+      assert.equal((await client.send(POD)).status, 500);
+      assert.deepEqual([server.requests, server.load], [0, 0]);
+      await assertAllElseIsWell();
+    });
+
     it('in the middle of a response aborts that response', async (t) => {
       const { rig, client, assertAllElseIsWell } = await startBesideWatch(t, protocol);
       const second = await client.open(WATCH);

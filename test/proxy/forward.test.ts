@@ -218,13 +218,13 @@ for (const protocol of PROTOCOLS) {
     it('gives up on a frozen server, with a retry only for reads', async (t) => {
       const rig = await startScriptedProxy(t, silent, { limits: { serverSilenceMs: 200 } });
       const client = rig.client(protocol);
-      const replies = await Promise.all([
+      const responses = await Promise.all([
         client.send(POD),
         client.send(WATCH),
         client.send(POD, { method: 'PUT' }),
       ]);
       assert.deepEqual(
-        replies.map((received) => [received.status, received.lines('retry-after').length]),
+        responses.map((received) => [received.status, received.lines('retry-after').length]),
         [
           [504, 1],
           [429, 1],

@@ -74,8 +74,8 @@ it('a drain ends a watch and a log on a whole line, though no chunk ever ends on
     response.on('close', () => clearInterval(writer));
   });
   const paths = [WATCH, `${POD}/log?follow=true`];
-  const replies = await Promise.all(paths.map((path) => rig.client('h2').open(path)));
-  const bodies = Promise.all(replies.map((received) => received.bytes()));
+  const responses = await Promise.all(paths.map((path) => rig.client('h2').open(path)));
+  const bodies = Promise.all(responses.map((received) => received.bytes()));
   assert.equal(await rig.drain(), 0);
   for (const body of await bodies) assert.match(String(body), /^(\{"a":1\}\n)+$/);
 });

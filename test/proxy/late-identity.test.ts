@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { it } from 'node:test';
-import { POD, startScriptedProxy, until } from '../support/scripted-proxy.ts';
+import { POD, startScriptedProxy, until, WATCH } from '../support/scripted-proxy.ts';
 
 /** One seat, which `b` holds. Then `a` asks, and waits unidentified until `identify` is called. */
 async function startWaiting(t) {
@@ -48,4 +48,16 @@ it("a request that still waits meets its caller's brake, and is never sent", asy
   assert.equal((await response).status, 429);
   await free();
   assert.equal(rig.seen.length, 1);
+});
+
+it('a watch whose lookup failed is looked up again, and then meets its brake', async (t) => {
+  const rig = await startScriptedProxy(t, (_request, response) => response.write('{}\n'));
+  t.mock.method(rig.parts.authenticator, 'authenticate', async () => ({ caller: undefined }), {
+    times: 1,
+  });
+  rig.brakes.set(
+    { user: 'a', verbs: [], resources: [], namespaces: [], qps: 0, durationSeconds: 60 },
+    'test',
+  );
+  assert.equal((await rig.client('h2').send(WATCH)).text, '{}\n');
 });

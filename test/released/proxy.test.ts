@@ -180,15 +180,15 @@ it('keeps the routes of the admin port', async () => {
     assert.equal((await fetch(proxy.adminUrl + path)).status, 200, path);
 });
 
-it('keeps the headers of its replies', async () => {
-  const replies = {
+it('keeps the headers of its responses', async () => {
+  const responses = {
     relayed: await proxy.send('alice', MAPS),
     refused: await proxy.send('tight', `${MAPS}?watch=1`),
     route: await proxy.send('alice', '/evenkeel/v1/self'),
   };
   for (const [kind, headers] of Object.entries(fixture('headers.yaml'))) {
     for (const [name, pattern] of Object.entries(headers))
-      assert.match(replies[kind].header(name) ?? '', new RegExp(pattern), `${kind}: ${name}`);
+      assert.match(responses[kind].header(name) ?? '', new RegExp(pattern), `${kind}: ${name}`);
   }
 });
 

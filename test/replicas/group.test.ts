@@ -223,11 +223,11 @@ it('lets a replica that was idle work when it loses the Leases', () => {
 
 it('divides the server among 10,000 tenants on 50 replicas, at a bounded cost', () => {
   const options = { replicas: 50, tenants: 10_000, warmUpMs: 8000, durationMs: 4000 };
-  const { misplacedPart, spreadRatio, repliesPerSecond, traffic } = simulateLargeGroup(options);
+  const { misplacedPart, spreadRatio, responsesPerSecond, traffic } = simulateLargeGroup(options);
   atMost(misplacedPart, 0.07);
   // Each replica lets a sparse caller pass, so a tenant that uses several gains a little.
   atMost(spreadRatio, 1.6);
-  atLeast(repliesPerSecond, 2000);
+  atLeast(responsesPerSecond, 2000);
   atMost(traffic.writes / 4, 25);
   atMost(traffic.largestLeaseBytes, 6000);
 });

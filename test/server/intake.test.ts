@@ -52,7 +52,7 @@ it("pauses the storm's other connections and no neighbour's, and soon reads them
   suspects[0].send(1000);
   assert.deepEqual([quiet.isReading, readCount()], [true, 0]);
   for (let turn = 0; turn <= SHORT_TURNS; turn++) await nextTurn();
-  assert.equal(readCount(), 1);
+  assert.deepEqual([readCount(), suspects.at(-1).isReading], [1, true]);
   for (let turn = 0; turn < 8; turn++) await nextTurn();
   assert.equal(readCount(), suspects.length);
 });

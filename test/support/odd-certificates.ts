@@ -107,6 +107,9 @@ export async function oddCertificates() {
     'a critical extension that only OpenSSL knows': await leaf({
       more: [new x509.Extension('2.16.840.1.113730.1.1', true, der('03020780'))],
     }),
+    'a critical name of a kind that Go does not know': await leaf({
+      more: [new x509.Extension('2.5.29.17', true, der('300488022a03'))],
+    }),
     'not yet valid': await leaf({ fields: { notBefore: inDays(0.5) } }),
     'an expired CA': await leaf({}, root({ fields: { notAfter: inDays(-1) } })),
     "a stranger with a CA's name": await leaf(

@@ -4,12 +4,15 @@ import {
   closeSync,
   constants,
   existsSync,
+  mkdirSync,
   openSync,
   readFileSync,
   readSync,
   renameSync,
+  rmSync,
+  statSync,
 } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { it } from 'node:test';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
 import { LogFile } from '../../src/telemetry/log-file.ts';
@@ -61,4 +64,18 @@ it('drops whole lines while nobody reads, and delivers the rest once someone doe
 it('names a path that cannot be opened', (t) => {
   const path = join(scratchFolder(t).path, 'missing', 'access.log');
   assert.throws(() => new LogFile(path, recordingLog().log), /--access-log.*no such file/);
+});
+
+it('writes on once its folder is back', async (t) => {
+  const path = scratchFolder(t).write('logs/access.log', '');
+  const { log, lines } = recordingLog();
+  const writer = new LogFile(path, log);
+  t.after(() => writer.close(100));
+  rmSync(dirname(path), { recursive: true });
+  await waitUntil('the warning', () => lines.length > 0);
+  mkdirSync(dirname(path));
+  await waitUntil(
+    'a line',
+    () => (writer.add('line'), existsSync(path) && statSync(path).size > 0),
+  );
 });

@@ -63,9 +63,9 @@ for (const isWatch of [false, true]) {
       [4, 350],
     ]) {
       const [sound, failing] = [serverOf({ load: 8, watches: 5000 }), serverOf()];
-      let replies = 0;
+      let responses = 0;
       const response = (server) =>
-        server.noteOutcome(server === failing && replies++ % everyNth === 0);
+        server.noteOutcome(server === failing && responses++ % everyNth === 0);
       const [, count] = send([sound, failing], 1000, response, isWatch);
       assert.ok(count <= mostSent, `${count} when 1 in ${everyNth} fails`);
 

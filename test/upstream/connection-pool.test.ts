@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { it } from 'node:test';
+import { ApiClient } from '../../src/kube-client/api-client.ts';
 import { LEAST_LIFETIME_MS } from '../../src/upstream/pools/upstream-connection.ts';
 import { POD, PODS, startScriptedProxy, until } from '../support/scripted-proxy.ts';
 
@@ -114,5 +115,33 @@ it("the server's own time limit rules, and a request's timeout bounds the wait f
   assert.deepEqual(
     dispatch.mock.calls.map((call) => call.arguments[0].silenceMs),
     [3_600_000, 305_000],
+  );
+});
+
+it('a file name keeps its bytes, wherever the length stands', async (t) => {
+  const name = Buffer.from('a; filename=€é').toString('latin1');
+  const rig = await startWithResponse(
+    t,
+    `${OK}Content-Length: 2\r\nContent-Disposition: ${name}\r\n\r\nok`,
+  );
+  assert.equal((await rig.client('http/1.1').send(POD)).header('content-disposition'), name);
+});
+
+it('a lookup that fails on a shared connection gets one more try, alone', async (t) => {
+  const rig = await startScriptedProxy(t, (request) => request.socket.destroy());
+  const asCaller = { authorization: 'Bearer a', address: '127.0.0.1', isSuspect: false };
+  const path = '/apis/authentication.k8s.io/v1/selfsubjectreviews';
+  await assert.rejects(
+    new ApiClient(rig.parts.servers).request({
+      method: 'POST',
+      path,
+      body: {},
+      asCaller,
+      timeoutMs: 10_000,
+    }),
+  );
+  assert.deepEqual(
+    rig.seen.map(({ httpVersion }) => httpVersion),
+    ['2.0', '1.1'],
   );
 });

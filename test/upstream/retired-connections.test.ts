@@ -58,12 +58,12 @@ it('tells every kind of request that its server fell silent, on retired connecti
       open(`${POD}/log`, 'stream'),
       open(`${POD}/exec`, 'stream', 'websocket'),
     ]);
-  const replies = await openEach();
+  const responses = await openEach();
   rotate();
-  replies.push(...(await openEach()));
+  responses.push(...(await openEach()));
   servers.members[0].dropConnections(new Error('the server fell silent'));
-  await until('all to end', () => replies.every(({ ending }) => ending));
-  for (const { ending } of replies) assert.equal(ending, 'the server fell silent');
+  await until('all to end', () => responses.every(({ ending }) => ending));
+  for (const { ending } of responses) assert.equal(ending, 'the server fell silent');
 });
 
 it('keeps a watch through a new certificate, and closes its connection after it', async (t) => {

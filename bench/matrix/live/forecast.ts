@@ -41,7 +41,7 @@ export async function forecast(
   const lines = [`This takes about ${time}. Run nothing else meanwhile.`];
   if (slowCells.size > 0) {
     const names = [...slowCells].map(fullNameOf).join(', ');
-    lines.push(`A phase sees too few replies for a steady throughput in ${names}.`);
+    lines.push(`A phase sees too few responses for a steady throughput in ${names}.`);
   }
   return lines;
 }

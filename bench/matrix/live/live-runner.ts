@@ -9,7 +9,7 @@ import { BURST_SIZES, FLOOD, QUIET, type RequestKind } from '../workload.ts';
 import type { Measurement } from './clients.ts';
 import { withTopology, type Topology } from './topology.ts';
 
-export const LIVE_PRECISION: Precision = { replies: 4000, minMs: 5000, maxMs: 10_000 };
+export const LIVE_PRECISION: Precision = { responses: 4000, minMs: 5000, maxMs: 10_000 };
 /** Between the proxy's warm-up and the load, as on the virtual clock. */
 export const IDLE_MS = 5000;
 

@@ -11,7 +11,7 @@ const DURATION_MS = 20_000;
 const perSecond = (amount: number): number => (1000 * amount) / DURATION_MS;
 
 const ROWS: Readonly<Record<string, (result: LargeGroupResult) => number>> = {
-  'Replies a second': ({ repliesPerSecond }) => repliesPerSecond,
+  'Responses a second': ({ responsesPerSecond }) => responsesPerSecond,
   'Replies at the wrong replica, %': ({ misplacedPart }) => 100 * misplacedPart,
   'Tenants on several replicas, won/owed': ({ spreadRatio }) => spreadRatio,
   'Largest Lease, kB': ({ traffic }) => traffic.largestLeaseBytes / 1000,

@@ -26,7 +26,7 @@ export interface LargeGroupOptions {
 }
 
 export interface LargeGroupResult {
-  readonly repliesPerSecond: number;
+  readonly responsesPerSecond: number;
   /** The part of all responses that went to other replicas than those whose tenants were owed them. */
   readonly misplacedPart: number;
   /** What the tenants that use several replicas got, over what they are owed. */
@@ -72,14 +72,14 @@ export function simulateLargeGroup(options: LargeGroupOptions): LargeGroupResult
 
   const responsesOf = ({ seen }: typeof spread): number =>
     sumOf(seen, ({ latenciesMs }) => latenciesMs.length);
-  const replies = sumOf([...crowds, spread], responsesOf);
-  const repliesPerShare = replies / sumOf([...crowds, spread], ({ shares }) => shares);
+  const responses = sumOf([...crowds, spread], responsesOf);
+  const responsesPerShare = responses / sumOf([...crowds, spread], ({ shares }) => shares);
   const excessOf = (crowd: typeof spread): number =>
-    Math.max(0, responsesOf(crowd) - crowd.shares * repliesPerShare);
+    Math.max(0, responsesOf(crowd) - crowd.shares * responsesPerShare);
   return {
-    repliesPerSecond: (1000 * replies) / durationMs,
-    misplacedPart: sumOf(crowds, excessOf) / replies,
-    spreadRatio: responsesOf(spread) / (spread.shares * repliesPerShare),
+    responsesPerSecond: (1000 * responses) / durationMs,
+    misplacedPart: sumOf(crowds, excessOf) / responses,
+    spreadRatio: responsesOf(spread) / (spread.shares * responsesPerShare),
     traffic: group.traffic,
     idleTraffic,
   };

@@ -10,7 +10,7 @@ export interface Reviewed {
   readonly kind: 'granted' | 'denied' | 'failed';
 }
 
-/** Some 3,000 reviews a second from 80 ms away. */
+/** Thousands of reviews a second from 80 ms away. */
 export const MAX_RUNNING_REVIEWS = 256;
 export const MAX_WAITING_REVIEWS = 8192;
 export const MAX_REVIEW_WAIT_MS = 10_000;
@@ -37,6 +37,7 @@ interface AddressQueue {
 export class ReviewQueue {
   private readonly byAddress = new Map<string, AddressQueue>();
   private readonly runningByKey = new Map<string, Promise<Reviewed | undefined>>();
+  private readonly slotsBySource = new Map<ReviewSource, number>();
   private waitingCount = 0;
   private runningCount = 0;
 
@@ -45,7 +46,7 @@ export class ReviewQueue {
     source: ReviewSource,
     review: () => Promise<T>,
   ): Promise<T | undefined> {
-    if (this.runningCount < MAX_RUNNING_REVIEWS) this.runningCount++;
+    if (this.hasRoomFor(source)) this.countSlot(source, 1);
     else if (!(await this.waitForSlot(source))) return undefined;
     let isDenied = false;
     try {
@@ -54,8 +55,8 @@ export class ReviewQueue {
       source.isSuspect = isDenied;
       return answer;
     } finally {
-      if (isDenied) setTimeout(() => this.passSlotOn(), DENIAL_PAUSE_MS);
-      else this.passSlotOn();
+      if (isDenied) setTimeout(() => this.passSlotOn(source), DENIAL_PAUSE_MS);
+      else this.passSlotOn(source);
     }
   }
 
@@ -89,17 +90,31 @@ export class ReviewQueue {
     });
   }
 
-  private passSlotOn(): void {
-    const [queue] = this.byAddress.values();
-    const turn = queue && maxBy(queue.bySource, ([source]) => (source.isSuspect ? 0 : 1), 1);
-    const [waiter] = turn?.[1] ?? [];
-    if (!queue || !waiter) {
-      this.runningCount--;
+  /** A connection may hold no more slots than are free, so that a newcomer finds one. */
+  private hasRoomFor(source: ReviewSource): boolean {
+    return (this.slotsBySource.get(source) ?? 0) < MAX_RUNNING_REVIEWS - this.runningCount;
+  }
+
+  private countSlot(source: ReviewSource, change: 1 | -1): void {
+    const slots = (this.slotsBySource.get(source) ?? 0) + change;
+    this.runningCount += change;
+    if (slots === 0) this.slotsBySource.delete(source);
+    else this.slotsBySource.set(source, slots);
+  }
+
+  private passSlotOn(from: ReviewSource): void {
+    this.countSlot(from, -1);
+    const claimOf = (source: ReviewSource): number =>
+      this.hasRoomFor(source) ? Number(!source.isSuspect) : -Infinity;
+    for (const queue of this.byAddress.values()) {
+      const [waiter] = maxBy(queue.bySource, ([source]) => claimOf(source), 1)?.[1] ?? [];
+      if (!waiter) continue;
+      this.countSlot(waiter.source, 1);
+      this.dismiss(waiter, true);
+      moveToBack(queue.bySource, waiter.source);
+      moveToBack(this.byAddress, waiter.source.address);
       return;
     }
-    this.dismiss(waiter, true);
-    moveToBack(queue.bySource, waiter.source);
-    moveToBack(this.byAddress, waiter.source.address);
   }
 
   private shedFromGreediest(): void {

@@ -62,6 +62,8 @@ export class Reviewer {
     { address, isSuspect }: ReviewSource,
     timeoutMs = TIMEOUT_MS,
   ): Promise<TokenAnswer> {
+    // A WebSocket's token may hold what no header can, and no real token does.
+    if (/[^!-~\u0080-\uffff]/.test(token)) return { kind: 'denied' };
     const asCaller = { authorization: `Bearer ${headerValue(token)}`, address, isSuspect };
     const body = { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectReview' };
     const response = await this.create({ body, timeoutMs, asCaller }, selfReviewSchema);

@@ -42,13 +42,13 @@ export function continueDrain(drain: Drain, sample: Sample, floorBefore: number)
   const drained = drainedMs <= atMs ? withPoint(drain.drained, sample) : NO_LINE;
   const atNoSeats = ({ n, x, y }: Line): number => (y - 1.25 * slopeOf(all) * x) / n - doubt / 3;
   const found = atNoSeats(drained);
-  const isNews = Math.abs(Math.log(Math.max(1, found) / floorBefore)) > Math.log(NOTICEABLE);
+  const hasChanged = Math.abs(Math.log(Math.max(1, found) / floorBefore)) > Math.log(NOTICEABLE);
   // While the tail may be most of the slowdown, it keeps the server busy, and waiting costs nothing.
   const isClear = 2 * found > drained.y / drained.n || seats === 0;
   const isSure =
     drained.n >= 3 &&
     isClear &&
-    (!isNews || (lengthMs > SPIKE_MS && atMs - drainedMs > SPIKE_MS / 4));
+    (!hasChanged || (lengthMs > SPIKE_MS && atMs - drainedMs > SPIKE_MS / 4));
   if (isSure) return found;
 
   const least = (all.y - MAX_PER_SEAT * all.x) / all.n - doubt - MAX_PER_SEAT * sample.unseenSeats;

@@ -57,8 +57,8 @@ export function nextFloor(before: Floor, sample: Sample, target: number, mayDrai
   // Load that was seen at rest may be about to end, and must not let in a flood that cannot be called back.
   if (before.wasAtRest && !isAtRest(sample)) return UNLOADED;
   const floor = updated(before, sample, target, mayDrain);
-  const isSuspect = floor.slowdown > 1 || floor.refutedMs < Infinity;
-  return { ...floor, wasAtRest: isSuspect && !floor.drain && isAtRest(sample) };
+  const mayBeRaised = floor.slowdown > 1 || floor.refutedMs < Infinity;
+  return { ...floor, wasAtRest: mayBeRaised && !floor.drain && isAtRest(sample) };
 }
 
 function updated(before: Floor, sample: Sample, target: number, mayDrain: boolean): Floor {
@@ -156,8 +156,8 @@ function isSteady(fit: Floor['fit'], seats: number): boolean {
 
 function measured(before: Floor, found: number, measuredMs: number): Floor {
   const slowdown = found < NOTICEABLE ? 1 : found;
-  const isNews = Math.max(slowdown / before.slowdown, before.slowdown / slowdown) > NOTICEABLE;
-  const spacing = isNews ? 1 : Math.min(MAX_SPACING.otherwise, 4 * before.spacing);
+  const hasChanged = Math.max(slowdown / before.slowdown, before.slowdown / slowdown) > NOTICEABLE;
+  const spacing = hasChanged ? 1 : Math.min(MAX_SPACING.otherwise, 4 * before.spacing);
   const drainMs = before.drain ? measuredMs - before.drain.start.atMs : before.drainMs;
   return {
     ...UNLOADED,
@@ -165,6 +165,6 @@ function measured(before: Floor, found: number, measuredMs: number): Floor {
     measuredMs,
     drainMs,
     spacing,
-    ...(!isNews && { fit: before.fit }),
+    ...(!hasChanged && { fit: before.fit }),
   };
 }

@@ -24,7 +24,7 @@ export class PolicyUpdates {
   private becomeReady?: () => void;
   private hasPolicy = false;
   private newest: PolicyContent | undefined;
-  private reading = new AbortController();
+  private latestRead = new AbortController();
 
   constructor(
     private readonly source: string,
@@ -41,11 +41,11 @@ export class PolicyUpdates {
   async offer(content: PolicyContent): Promise<readonly string[] | undefined> {
     if (isDeepStrictEqual(content, this.newest)) return undefined;
     this.newest = content;
-    this.reading.abort();
+    this.latestRead.abort();
     if (!Buffer.isBuffer(content))
       return this.reject([{ line: undefined, message: content.problem }]);
 
-    const { signal } = (this.reading = new AbortController());
+    const { signal } = (this.latestRead = new AbortController());
     const reading = await this.reader.read<PolicyEntries>({ bytes: content }, signal);
     if (reading === undefined || signal.aborted) return undefined;
     if ('faults' in reading) return this.reject(reading.faults);

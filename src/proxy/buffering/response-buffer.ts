@@ -35,10 +35,17 @@ export class ResponseBuffers {
     clearInterval(this.sweeper);
   }
 
+  private holderOfMostPaused(): string | undefined {
+    const counts = new Map<string, number>();
+    for (const { holders, holdsWindow } of this.unsent)
+      if (holdsWindow) counts.set(holders.join(), (counts.get(holders.join()) ?? 0) + 1);
+    return [...counts].sort(([, a], [, b]) => b - a)[0]?.[0];
+  }
+
   private sweep(): void {
     const keptByHolder = new Map<string, number>();
     let keptOverall = 0;
-    let isWindowShort = this.watchWindow.isNarrow;
+    let windowFiller = this.watchWindow.isNarrow ? this.holderOfMostPaused() : undefined;
     for (const buffer of [...this.unsent].sort((a, b) => b.idleSweeps - a.idleSweeps)) {
       if (++buffer.idleSweeps < 2) continue;
       const { holders, request } = buffer;
@@ -47,7 +54,7 @@ export class ResponseBuffers {
       const isMemoryShort = !this.budget.hasRoom(holders, FLOOR_BYTES);
       // The kernel's buffers can hide a slow reader's progress for minutes, so time alone proves nothing.
       const isOverdue = buffer.idleSweeps > SWEEPS_PER_STALL;
-      const fillsWindow = isOverdue && isWindowShort && buffer.isFull && isFollowed(request.info);
+      const fillsWindow = isOverdue && buffer.holdsWindow && holders.join() === windowFiller;
       // Someone may page through a log for as long as they like.
       const mayExpire = isOverdue && request.info.lifetime !== 'stream';
       if (
@@ -55,7 +62,7 @@ export class ResponseBuffers {
         (mayExpire && (isCrowded || isMemoryShort)) ||
         (isCrowded && isMemoryShort)
       ) {
-        if (fillsWindow) isWindowShort = false;
+        if (fillsWindow) windowFiller = undefined;
         buffer.discard();
         request.exchange.abort();
       } else {
@@ -78,7 +85,7 @@ export class ResponseBuffer {
   private heldBytes = 0;
   private isWriting = false;
   private isEnded = false;
-  isFull = false;
+  private isFull = false;
 
   constructor(
     private readonly all: ResponseBuffers,
@@ -86,6 +93,11 @@ export class ResponseBuffer {
     private readonly onRoom: () => void,
   ) {
     this.holders = holdersOf(request.payer);
+  }
+
+  /** Its source is paused, and the server fills its flow-control window. */
+  get holdsWindow(): boolean {
+    return this.isFull && isFollowed(this.request.info);
   }
 
   /** After false, the source must stop until `onRoom` is called. */

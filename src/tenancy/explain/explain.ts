@@ -107,8 +107,8 @@ function ruleOf(
   holders: readonly PolicyTenant[],
 ): Pick<Assignment, 'rule' | 'reason'> {
   const asMember = (chosen: Tenant): string => {
-    const peers = memberships.filter(({ parent }) => parent?.name === chosen.parent?.name);
-    if (peers.length === 1) return `a member of ${chosen.name}`;
+    const siblings = memberships.filter(({ parent }) => parent?.name === chosen.parent?.name);
+    if (siblings.length === 1) return `a member of ${chosen.name}`;
     return isAmong(chosen, holders)
       ? `${chosen.name} is the first of its tenants that holds the namespace`
       : `${chosen.name} is the first of its tenants, and none of them holds the namespace`;

@@ -84,7 +84,7 @@ export class ConnectionPool {
 
   /**
    * A short call of the proxy's own. Sharing a connection spares thousands of calls at once their
-   * handshakes, but one 401 makes the server turn away the others, which then go alone.
+   * handshakes, but one 401 makes the server turn away the others.
    */
   fetch(
     call: Omit<BufferedRequest, 'handler' | 'silenceMs'>,
@@ -93,12 +93,7 @@ export class ConnectionPool {
   ): Promise<WholeResponse> {
     const { short, lookups } = this.pools;
     const request = { ...call, path: this.address.pathPrefix + call.path };
-    const alone = (): Promise<WholeResponse> => fetchWhole(short, request, signal);
-    if (!mayShareConnection || !lookups.isSupported) return alone();
-    return fetchWhole(lookups, request, signal).catch((error: unknown) => {
-      if (signal.aborted || short !== this.current?.short) throw error;
-      return alone();
-    });
+    return fetchWhole(mayShareConnection && lookups.isSupported ? lookups : short, request, signal);
   }
 
   /** A GET of the proxy's own that may never end. */

@@ -44,8 +44,9 @@ export class Http2Pool {
   dispatch({ method, path, headers, body, silenceMs, handler }: BufferedRequest): void {
     const session = this.sessionWithRoom();
     let stream: ClientHttp2Stream;
+    let isOpen = false;
     // Deferred: a reset from inside one of Node's HTTP/2 callbacks can free memory still in use.
-    const abort = (error?: Error): void => void setImmediate(() => stream.destroy(error));
+    const abort = (error?: Error): void => void setImmediate(() => isOpen && stream.destroy(error));
     try {
       handler.onConnect(abort);
       stream = session.http2.request(headerRecord([':method', method, ':path', path, ...headers]));
@@ -54,6 +55,7 @@ export class Http2Pool {
       handler.onError(error as Error);
       return;
     }
+    isOpen = true;
     session.streams++;
 
     let failure: Error | undefined;

@@ -40,13 +40,13 @@ export class ServerClient {
     return withDeadline(request.timeoutMs, (signal) => this.call(request, signal));
   }
 
-  async call(call: ApiCall, signal: AbortSignal): Promise<WholeResponse> {
+  async call(call: ApiCall, signal: AbortSignal, isResend = false): Promise<WholeResponse> {
     const { method, path, asCaller } = call;
     const body = call.body && Buffer.from(JSON.stringify(call.body));
     const request = { method, path, headers: this.headersOf(call), body };
     const response = await (asCaller ? this.callers : this.own).fetch(
       request,
-      asCaller?.isSuspect === false,
+      asCaller?.isSuspect === false && !isResend,
       signal,
     );
     if (response.status === 401 && !asCaller) this.credential.noteRejected?.();

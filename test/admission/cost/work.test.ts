@@ -38,12 +38,12 @@ describe('the same request', () => {
           [observed, 1, 'list'],
         ].map(([of, networkMs = 1, floodKind]) => {
           const sim = simulation(AUTO, { ...server, networkMs });
-          const replies = sim.add(steady(of('a'), kind, perSecond));
+          const responses = sim.add(steady(of('a'), kind, perSecond));
           sim.clock.advance(8000);
           if (floodKind) sim.add(flood(of('noisy'), floodKind, 100));
           sim.clock.advance(floodKind === 'list' ? 10_000 : 2000);
           const [work] = workOver(sim, ['a'], [kind, floodKind].includes('list') ? 30_000 : 2000);
-          return work / replies.latenciesMs.length;
+          return work / responses.latenciesMs.length;
         });
         for (const cost of costs)
           assert.ok(cost < 1.5 * costs[0] && cost > costs[0] / 1.5, costs.join(' '));

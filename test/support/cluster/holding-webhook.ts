@@ -52,11 +52,11 @@ export async function startHoldingWebhook(sandbox: Sandbox) {
     object,
     heldCount: () => held.length,
     /** Lets all through until `responses` have come, and holds again after that. */
-    async releaseFor(replies) {
+    async releaseFor(responses) {
       isHolding = false;
       for (const resolve of held) resolve();
       held = [];
-      return Promise.all(replies).finally(() => (isHolding = true));
+      return Promise.all(responses).finally(() => (isHolding = true));
     },
     close: () => server.close().closeAllConnections(),
   };
