@@ -56,11 +56,12 @@ export async function runPlugin(
     stdio: [isInteractive ? 'inherit' : 'ignore', 'pipe', isAttended ? 'inherit' : 'ignore'],
   });
   let output = '';
-  plugin.stdout?.setEncoding('utf8').on('data', (text: string) => {
-    if ((output += text).length > MAX_OUTPUT_LENGTH) plugin.stdout?.destroy();
+  const { stdout } = plugin;
+  stdout.setEncoding('utf8').on('data', (text: string) => {
+    if ((output += text).length > MAX_OUTPUT_LENGTH) stdout.destroy();
   });
   // A child of the plug-in may keep its output open.
-  plugin.on('exit', () => plugin.killed && plugin.stdout?.destroy());
+  plugin.on('exit', () => plugin.killed && stdout.destroy());
   await once(plugin, 'close').catch((error: unknown) => {
     const hint = exec.installHint?.replace(/\s+/g, ' ').trim() ?? 'install it';
     const code = codeOf(error);

@@ -75,7 +75,9 @@ export class RequestContext implements AuthRequest {
   classify(info: RequestInfo, identity: Identity, tenancy: Tenancy): ClassifiedRequest {
     const payer = tenancy.payerFor(identity.caller, identity.impersonated, info);
     this.client.lastPayer = payer.limitedBy.limitsPerFlow ? payer.flow : payer.limitedBy.name;
-    return Object.assign(this, { identity, caller: identity.caller?.username ?? '', info, payer });
+    [this.identity, this.info, this.payer] = [identity, info, payer];
+    this.caller = identity.caller?.username ?? '';
+    return this as ClassifiedRequest;
   }
 
   isClassified(): this is ClassifiedRequest {

@@ -117,7 +117,9 @@ export function faultForGo(certificate: X509Certificate, isAnchor: boolean): str
   if (certificate.serialNumber.startsWith('-')) return 'has a negative serial number';
   const { AsnConvert, Certificate } = asn1();
   const { tbsCertificate, signatureAlgorithm } = AsnConvert.parse(certificate.raw, Certificate);
-  const extensions = [...(tbsCertificate.extensions ?? [])];
+  const extensions = Array.from<Extension>(
+    tbsCertificate.extensions ?? ([] as Iterable<Extension>),
+  );
   if (new Set(extensions.map(({ extnID }) => extnID)).size < extensions.length)
     return 'has an extension twice';
   if (extensions.some((extension) => extension.critical && !isKnownToGo(extension)))
