@@ -17,6 +17,9 @@ export const CERTIFICATE_ADVICE: Readonly<Record<string, string>> = {
     'its key usage must include digitalSignature, and its extended key usage clientAuth for a client or serverAuth for a server; issue it again so',
   CERT_SIGNATURE_FAILURE:
     'two trusted CAs may have the same name; issue the certificate again with an authority key identifier, or drop the CA that is no longer used',
+  // Node has no name for most of OpenSSL's rarer codes.
+  UNSPECIFIED:
+    'it may have an RSA key of under 2,048 bits, which Node 24 refuses; "openssl verify -auth_level 2" names the cause',
   INVALID_CA:
     'its CA needs CA:TRUE in its basic constraints, and keyCertSign in its key usage; issue the CA again so',
 };

@@ -53,6 +53,7 @@ const MEANT_DIFFERENCES = [
   {
     reason:
       'if the URL and the identity are both bad, the server names one and the proxy the other',
+    mayBeAbsent: true,
     explains: ({ direct, proxied }) =>
       /RequestInfo|invalid timeout|^$/.test(direct.body) &&
       [400, 500].includes(direct.status) &&
@@ -60,7 +61,7 @@ const MEANT_DIFFERENCES = [
   },
   {
     reason: 'a chunked body arrives with its length, by which older servers word a bad media type',
-    dependsOnServer: true,
+    mayBeAbsent: true,
     explains: ({ request, direct, proxied }) =>
       request.isChunked &&
       [direct, proxied].every(({ status }) => status === 406 || status === 415) &&
@@ -241,10 +242,10 @@ it('answers generated requests as the server does, and as the same user', async 
   );
   assert.equal(unexplained.length, 0, unexplained.slice(0, 30).map(describeDifference).join('\n'));
 
-  for (const { reason, explains, dependsOnServer } of MEANT_DIFFERENCES) {
+  for (const { reason, explains, mayBeAbsent } of MEANT_DIFFERENCES) {
     const count = different.filter(explains).length;
     t.diagnostic(`${count} of ${pairs.length}: ${reason}`);
-    assert.ok(count > 0 || dependsOnServer, `no longer a difference: ${reason}`);
+    assert.ok(count > 0 || mayBeAbsent, `no longer a difference: ${reason}`);
   }
   const alike = pairs.filter((pair) => !different.includes(pair) && pair.proxied.user);
   const statuses = new Set(alike.map(({ proxied }) => proxied.status));

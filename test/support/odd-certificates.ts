@@ -4,8 +4,8 @@ import { KeyObject, webcrypto } from 'node:crypto';
 const { keyCertSign, digitalSignature, keyEncipherment } = x509.KeyUsageFlags;
 const { clientAuth, serverAuth } = x509.ExtendedKeyUsage;
 const ECDSA = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
-const rsa = (name, modulusLength = 2048) => ({
-  ...{ name, modulusLength, hash: 'SHA-256', saltLength: 32 },
+const rsa = (name) => ({
+  ...{ name, modulusLength: 2048, hash: 'SHA-256', saltLength: 32 },
   publicExponent: new Uint8Array([1, 0, 1]),
 });
 const inDays = (days) => new Date(Date.now() + days * 86_400_000);
@@ -72,7 +72,6 @@ export async function oddCertificates() {
     'no extended key usage': await leaf(),
     'an intermediate': await under(),
     'RSA-PSS': await leaf({}, root({ algorithm: rsa('RSA-PSS') })),
-    'RSA of 1,024 bits': await leaf({ algorithm: rsa('RSASSA-PKCS1-v1_5', 1024) }),
     'P-384 and SHA-512': await leaf({
       algorithm: { ...ECDSA, namedCurve: 'P-384' },
       signing: { hash: 'SHA-512' },
