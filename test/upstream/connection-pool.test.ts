@@ -128,7 +128,9 @@ it('a file name keeps its bytes, wherever the length stands', async (t) => {
 });
 
 it('a lookup that fails on a shared connection gets one more try, alone', async (t) => {
-  const rig = await startScriptedProxy(t, (request) => request.socket.destroy());
+  const rig = await startScriptedProxy(t, ({ stream, socket }) =>
+    stream ? setImmediate(() => stream.close(2)) : socket.destroy(),
+  );
   const asCaller = { authorization: 'Bearer a', address: '127.0.0.1', isSuspect: false };
   const path = '/apis/authentication.k8s.io/v1/selfsubjectreviews';
   await assert.rejects(
