@@ -15,6 +15,18 @@ const MAY_IMPORT = {
   auth: ['http', 'kube', 'kube-client', 'kubeconfig', 'telemetry/log.ts'],
   server: ['auth', 'http', 'kube', 'kube-client', 'telemetry/log.ts'],
   replicas: ['admission', 'kube-client', 'policy', 'scheduler', 'telemetry'],
+  direct: [
+    'admission',
+    'concurrency',
+    'kube',
+    'kube-client',
+    'policy',
+    'replicas',
+    'scheduler',
+    'telemetry',
+    'tenancy',
+    'upstream',
+  ],
   proxy: ['admission', 'auth', 'http', 'kube', 'policy', 'telemetry', 'tenancy', 'upstream'],
   operator: [
     'admission',

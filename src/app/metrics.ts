@@ -2,8 +2,10 @@ import { X509Certificate } from 'node:crypto';
 import { collectDefaultMetrics, Registry } from 'prom-client';
 import type { Admission } from '../admission/admission.ts';
 import type { Brakes } from '../admission/brakes/brakes.ts';
+import type { DirectTraffic } from '../direct/direct-traffic.ts';
 import type { Reports } from '../operator/reports.ts';
 import type { TenantRow } from '../operator/shares.ts';
+import { DEFAULT_TENANT } from '../policy/policy.ts';
 import type { Listener } from '../server/listener.ts';
 import type { ServingTls } from '../server/tls/serving-certificate.ts';
 import type { LogFile } from '../telemetry/log-file.ts';
@@ -24,6 +26,7 @@ interface MetricSources {
   readonly listener: Listener;
   readonly servingTls: ServingTls;
   readonly accessLog: LogFile | undefined;
+  readonly direct: DirectTraffic;
 }
 
 /** The metrics that are read from their sources at each scrape. */
@@ -88,6 +91,43 @@ export function createRegistry(from: MetricSources): Registry {
     (row) => row.overShare,
   );
   ofTenants('observe_mode', '1 in observe mode.', (row) => row.mode === 'observe');
+
+  const { direct } = from;
+  // `default` always has a series, so that a cluster with no direct traffic can be told from no data.
+  const withDefault = (values: Map<string, number>): Map<string, number> =>
+    new Map([[DEFAULT_TENANT, 0], ...values]);
+  add(
+    'direct_seats',
+    'APF seats held by requests that bypass the proxy.',
+    () => withDefault(direct.seatsByTenant()),
+    'tenant',
+  );
+  add(
+    'routed_ratio',
+    'Part of the APF seats in use that came through the proxy.',
+    () => direct.routedRatio ?? NaN,
+  );
+  add(
+    'direct_traffic_problem',
+    '1 while it cannot be seen, or cannot be confined.',
+    () => direct.problem !== undefined,
+  );
+  add(
+    'confined_subjects',
+    'Users and namespaces of service accounts.',
+    () => withDefault(direct.confinedByTenant()),
+    'tenant',
+  );
+  add(
+    'confinements_total',
+    'Times that this replica confined some of a tenant.',
+    () => direct.confiner.counts.confined,
+  );
+  add(
+    'confinement_releases_total',
+    'Times that it released some.',
+    () => direct.confiner.counts.released,
+  );
 
   const checked = (): ApiServer[] => servers.members.filter(({ health }) => health !== 'unchecked');
   const ofServers = (name: string, help: string, read: (of: ApiServer) => number | boolean): void =>

@@ -4,11 +4,13 @@ import type { Registry } from 'prom-client';
 import { z } from 'zod';
 import type { Admission } from '../admission/admission.ts';
 import type { Brakes } from '../admission/brakes/brakes.ts';
+import { routedNoteOf, routedNoteSchema, type RoutedNote } from '../direct/routed-note.ts';
 import type { ApiClient } from '../kube-client/api-client.ts';
 import type { GroupView } from '../operator/reports.ts';
 import { KubeLeaseStore } from '../replicas/lease/lease-store.ts';
 import type { GroupName } from '../replicas/lease/lease.ts';
 import { activityRowsFor } from '../replicas/lease/report.ts';
+import { DEAD_AFTER_MS } from '../replicas/membership.ts';
 import { Replica } from '../replicas/replica.ts';
 import type { Activity } from '../telemetry/activity/activity.ts';
 import { tenantActivitySchema } from '../telemetry/activity/tenant-activity.ts';
@@ -33,8 +35,11 @@ export interface GroupParts {
 }
 
 export interface JoinedGroup extends GroupView {
+  peers(): readonly (ReturnType<GroupView['peers']>[number] & { routed: RoutedNote | undefined })[];
   /** Set while it knows neither its part nor the brakes, and should get no traffic. */
   readonly whyUnready: string | undefined;
+  /** It knows the others, and they can still hear of it. */
+  readonly isInTouch: boolean;
   /** Removes this replica's Lease. */
   leave(): Promise<void>;
 }
@@ -53,11 +58,14 @@ export function joinGroup(group: GroupName, parts: GroupParts): JoinedGroup {
       address,
       brakes: brakes.state(),
       activity: activity.busiest(activityRowsFor(replicas)),
+      routed: routedNoteOf(activity.routed),
     }),
   });
+  let hasLeft = false;
   let joiningEndsMs = systemClock.nowMs() + MAX_JOINING_MS;
   leases.follow({
     updated(lease, report) {
+      if (hasLeft) return;
       replica.onUpdate(lease, report);
       if (report?.brakes !== undefined) brakes.merge(report.brakes);
     },
@@ -82,6 +90,10 @@ export function joinGroup(group: GroupName, parts: GroupParts): JoinedGroup {
 
   return {
     name,
+    get isInTouch() {
+      const isHeard = replica.peers.length === 0 || Date.now() - leases.lastSyncMs < DEAD_AFTER_MS;
+      return isHeard && systemClock.nowMs() >= joiningEndsMs;
+    },
     get whyUnready() {
       return systemClock.nowMs() < joiningEndsMs ? 'joining the replica group' : undefined;
     },
@@ -91,8 +103,10 @@ export function joinGroup(group: GroupName, parts: GroupParts): JoinedGroup {
         address: addressSchema.safeParse(report.address).data,
         ageMs: systemClock.nowMs() - seenMs,
         activity: activitySchema.safeParse(report.activity).data ?? [],
+        routed: routedNoteSchema.safeParse(report.routed).data,
       })),
     leave() {
+      hasLeft = true;
       replica.stop();
       return leases.leave();
     },

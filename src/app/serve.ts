@@ -5,6 +5,7 @@ import { Brakes } from '../admission/brakes/brakes.ts';
 import { Authenticator } from '../auth/authenticator.ts';
 import { OperatorAuthorizer } from '../auth/operator-authorizer.ts';
 import { BreakGlassToken } from '../auth/token/break-glass-token.ts';
+import { DirectTraffic } from '../direct/direct-traffic.ts';
 import { LIMITS } from '../http/limits.ts';
 import { loadCluster } from '../kubeconfig/cluster.ts';
 import { operatorActions, ROUTE_PREFIX } from '../operator/actions.ts';
@@ -33,6 +34,7 @@ import { shutDown } from './shutdown.ts';
 import { Sources, type PolicyFlags } from './sources.ts';
 
 const LAST_LOG_LINES_MS = 2000;
+const LAST_RELEASE_MS = 5000;
 
 export interface ServeOptions extends PolicyFlags, ServerFlags, ServingTlsFlags {
   readonly kubeconfig?: string;
@@ -81,8 +83,20 @@ export async function serve(options: ServeOptions): Promise<never> {
   const responder = new ErrorResponder(log);
   const common = { authenticator, tenancy, recorder, responder, limits: LIMITS };
   const proxy = new Proxy({ ...common, admission, brakes, servers, log });
-  const reports = new Reports({ activity, brakes, controller: admission.controller, tenancy });
-  const actions = operatorActions(reports, brakes, tenancy);
+  let group: JoinedGroup | undefined = undefined;
+  const direct = new DirectTraffic({
+    ...{ api, servers, tenancy, brakes, log, routed: activity.routed },
+    group: options.replicaGroup,
+    replicas: () => group,
+  });
+  const reports = new Reports({
+    activity,
+    brakes,
+    controller: admission.controller,
+    tenancy,
+    direct,
+  });
+  const actions = operatorActions(reports, brakes, tenancy, direct);
   const authorizer = new OperatorAuthorizer(auth);
   const routes = new OperatorRoutes({ ...common, authorizer, reports, actions });
   const listener = new Listener(servingTls.options, LIMITS, (exchange, client) => {
@@ -92,9 +106,9 @@ export async function serve(options: ServeOptions): Promise<never> {
   servingTls.onChange((tlsOptions) => listener.server.setSecureContext(tlsOptions));
 
   const parts = { admission, brakes, reports, tenancy, sources, servers, listener };
-  const registry = createRegistry({ ...parts, servingTls, accessLog });
+  const registry = createRegistry({ ...parts, servingTls, accessLog, direct });
   let isShuttingDown = false;
-  let group: JoinedGroup | undefined = undefined;
+
   const admin = createAdminServer(
     () => scrape([...tenantMetrics.registriesFor(admission.snapshots()), registry]),
     () => (isShuttingDown ? 'shutting down' : (sources.whyUnready ?? group?.whyUnready)),
@@ -116,6 +130,7 @@ export async function serve(options: ServeOptions): Promise<never> {
   log.info({ address, adminAddress, upstream }, 'listening');
   void sources.ready().then(() => {
     log.info('ready');
+    void direct.run();
     return authenticator.checkPermissions();
   });
 
@@ -127,6 +142,7 @@ export async function serve(options: ServeOptions): Promise<never> {
   const cutRequests = await shutDown(listener, proxy.forwarder, LIMITS.shutdownMs, watchGraceMs);
   log.info({ cutRequests }, 'stopped');
   await group?.leave();
+  await Promise.race([direct.stop(), sleep(LAST_RELEASE_MS)]);
   await accessLog?.close(LAST_LOG_LINES_MS);
   process.exit(0);
 }

@@ -16,7 +16,7 @@ import {
 } from './server-limiter.ts';
 import { WorkClock } from './work-clock.ts';
 
-const DEFAULT_TARGET_SLOWDOWN = 4;
+export const DEFAULT_TARGET_SLOWDOWN = 4;
 /** With nobody to protect, a longer queue inside keeps the cores busy, and lets server and etcd batch. */
 const LONE_TARGET_MULTIPLE = 4;
 /** For this long after it asked, a neighbour's latency is protected. */

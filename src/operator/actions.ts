@@ -4,6 +4,7 @@ import type { Brakes } from '../admission/brakes/brakes.ts';
 import type { Exchange } from '../http/exchange.ts';
 import { readBody } from '../http/read-body.ts';
 import { badRequest, notFound, orThrow } from '../kube/status.ts';
+import type { DirectView } from '../telemetry/activity/direct-view.ts';
 import { readExplainQuery } from '../tenancy/explain/explain-query.ts';
 import { explain } from '../tenancy/explain/explain.ts';
 import type { Tenancy } from '../tenancy/tenancy.ts';
@@ -21,6 +22,8 @@ export interface BrakesReport extends ReplicaInfo {
   readonly brakes: ReturnType<Brakes['list']>;
   /** The one that was just set. */
   readonly brake?: Brake;
+  /** What that one does to traffic that bypasses the proxy. */
+  readonly directTraffic?: string;
 }
 
 interface OperatorRequest {
@@ -38,7 +41,12 @@ type Action = (request: OperatorRequest) => object | Promise<object>;
 export type Actions = ReadonlyMap<string, ReadonlyMap<string, Action>>;
 
 /** What an operator may ask for, once let in. */
-export function operatorActions(reports: Reports, brakes: Brakes, tenancy: Tenancy): Actions {
+export function operatorActions(
+  reports: Reports,
+  brakes: Brakes,
+  tenancy: Tenancy,
+  direct: DirectView,
+): Actions {
   const listBrakes = (): BrakesReport => ({ ...reports.replicaInfo, brakes: brakes.list() });
 
   function top({ query }: OperatorRequest): TopReport {
@@ -46,7 +54,7 @@ export function operatorActions(reports: Reports, brakes: Brakes, tenancy: Tenan
     if (!Number.isInteger(limit) || limit < 1)
       throw badRequest('limit must be a whole number above 0.');
     const tenant = query.get('tenant');
-    return tenant === null ? reports.top(limit) : reports.topOf(tenant, limit);
+    return tenant === null ? reports.top(limit, query.has('direct')) : reports.topOf(tenant, limit);
   }
 
   async function setBrake({ exchange, operatorName }: OperatorRequest): Promise<BrakesReport> {
@@ -64,7 +72,7 @@ export function operatorActions(reports: Reports, brakes: Brakes, tenancy: Tenan
     // A misspelt name would look like success, and stop nobody.
     if (asked.tenant !== undefined) reports.tenantNamed(asked.tenant);
     const brake = orThrow(brakes.set(asked, operatorName));
-    return { ...listBrakes(), brake };
+    return { ...listBrakes(), brake, directTraffic: direct.effectOf(brake) };
   }
 
   function liftBrake({ id, operatorName }: OperatorRequest): BrakesReport {

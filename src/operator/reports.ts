@@ -5,6 +5,7 @@ import { notFound } from '../kube/status.ts';
 import type { Tenant, TenantRegistry } from '../policy/tenant.ts';
 import type { Activity } from '../telemetry/activity/activity.ts';
 import type { Consumers } from '../telemetry/activity/consumers.ts';
+import type { DirectUser, DirectView } from '../telemetry/activity/direct-view.ts';
 import {
   addActivity,
   noActivity,
@@ -51,6 +52,12 @@ export interface TopReport extends ReplicaInfo {
   readonly omittedTenants: number;
   /** Within the tenant that was asked for, at this replica. */
   readonly costliest?: Consumers;
+  /** Absent in version 0.1.0. */
+  readonly direct?: Pick<DirectView, 'mode' | 'problem' | 'routedRatio'> & {
+    /** Only if a tenant, or the list itself, was asked for. */
+    readonly users?: readonly DirectUser[];
+    readonly omittedUsers?: number;
+  };
 }
 
 export interface SelfReport extends TenantRow, Pick<Tenant, 'limits' | 'rateLimits'> {
@@ -64,6 +71,7 @@ export interface ReportSources {
   readonly brakes: Brakes;
   readonly controller: Pick<ConcurrencyController, 'groupLimit' | 'workClock' | 'targetSlowdown'>;
   readonly tenancy: Tenancy;
+  readonly direct: DirectView;
 }
 
 /** What the proxy tells of its tenants: for the whole group, if it is in one. */
@@ -117,18 +125,32 @@ export class Reports {
       }
     }
     const { workClock, targetSlowdown } = this.sources.controller;
+    const directSeats = this.sources.direct.seatsByTenant();
+    const confined = this.sources.direct.confinedByTenant();
+    for (const tenant of [...directSeats.keys(), ...confined.keys()])
+      sums.set(tenant, sums.get(tenant) ?? noActivity(tenant));
     const weighed = weighTenants(sums.values(), this.groupRegistry(), {
       seatLimit: this.sources.controller.groupLimit,
       isServerSlow: workClock.slowdown > targetSlowdown,
     });
-    const rows = new Map(weighed.map((row) => [row.tenant, row]));
+    // Whole seats, so that a trickle of direct traffic leaves the order as it is.
+    const rankOf = ({ tenant }: TenantRow): number =>
+      confined.has(tenant) ? Number.MAX_SAFE_INTEGER : Math.floor(directSeats.get(tenant) ?? 0);
+    const rows = new Map(
+      weighed
+        .sort((a, b) => rankOf(b) - rankOf(a))
+        .map((row) => [
+          row.tenant,
+          this.withDirect(row, directSeats.get(row.tenant), confined.has(row.tenant)),
+        ]),
+    );
     const endMs = performance.now();
     this.table = { rows, untilMs: endMs + Math.min(1000, (endMs - startMs) * REUSE_FACTOR) };
     return rows;
   }
 
   /** The active tenants, then idle ones. */
-  top(limit: number): TopReport {
+  top(limit: number, listsDirectUsers = false): TopReport {
     const { tenancy } = this.sources;
     const active = this.activeRows();
     const tenants = [...active.values()].slice(0, limit);
@@ -137,7 +159,8 @@ export class Reports {
       if (!active.has(tenant.name)) tenants.push(this.rowOf(tenant, active));
     }
     const onlyElsewhere = [...active.keys()].filter((name) => !tenancy.tenantNamed(name)).length;
-    return this.report(tenants, tenancy.tenantCount + onlyElsewhere - tenants.length);
+    const users = listsDirectUsers ? this.sources.direct.users() : undefined;
+    return this.report(tenants, tenancy.tenantCount + onlyElsewhere - tenants.length, users, limit);
   }
 
   /** A tenant with its active sub-tenants, and what costs most within them. */
@@ -147,8 +170,11 @@ export class Reports {
     const subTenants = [...active.values()].filter((row) => row.tenant.startsWith(`${name}/`));
     const family = [this.rowOf(tenant, active), ...subTenants];
     const tenants = family.slice(0, limit);
+    const users = this.sources.direct
+      .users()
+      .filter((user) => `${user.tenant}/`.startsWith(`${name}/`));
     return {
-      ...this.report(tenants, family.length - tenants.length),
+      ...this.report(tenants, family.length - tenants.length, users, limit),
       costliest: this.sources.activity.consumersOf(family.map((row) => row.tenant)),
     };
   }
@@ -164,15 +190,31 @@ export class Reports {
         return { id, userAgent, verbs, resources, namespaces, qps, reason, expiresAt };
       });
     const { limits, rateLimits } = tenant;
-    return { user, flow, ...this.rowOf(tenant, this.activeRows()), limits, rateLimits, brakes };
+    const row = this.rowOf(tenant, this.activeRows());
+    const confined = tenant.limitsPerFlow ? this.sources.direct.isConfined(user) : row.confined;
+    return { user, flow, ...row, confined, limits, rateLimits, brakes };
   }
 
   private rowOf(tenant: Tenant, active: ReadonlyMap<string, TenantRow>): TenantRow {
-    return active.get(tenant.name) ?? rowOf(tenant, noActivity(tenant.name));
+    return active.get(tenant.name) ?? this.withDirect(rowOf(tenant, noActivity(tenant.name)));
   }
 
-  private report(tenants: readonly TenantRow[], omittedTenants: number): TopReport {
-    const { activity, brakes } = this.sources;
+  private withDirect(row: TenantRow, seats = 0, confined = false): TenantRow {
+    return { ...row, directSeats: rounded(seats), confined };
+  }
+
+  private report(
+    tenants: readonly TenantRow[],
+    omittedTenants: number,
+    users: readonly DirectUser[] | undefined,
+    limit: number,
+  ): TopReport {
+    const { activity, brakes, direct } = this.sources;
+    const { mode, problem, routedRatio } = direct;
+    const listed = users && {
+      users: users.slice(0, limit),
+      omittedUsers: Math.max(0, users.length - limit),
+    };
     const usedSeats = [...this.activeRows().values()].reduce((sum, row) => sum + row.usedSeats, 0);
     return {
       ...this.replicaInfo,
@@ -182,6 +224,7 @@ export class Reports {
       brakes: brakes.list().length,
       tenants,
       omittedTenants,
+      direct: { mode, problem, routedRatio, ...listed },
     };
   }
 }

@@ -47,6 +47,10 @@ export interface TenantRow {
   readonly wouldRefuseByReason: RatesByReason;
   readonly watches: number;
   readonly streams: number;
+  /** APF's seats, held by requests that bypass the proxy. These two are absent in version 0.1.0. */
+  readonly directSeats?: number;
+  /** Some of its users are in APF's narrow level. */
+  readonly confined?: boolean;
 }
 
 /** Sets each tenant's activity against its share, busiest first. Tenants that are gone drop out. */

@@ -55,6 +55,7 @@ export function completePolicy(entries: PolicyEntries): Policy {
   return {
     seats: completeSeats(entries.seats),
     targetSlowdown: entries.targetSlowdown,
+    directTraffic: entries.directTraffic,
     tenants: [...listed, ...builtIn].map((entry) => completeTenant(entry, unlisted, defaults)),
     impersonators: entries.impersonators ?? NONE,
     discover: entries.discover ?? NONE,

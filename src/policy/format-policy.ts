@@ -9,6 +9,7 @@ export function formatPolicy(policy: Policy): string {
     version: 1,
     seats: seats.min === seats.max ? seats.min : seats,
     targetSlowdown: policy.targetSlowdown,
+    directTraffic: policy.directTraffic,
     mode: unlisted.mode,
     defaults: writtenSettings(unlisted),
     tenants: policy.tenants.map((tenant) => writtenTenant(tenant, unlisted)),

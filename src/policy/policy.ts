@@ -23,10 +23,14 @@ export interface DiscoveryRule {
   readonly value: string;
 }
 
+export const DIRECT_TRAFFIC_MODES = ['ignore', 'report', 'confine'] as const;
+export type DirectTrafficMode = (typeof DIRECT_TRAFFIC_MODES)[number];
+
 export interface Policy {
   readonly seats: SeatRange;
-  /** Absent unless it was written, as the first release refuses the key. */
+  /** These two are absent unless they were written, as the first release refuses them. */
   readonly targetSlowdown?: number | undefined;
+  readonly directTraffic?: DirectTrafficMode | undefined;
   /** In the order that decides who pays. Always includes `system` and `default`. */
   readonly tenants: readonly PolicyTenant[];
   readonly impersonators: readonly Subject[];

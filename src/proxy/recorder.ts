@@ -20,6 +20,9 @@ export class Recorder {
 
   dispatched(request: ClassifiedRequest, { waitedMs }: Permit): void {
     request.dispatchedAtMs = performance.now();
+    const { caller, impersonated } = request.identity;
+    request.sentAs = impersonated?.username ?? request.caller;
+    this.activity.routed.started(request.sentAs, caller);
     this.metrics.dispatched(request.payer.tenant.name, waitedMs);
   }
 
@@ -29,6 +32,7 @@ export class Recorder {
     if (!permit || dispatchedAtMs === undefined || request.recordedCost) return;
     const { waitedMs, heldSeatMs, workSeatMs, wouldRefuse } = permit;
     request.recordedCost = { heldSeatMs, workSeatMs };
+    this.activity.routed.ended(request.sentAs);
     this.metrics.served(payer.tenant.name, performance.now() - dispatchedAtMs, wouldRefuse);
     this.activity.noteServed(request, waitedMs, request.recordedCost, wouldRefuse);
   }
@@ -45,6 +49,14 @@ export class Recorder {
 
   /** Its new payer knows of none of its cost. */
   reassigned(request: ClassifiedRequest): void {
+    if (request.dispatchedAtMs === undefined) return;
+    // The server has known it by its real name all along.
+    const { routed } = this.activity;
+    const { caller, impersonated } = request.identity;
+    const name = impersonated?.username ?? request.caller;
+    routed.started(name, caller);
+    routed.ended(request.recordedCost ? name : request.sentAs);
+    request.sentAs = name;
     request.recordedCost &&= { heldSeatMs: 0, workSeatMs: 0 };
     this.charged(request, 0);
   }

@@ -35,6 +35,8 @@ export class RequestContext implements AuthRequest {
   reserved: { readonly holders: Holders; readonly bytes: number } | undefined;
   permit: Permit | undefined;
   dispatchedAtMs: number | undefined;
+  /** The user that the API server takes it for. */
+  sentAs = '';
   /** The cost that `top` knows of. Undefined until the request counts as served. */
   recordedCost: Cost | undefined;
   rejection: Rejection | undefined;

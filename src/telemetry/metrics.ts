@@ -16,7 +16,9 @@ export function addMetric(
   const collect = (): void => {
     const values = read();
     metric.reset();
-    if (typeof values !== 'object') metric.inc(Number(values));
+    // `inc` takes NaN for no argument.
+    if (Number.isNaN(values) && metric instanceof Gauge) metric.set(NaN);
+    else if (typeof values !== 'object') metric.inc(Number(values));
     else for (const [name, value] of values) metric.inc({ [label ?? '']: name }, Number(value));
   };
   const labelNames = label === undefined ? [] : [label];

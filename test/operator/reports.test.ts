@@ -23,7 +23,13 @@ function rig(policyText, slowdown = 1) {
   const controller = { workClock: { slowdown }, targetSlowdown: 4, groupLimit: 1 };
   const activity = new Activity({ snapshots: () => [] });
   const brakes = new Brakes(createLog('silent'));
-  const reports = new Reports({ tenancy, controller, brakes, activity });
+  const direct = {
+    seatsByTenant: () => new Map(),
+    confinedByTenant: () => new Map(),
+    users: () => [],
+    isConfined: () => false,
+  };
+  const reports = new Reports({ tenancy, controller, brakes, activity, direct });
   return { tenancy, brakes, reports, controller };
 }
 

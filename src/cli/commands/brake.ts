@@ -112,12 +112,14 @@ function parseQps(text: string): number {
 async function setBrake(flags: SetFlags): Promise<void> {
   const asked = requestOf(flags);
   const answers = await askAll(flags, (client) => client.call('POST', 'brakes', asked));
-  const brake = answers.flatMap((each) => ('report' in each ? (each.report.brake ?? []) : []))[0];
+  const { brake, directTraffic } = answers.find((each) => 'report' in each)?.report ?? {};
   if (brake && flags.output === 'table') {
     const summary = `${brake.id}: ${effectOf(brake)} ${scopeOf(brake)} until ${brake.expiresAt}`;
     process.stdout.write(`${printable(summary)}\n`);
   }
-  printOutcome(flags, answers, () => 'took it', brake ?? {});
+  printOutcome(flags, answers, () => 'took it', { ...brake, directTraffic });
+  if (directTraffic && flags.output === 'table')
+    process.stdout.write(`${printable(directTraffic)}\n`);
 }
 
 async function liftBrake(id: string, flags: BrakeFlags): Promise<void> {

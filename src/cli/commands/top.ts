@@ -8,11 +8,12 @@ import { askReplicas, type Answer } from '../client/each-replica.ts';
 import { connect, type ProxyClient } from '../client/proxy-client.ts';
 import { addConnectionOptions, addGroupOption, durationFlag, outputOption } from '../flags.ts';
 import { jsonText } from '../output/terminal.ts';
-import { renderTop } from '../output/top-table.ts';
+import { renderDirectUsers, renderTop } from '../output/top-table.ts';
 
 interface TopFlags extends ConnectionFlags {
   readonly output: 'table' | 'json';
   readonly once?: boolean;
+  readonly direct?: boolean;
   readonly watch?: boolean;
   readonly interval: number;
   readonly limit?: number;
@@ -30,6 +31,7 @@ export function addCommand(program: Command): void {
     .command('top')
     .description('show what each tenant is owed and uses: live on a terminal, and else once')
     .argument('[tenant]', 'also show its costliest users, user agents and request kinds')
+    .option('--direct', 'list the users who call the API server directly')
     .addOption(outputOption())
     .addOption(new Option('--once', 'print once, even on a terminal').conflicts('watch'))
     .option('-w, --watch', 'print again and again, even into a pipe; JSON as one line each time')
@@ -57,6 +59,7 @@ async function showTop(tenant: string | undefined, flags: TopFlags): Promise<voi
   async function frame(): Promise<string> {
     const fitting = isLive && stdout.rows > 0 ? Math.max(1, stdout.rows - FRAME_LINES) : undefined;
     const query = new URLSearchParams(tenant === undefined ? {} : { tenant });
+    if (flags.direct) query.set('direct', 'true');
     const limit = flags.limit ?? fitting;
     if (limit !== undefined) query.set('limit', String(limit));
     const ask = (client: ProxyClient): Promise<TopReport> =>
@@ -68,7 +71,10 @@ async function showTop(tenant: string | undefined, flags: TopFlags): Promise<voi
       .join('');
     if (!isLive) stderr.write(faults);
     if (isJson) return jsonText(report, flags.watch ? 0 : 2);
-    return renderTop(report, fitting) + (isLive ? faults : '');
+    return (
+      (flags.direct ? renderDirectUsers(report) : renderTop(report, fitting)) +
+      (isLive ? faults : '')
+    );
   }
 
   // The first failure is a mistake in the command. Later ones pass, as when a replica restarts.

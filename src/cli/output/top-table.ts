@@ -1,6 +1,7 @@
 import { STALE_PEER_SECONDS, type TopReport } from '../../operator/reports.ts';
 import type { TenantRow } from '../../operator/shares.ts';
 import { RANKINGS, type Consumer, type RankingName } from '../../telemetry/activity/consumers.ts';
+import type { DirectUser } from '../../telemetry/activity/direct-view.ts';
 import type { RatesByReason } from '../../telemetry/activity/tenant-activity.ts';
 import { printable } from '../../util/printable.ts';
 import { tableText, type Column } from './terminal.ts';
@@ -40,13 +41,16 @@ function noteOn(row: TenantRow): string {
     row.exempt && 'exempt',
     row.mode === 'observe' && 'observe',
     row.overShare && 'over share',
+    row.confined === true && 'confined',
     reasons('refused', row.refusedByReason),
     reasons('would refuse', row.wouldRefuseByReason),
   ];
   return notes.filter((note) => note !== false).join('; ');
 }
 
-function tenantColumns(rows: readonly TenantRow[]): Column<TenantRow>[] {
+function tenantColumns({ tenants: rows, direct }: TopReport): Column<TenantRow>[] {
+  const isDirectSeen =
+    direct?.routedRatio !== undefined || (direct?.mode !== 'ignore' && !direct?.problem);
   const isObserving = rows.some((row) => row.mode === 'observe');
   return [
     { title: 'TENANT', cell: (row) => row.tenant },
@@ -64,6 +68,9 @@ function tenantColumns(rows: readonly TenantRow[]): Column<TenantRow>[] {
       : []),
     numbers('WATCHES', (row) => String(row.watches)),
     workColumn(),
+    numbers('DIRECT', ({ directSeats }) =>
+      isDirectSeen && directSeats !== undefined ? figure(directSeats) : '-',
+    ),
     { title: 'NOTE', cell: noteOn },
   ];
 }
@@ -86,6 +93,7 @@ function heading({
   seatLimit,
   windowSeconds,
   brakes,
+  direct,
 }: TopReport): string {
   const silent = peers.filter(({ ageSeconds }) => ageSeconds > STALE_PEER_SECONDS);
   const parts = [
@@ -96,15 +104,39 @@ function heading({
       ? [`silent and left out: ${silent.map(({ name }) => name).join(', ')}`]
       : []),
     ...(brakes > 0 ? [`brakes: ${brakes}`] : []),
+    ...(direct?.routedRatio === undefined
+      ? []
+      : [`routed: ${(direct.routedRatio * 100).toFixed(0)}%`]),
   ];
-  return `${printable(parts.join('; '))}\n`;
+  const lines = [
+    parts.join('; '),
+    ...(direct?.problem ? [`direct traffic: ${direct.problem}`] : []),
+  ];
+  return lines.map((line) => `${printable(line)}\n`).join('');
+}
+
+const DIRECT_COLUMNS: Column<DirectUser>[] = [
+  numbers('DIRECT', ({ directSeats }) => figure(directSeats)),
+  { title: 'TENANT', cell: ({ tenant, isGuess }) => (isGuess ? `${tenant} (guess)` : tenant) },
+  { title: 'LAST SEEN', cell: ({ lastSeen }) => lastSeen.replace(/\.\d+/, '') },
+  { title: 'DIRECT USER', cell: ({ user, confined }) => (confined ? `${user} (confined)` : user) },
+  { title: 'REQUESTS', cell: ({ requestKinds }) => requestKinds.join(', ') },
+];
+
+export function renderDirectUsers(report: TopReport): string {
+  const { mode, users = [], omittedUsers = 0 } = report.direct ?? {};
+  if (mode === undefined || mode === 'ignore')
+    return 'This proxy does not look at direct traffic.\n';
+  const table =
+    users.length > 0 ? tableText(DIRECT_COLUMNS, users) : 'Nobody has been seen going direct.\n';
+  return `${heading(report)}\n${table}${omittedUsers > 0 ? `and ${omittedUsers} more\n` : ''}`;
 }
 
 /** `lines` is how many rows fit on the screen, if that matters. */
 export function renderTop(report: TopReport, lines?: number): string {
   const { tenants, omittedTenants, costliest } = report;
   const more = omittedTenants > 0 ? `and ${omittedTenants} more\n` : '';
-  const sections = [heading(report), tableText(tenantColumns(tenants), tenants) + more];
+  const sections = [heading(report), tableText(tenantColumns(report), tenants) + more];
   if (costliest) {
     const fitting = Math.floor(((lines ?? Infinity) - tenants.length) / RANKINGS.length) - 1;
     const count = Math.max(1, Math.min(CONSUMERS_SHOWN, fitting));
@@ -113,6 +145,8 @@ export function renderTop(report: TopReport, lines?: number): string {
         tableText(consumerColumns(ranking), costliest[ranking].slice(0, count)),
       ),
     );
+    const users = report.direct?.users ?? [];
+    if (users.length > 0) sections.push(tableText(DIRECT_COLUMNS, users.slice(0, count)));
   }
   return sections.join('\n');
 }

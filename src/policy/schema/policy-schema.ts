@@ -1,13 +1,13 @@
 import { z } from 'zod';
 import { quote } from '../../util/printable.ts';
-import { limitsOf, type Delegation } from '../policy.ts';
+import { DIRECT_TRAFFIC_MODES, limitsOf, type Delegation } from '../policy.ts';
 import type { Tenant } from '../tenant.ts';
 import { isMapping } from '../yaml/yaml-tree.ts';
 import { discover } from './discover-schema.ts';
 import { subject } from './membership-schema.ts';
 import { MAX_SEATS, mode, overallRateLimits, settings } from './settings-schema.ts';
 import { delegatedTenants, tenants, type SubTenantEntry } from './tenant-schema.ts';
-import { list, mapping, readWholeNumber, scalar, wholeNumber } from './values.ts';
+import { list, mapping, oneOf, readWholeNumber, scalar, wholeNumber } from './values.ts';
 
 /** Each takes a watch, and so a connection to the API server. */
 const MAX_DELEGATIONS = 1000;
@@ -49,6 +49,11 @@ export const policySchema = mapping({
       'How many times slower than idle a full server may get. Lower favours latency, higher throughput.',
     )
     .optional(),
+  directTraffic: oneOf(DIRECT_TRAFFIC_MODES)
+    .describe(
+      'What to do about callers that go to the API server directly. By default they are reported.',
+    )
+    .optional(),
   mode: mode.optional(),
   defaults: mapping(settings).describe('For every tenant that does not set them.').optional(),
   tenants: tenants.optional(),
@@ -75,9 +80,19 @@ export const policySchema = mapping({
 export type PolicyEntries = z.output<typeof policySchema>;
 
 const NOT_DELEGATED = Object.fromEntries(
-  ['seats', 'targetSlowdown', 'mode', 'defaults', 'impersonators', 'discover', 'rateLimits'].map(
-    (key) => [key, `can be set only in the cluster's policy; this ConfigMap holds only "tenants"`],
-  ),
+  [
+    'seats',
+    'targetSlowdown',
+    'directTraffic',
+    'mode',
+    'defaults',
+    'impersonators',
+    'discover',
+    'rateLimits',
+  ].map((key) => [
+    key,
+    `can be set only in the cluster's policy; this ConfigMap holds only "tenants"`,
+  ]),
 );
 
 const delegatedDocument = mapping(

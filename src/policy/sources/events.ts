@@ -1,9 +1,6 @@
-import { hostname } from 'node:os';
 import type { ApiClient } from '../../kube-client/api-client.ts';
+import { postEvent } from '../../kube-client/events.ts';
 import type { Log } from '../../telemetry/log.ts';
-
-const MAX_MESSAGE_LENGTH = 1024;
-const TIMEOUT_MS = 10_000;
 
 export interface ConfigMapName {
   readonly namespace: string;
@@ -27,41 +24,16 @@ export class PolicyEvents {
     const isRejected = faults.length > 0;
     if (uid !== undefined && isRejected) {
       const message = `${this.subject} was not applied. ${faults.join(' | ')}`;
-      void this.post(uid, 'Warning', 'PolicyRejected', message.slice(0, MAX_MESSAGE_LENGTH));
+      this.post(uid, 'Warning', 'PolicyRejected', message);
     } else if (uid !== undefined && this.wasRejected) {
-      void this.post(uid, 'Normal', 'PolicyApplied', `${this.subject} is in force.`);
+      this.post(uid, 'Normal', 'PolicyApplied', `${this.subject} is in force.`);
     }
     this.wasRejected = isRejected;
   }
 
-  private async post(uid: string, type: string, reason: string, message: string): Promise<void> {
+  private post(uid: string, type: string, reason: string, message: string): void {
     const { namespace, name } = this.configMap;
-    const now = new Date().toISOString();
-    try {
-      const { status } = await this.api.request({
-        method: 'POST',
-        path: `/api/v1/namespaces/${namespace}/events`,
-        body: {
-          apiVersion: 'v1',
-          kind: 'Event',
-          metadata: { generateName: 'evenkeel-' },
-          involvedObject: { apiVersion: 'v1', kind: 'ConfigMap', namespace, name, uid },
-          source: { component: 'evenkeel', host: hostname() },
-          firstTimestamp: now,
-          lastTimestamp: now,
-          count: 1,
-          type,
-          reason,
-          message,
-        },
-        timeoutMs: TIMEOUT_MS,
-      });
-      if (status >= 300) throw new Error(`the API server answered ${status}`);
-    } catch (error) {
-      this.log.warn(
-        { cause: (error as Error).message },
-        `cannot record an Event; check that the proxy's user may create events in ${namespace}`,
-      );
-    }
+    const involvedObject = { apiVersion: 'v1', kind: 'ConfigMap', namespace, name, uid };
+    void postEvent(this.api, { involvedObject, type, reason, message }, this.log);
   }
 }

@@ -26,7 +26,6 @@ export class KubeLeaseStore implements LeaseStore {
   private readonly versionsByName = new Map<string, string>();
   private readonly ignored = new Set<string>();
   private readonly path: string;
-  private watch: Reflector<Lease> | undefined;
   private renewal: Promise<unknown> = Promise.resolve();
   private lastAdvice: string | undefined;
 
@@ -46,7 +45,7 @@ export class KubeLeaseStore implements LeaseStore {
       this.ignored.delete(name);
       if (this.versionsByName.delete(name)) listener.gone(name);
     };
-    this.watch = new Reflector<Lease>(
+    new Reflector<Lease>(
       api,
       {
         description: `the Leases in ${group.namespace}`,
@@ -81,9 +80,8 @@ export class KubeLeaseStore implements LeaseStore {
     });
   }
 
-  /** Gives this replica's seats back at once. Nothing may be posted afterwards. */
+  /** Gives this replica's seats back at once. It may post nothing afterwards, but still hears who else leaves. */
   async leave(): Promise<void> {
-    this.watch?.stop();
     await this.renewal;
     await this.call({ method: 'DELETE', path: `${this.path}/${this.ownName}` });
   }

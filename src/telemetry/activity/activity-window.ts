@@ -54,7 +54,12 @@ export class ActivityWindow {
 }
 
 /** Such as `list deployments.apps`, `create pods/exec` or `get /version`. */
-function kindOf(request: RequestInfo): string {
+export function kindOf(
+  request: Pick<
+    RequestInfo,
+    'isResourceRequest' | 'verb' | 'path' | 'apiGroup' | 'resource' | 'subresource'
+  >,
+): string {
   const { verb, apiGroup, resource, subresource } = request;
   if (!request.isResourceRequest) return `${verb} ${request.path}`;
   return `${verb} ${resource}${apiGroup && `.${apiGroup}`}${subresource && `/${subresource}`}`;

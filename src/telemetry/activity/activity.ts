@@ -1,5 +1,6 @@
 import { ActivityWindow, type Origin } from './activity-window.ts';
 import { mapRankings, rankConsumers, type Consumers } from './consumers.ts';
+import { RoutedUsers } from './routed-users.ts';
 import {
   busynessOfOpen,
   noActivity,
@@ -19,6 +20,7 @@ const NO_COST: Cost = { heldSeatMs: 0, workSeatMs: 0 };
 
 /** What each tenant has done in the last 10 to 15 seconds. Idle tenants cost nothing. */
 export class Activity {
+  readonly routed = new RoutedUsers();
   private readonly startMs: number;
   private periods: { readonly index: number; readonly windows: Map<string, ActivityWindow> }[] = [];
 

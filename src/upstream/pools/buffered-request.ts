@@ -1,5 +1,6 @@
 import type { HeaderLines } from '../../http/headers.ts';
 import { LIMITS } from '../../http/limits.ts';
+import { ignore } from '../../util/errors.ts';
 import { race } from '../../util/signal.ts';
 
 /** The methods by which undici's `dispatch` tells of a response. */
@@ -24,6 +25,10 @@ export interface BufferedRequest {
   readonly handler: StreamHandler;
 }
 
+export interface OwnCall extends Omit<BufferedRequest, 'handler' | 'silenceMs'> {
+  readonly maxBytes?: number | undefined;
+}
+
 export interface WholeResponse {
   readonly status: number;
   readonly text: string;
@@ -35,20 +40,25 @@ export const connectionErrors = new WeakSet<object>();
 /** Sends a short call of the proxy's own through the pool, and gathers its response. */
 export function fetchWhole(
   pool: { dispatch(request: BufferedRequest): void },
-  request: Omit<BufferedRequest, 'handler' | 'silenceMs'>,
+  { maxBytes = Infinity, ...request }: OwnCall,
   signal: AbortSignal,
 ): Promise<WholeResponse> {
   const response = new Promise<WholeResponse>((resolve, reject) => {
     const chunks: Buffer[] = [];
-    let [status, wasSent] = [0, false];
+    let [status, length, wasSent] = [0, 0, false];
+    let abortResponse: (error?: Error) => void = ignore;
     const handler: StreamHandler = {
       onConnect(abort) {
         signal.throwIfAborted();
         signal.addEventListener('abort', () => abort());
-        wasSent = true;
+        [abortResponse, wasSent] = [abort, true];
       },
       onHeaders: (code) => (status = code) > 0,
-      onData: (chunk) => chunks.push(chunk) > 0,
+      onData(chunk) {
+        if ((length += chunk.length) > maxBytes)
+          abortResponse(new Error('the response is too long'));
+        return chunks.push(chunk) > 0;
+      },
       onComplete: () => resolve({ status, text: Buffer.concat(chunks).toString() }),
       onError(error) {
         if (!wasSent) connectionErrors.add(error);

@@ -11,7 +11,7 @@ import { race } from '../../util/signal.ts';
 import {
   connectionErrors,
   fetchWhole,
-  type BufferedRequest,
+  type OwnCall,
   type StreamHandler,
   type WholeResponse,
 } from './buffered-request.ts';
@@ -86,11 +86,7 @@ export class ConnectionPool {
    * A short call of the proxy's own. Sharing a connection spares thousands of calls at once their
    * handshakes, but one 401 makes the server turn away the others.
    */
-  fetch(
-    call: Omit<BufferedRequest, 'handler' | 'silenceMs'>,
-    mayShareConnection: boolean,
-    signal: AbortSignal,
-  ): Promise<WholeResponse> {
+  fetch(call: OwnCall, mayShareConnection: boolean, signal: AbortSignal): Promise<WholeResponse> {
     const { short, lookups } = this.pools;
     const request = { ...call, path: this.address.pathPrefix + call.path };
     return fetchWhole(mayShareConnection && lookups.isSupported ? lookups : short, request, signal);

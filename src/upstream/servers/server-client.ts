@@ -11,6 +11,8 @@ export interface ApiCall {
   readonly body?: object;
   readonly contentType?: string;
   readonly accept?: string;
+  /** A longer response fails the call. */
+  readonly maxBytes?: number;
   /** Makes the call with this caller's token, and nothing of the proxy's own credential. */
   readonly asCaller?: {
     readonly authorization: string;
@@ -41,9 +43,9 @@ export class ServerClient {
   }
 
   async call(call: ApiCall, signal: AbortSignal, isResend = false): Promise<WholeResponse> {
-    const { method, path, asCaller } = call;
+    const { method, path, asCaller, maxBytes } = call;
     const body = call.body && Buffer.from(JSON.stringify(call.body));
-    const request = { method, path, headers: this.headersOf(call), body };
+    const request = { method, path, headers: this.headersOf(call), body, maxBytes };
     const response = await (asCaller ? this.callers : this.own).fetch(
       request,
       asCaller?.isSuspect === false && !isResend,
