@@ -59,6 +59,10 @@ flowControl:
   enabled: true
   shares: 20
 
+# Grant the right to confine direct traffic. A `policy` with `directTraffic: confine` grants it too.
+confinement:
+  enabled: false
+
 networkPolicy:
   enabled: true
   # Who may reach the metrics port, which names every tenant. Empty: nobody.

@@ -52,6 +52,20 @@ const CASES = {
     { tenant: 'shut-out' },
     { tenant: 'starved' },
   ],
+  EvenkeelTenantConfined: [
+    {
+      'confined_subjects{tenant="held",instance="a"}': steady(1),
+      'confined_subjects{tenant="released"}': passing(1, 0),
+    },
+    { tenant: 'held' },
+  ],
+  EvenkeelDirectTrafficProblem: [
+    {
+      'direct_traffic_problem{job="blind",instance="a"}': steady(1),
+      'direct_traffic_problem{job="starting"}': passing(0, 1),
+    },
+    { job: 'blind' },
+  ],
   EvenkeelPolicyRejected: [
     {
       'policy_last_reload_successful{job="bad",instance="a"}': steady(0),

@@ -95,6 +95,22 @@ groups:
             Shares only divide what there is. Unless `evenkeel top` shows waste, add or enlarge
             API servers, or raise a fixed `seats`. A higher `targetSlowdown` trades latency for throughput.
 
+      - alert: EvenkeelTenantConfined
+        expr: max without (instance, pod) (evenkeel_confined_subjects) > 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: Direct traffic of the tenant {{ $labels.tenant }} is confined.
+          description: It overloaded the API server, or has a brake. `evenkeel top TENANT` names its users.
+
+      - alert: EvenkeelDirectTrafficProblem
+        expr: max without (instance, pod) (evenkeel_direct_traffic_problem) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Evenkeel cannot see direct traffic, or cannot confine it.
+          description: '`evenkeel top` says why. If the cluster hides its dump, set `directTraffic: ignore`.'
+
       - alert: EvenkeelCertificateExpiring
         expr: min without (instance, pod) (evenkeel_serving_certificate_expiration_timestamp_seconds) - time() < 7 * 86400
         for: 15m

@@ -13,6 +13,8 @@ rules:
   - { apiGroups: [''], resources: [namespaces], verbs: [list, watch] }
   # The request by which it times the API server.
   - { apiGroups: [''], resources: [namespaces], resourceNames: [default], verbs: [get] }
+  # Who is in the API server, to see direct traffic.
+  - { nonResourceURLs: [/debug/api_priority_and_fairness/dump_requests], verbs: [get] }
 ---
 {{ include "evenkeel.binding" (list . "" "") }}
 ---
