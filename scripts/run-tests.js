@@ -11,5 +11,7 @@ const all = readdirSync('test', { recursive: true })
 const flags = ['--import=tsx', '--test', '--test-concurrency=2', '--test-reporter=spec'];
 const { status } = spawnSync(process.execPath, [...flags, ...(named.length > 0 ? named : all)], {
   stdio: 'inherit',
+  // The tests start dozens of API servers, whose start is to a good part garbage collection.
+  env: { ...process.env, GOGC: '300' },
 });
 process.exit(status ?? 1);

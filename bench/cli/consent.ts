@@ -20,6 +20,8 @@ export function checkFitsNamedCluster(
   if (targets.includes('apf-40-seats')) refuse('apf-40-seats', 'restarts the API server');
   for (const scenario of scenarios) {
     if (scenario.fleet) refuse(scenario.name, 'has a fleet, which starts and kills servers');
+    if (scenario.directTraffic === 'confine')
+      refuse(scenario.name, "could confine the cluster's other users");
     if (sends(scenario, 'create')) refuse(scenario.name, 'creates objects without bound');
     if (scenario.distanceMs > 0) {
       refuse(`The distance of ${scenario.name}`, 'needs a relay in front of the API server');

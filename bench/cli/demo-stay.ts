@@ -11,7 +11,7 @@ import type { TrafficPlan } from './demo-traffic.ts';
 
 export const POLICY_NAMESPACE = 'evenkeel';
 export const POLICY_NAME = 'policy';
-export const POLICY_FLAGS = [`--policy-configmap=${POLICY_NAMESPACE}/${POLICY_NAME}`];
+const POLICY_FLAGS = [`--policy-configmap=${POLICY_NAMESPACE}/${POLICY_NAME}`];
 /** The example policy's tenants, noisy one first. Each has a namespace and a group of its name. */
 export const TEAMS = [
   { team: 'team-a', user: 'alice' },

@@ -9,10 +9,11 @@ import type { ScenarioRuns } from '../run/results.ts';
 import { PACKAGE_URL } from '../sandbox/package-paths.ts';
 import { readScenario } from '../scenario/read-scenario.ts';
 import type { Scenario } from '../scenario/scenario.ts';
+import type { RunName } from '../targets/target-names.ts';
 import type { Admin } from '../testbed/admin.ts';
 import { openSandboxTestbed } from '../testbed/testbed.ts';
 import { compareAndReport } from './compare.ts';
-import { POLICY_FLAGS, POLICY_NAME, POLICY_NAMESPACE, stayUp, TEAMS } from './demo-stay.ts';
+import { POLICY_NAME, POLICY_NAMESPACE, stayUp, TEAMS } from './demo-stay.ts';
 import { durationFlag, repeatsFlag } from './flags.ts';
 import { interruptibly } from './interruption.ts';
 
@@ -26,16 +27,22 @@ interface DemoFlags {
 export function addDemoCommand(program: Command): void {
   program
     .command('demo')
-    .description('flood a sandbox API server, first directly and then through Evenkeel')
+    .description(
+      'flood a sandbox API server: without Evenkeel, with no client changed, and with all routed',
+    )
     .option('--stay', 'afterwards keep it all running, and print commands to try')
-    .option('--repeats <count>', 'runs of each', repeatsFlag, 3)
+    .option('--repeats <count>', 'runs of each', repeatsFlag, 1)
     .option('--duration <time>', 'measured time of a run (default: 6s)', durationFlag)
     .option('--output <folder>', 'where results go (default: results/TIME)')
     .action(demo);
 }
 
 async function demo({ stay, repeats, duration = 6000, output: folder }: DemoFlags): Promise<void> {
-  const scenario = demoScenario(duration);
+  const scenarios = [
+    // The requests that were in the server before the confinement take a while to leave it.
+    demoScenario('direct-list', 'Evenkeel runs, but no client is changed.', duration, 5 * duration),
+    demoScenario('list-flood', 'Both teams go through Evenkeel.', duration, duration / 3),
+  ];
   const output = new Output(folder);
   await interruptibly(async (signal) => {
     process.stderr.write('Starting etcd and kube-apiserver.\n');
@@ -44,14 +51,14 @@ async function demo({ stay, repeats, duration = 6000, output: folder }: DemoFlag
     try {
       await storePolicy(testbed.admin);
       const results = await compareAndReport(testbed, output, {
-        scenarios: [scenario],
+        scenarios,
         targets: ['direct', 'evenkeel'],
         repeats,
-        primingMs: Math.min(duration, 6000),
-        policyFlags: POLICY_FLAGS,
+        primingMs: Math.min(duration, 3000),
+        reuseServer: true,
         signal,
       });
-      process.stdout.write(results.scenarios.map(verdictOf).join(''));
+      process.stdout.write(verdictOf(results.scenarios));
       if (stay) await stayUp(testbed.sandbox, testbed.admin, signal);
     } finally {
       await testbed.close();
@@ -59,14 +66,23 @@ async function demo({ stay, repeats, duration = 6000, output: folder }: DemoFlag
   });
 }
 
-function demoScenario(durationMs: number): Scenario {
-  const { tenants, ...listFlood } = readScenario('list-flood');
+function demoScenario(
+  name: string,
+  setting: string,
+  durationMs: number,
+  warmUpMs: number,
+): Scenario {
+  const { tenants, ...flood } = readScenario(name);
   return {
-    ...listFlood,
-    description: 'team-a keeps 200 LISTs of 3 MB in flight; team-b sends 50 small GETs a second.',
+    ...flood,
+    description: `team-a keeps 200 LISTs of 3 MB in flight; team-b sends 50 small GETs a second. ${setting}`,
     durationMs,
-    warmUpMs: durationMs / 3,
-    tenants: tenants.map((tenant, at) => ({ ...tenant, name: TEAMS[at]?.team ?? tenant.name })),
+    warmUpMs,
+    tenants: tenants.map((tenant, at) => ({
+      ...tenant,
+      name: TEAMS[at]?.team ?? tenant.name,
+      loads: tenant.loads.slice(0, 1),
+    })),
   };
 }
 
@@ -79,13 +95,13 @@ async function storePolicy(admin: Admin): Promise<void> {
   });
 }
 
-function verdictOf(results: ScenarioRuns): string {
-  const p99 = summarize(results).find(({ id }) => id === 'quiet.p99Ms')?.targets ?? {};
-  const [idle, direct, proxied] = [p99.idle, p99.direct, p99.evenkeel].map(
-    (cell) => `${formatCell(cell)[0]} ms`,
-  ) as [string, string, string];
-  return (
-    `\nteam-b's p99 is ${idle} on an idle server. Under team-a's flood it is ${direct} directly, ` +
-    `and ${proxied} through Evenkeel.\n`
-  );
+function verdictOf([unchanged, routed]: readonly ScenarioRuns[]): string {
+  const p99 = (results: ScenarioRuns | undefined, target: RunName): string =>
+    `${formatCell(results && summarize(results).find(({ id }) => id === 'quiet.p99Ms')?.targets[target])[0]} ms`;
+  return `
+team-b's p99 is ${p99(unchanged, 'idle')} on an idle server. Under team-a's flood it is:
+    ${p99(unchanged, 'direct')} without Evenkeel
+    ${p99(unchanged, 'evenkeel')} once Evenkeel runs and has confined team-a, with no client changed
+    ${p99(routed, 'evenkeel')} once both teams are routed through it
+`;
 }

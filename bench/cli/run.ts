@@ -15,6 +15,8 @@ import { readPolicyFile } from './policy-file.ts';
 /** The targets that change nothing outside the harness's own namespaces. */
 const NAMED_CLUSTER_TARGETS: TargetName[] = ['direct', 'http-proxy', 'evenkeel'];
 
+const LONG_SCENARIOS = ['soak', 'direct-healthy'];
+
 interface RunFlags {
   readonly targets?: TargetName[];
   readonly repeats: number;
@@ -37,7 +39,7 @@ export function addRunCommand(program: Command): void {
     .description('run scenarios against APF, a plain proxy and Evenkeel, and compare them')
     .argument(
       '<scenario...>',
-      'a YAML file, a shipped scenario, "all" that compare targets but the soak, or all of a "fleet"',
+      'a YAML file, a shipped scenario, "all" that compare targets but the two long ones, or all of a "fleet"',
     )
     .option('--targets <names>', `some of ${TARGET_NAMES.join(',')}`, targetsFlag)
     .option('--repeats <count>', 'runs of each scenario on each target', repeatsFlag, 3)
@@ -121,7 +123,7 @@ async function run(names: string[], flags: RunFlags): Promise<void> {
 function expand(name: string): string[] {
   if (name !== 'all' && name !== 'fleet') return [name];
   return shippedScenarioNames().filter(
-    (one) => one !== 'soak' && (readScenario(one).fleet ? 'fleet' : 'all') === name,
+    (one) => !LONG_SCENARIOS.includes(one) && (readScenario(one).fleet ? 'fleet' : 'all') === name,
   );
 }
 

@@ -68,6 +68,16 @@ function figuresOf(scenario: Scenario): Figure[] {
         ? lossFigures(scenario, load)
         : troubleFigures(load),
     ),
+    {
+      id: 'proxy.confinements',
+      label: 'Proxy: confinements',
+      of: (run) => run.confinedAfterMs?.length,
+    },
+    {
+      id: 'proxy.confinedAfterSeconds',
+      label: 'Proxy: first confinement after, s',
+      of: (run) => ratio(run.confinedAfterMs?.[0], 1000, 1),
+    },
     { id: 'creates.stored', label: 'Creates: stored', of: (run) => run.creates?.stored },
     { id: 'creates.repeated', label: 'Creates: repeated', of: (run) => run.creates?.repeated },
     ...scenario.tenants.map(workFigure),

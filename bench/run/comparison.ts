@@ -128,12 +128,12 @@ export class Comparison {
   }
 
   private async prime(
-    { target: name, scenario: { protocol, distanceMs } }: Step,
+    { target: name, scenario: { protocol, distanceMs, directTraffic } }: Step,
     priming: Scenario,
     fixture: Fixture,
   ): Promise<void> {
     const key = JSON.stringify([name, protocol, distanceMs]);
-    if (!isProxy(name) || this.primed.has(key)) return;
+    if (!isProxy(name) || directTraffic === 'confine' || this.primed.has(key)) return;
     this.primed.add(key);
     this.progress.begin(`Priming ${RUN_TITLES[name]}`);
     const scenario = { ...priming, protocol, distanceMs, etcdDelayMs: 0 };

@@ -39,7 +39,7 @@ export async function measure(job: Measuring): Promise<Omit<Run, 'target' | 'rep
   await flood.order({ do: 'prepare', plan: only(false) });
 
   await Promise.all([quiet.order({ do: 'start' }), flood.order({ do: 'start' })]);
-  const startedMs = performance.now();
+  const [startedMs, startedEpochMs] = [performance.now(), Date.now()];
   const fleet =
     job.target.fleet &&
     new FleetObserver(job.target.fleet, plan, signal, (endpoints) => {
@@ -94,6 +94,7 @@ export async function measure(job: Measuring): Promise<Omit<Run, 'target' | 'rep
     seatLimits,
     work,
     fleet: ofFleet,
+    confinedAfterMs: job.target.confinementsMs?.().map((epochMs) => epochMs - startedEpochMs),
   };
 }
 

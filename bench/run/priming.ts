@@ -29,7 +29,9 @@ export function primingScenario(test: {
   readonly targets: readonly TargetName[];
   readonly primingMs: number;
 }): Scenario | undefined {
-  const first = test.scenarios.find(({ fleet }) => !fleet);
+  const first = test.scenarios.find(
+    ({ fleet, directTraffic }) => !fleet && directTraffic !== 'confine',
+  );
   if (!first || test.primingMs === 0 || !test.targets.some(isProxy)) return undefined;
   return {
     ...first,

@@ -38,6 +38,8 @@ export interface Run {
   /** What Evenkeel charged each tenant in the measured time. */
   readonly work?: WorkByTenant;
   readonly fleet?: FleetMeasurement;
+  /** For each time that Evenkeel confined someone, how long after the start of the loads. */
+  readonly confinedAfterMs?: readonly number[];
   /** What the loads' `create` requests left in the cluster, those of the warm-up included. */
   readonly creates?: Creates;
 }

@@ -1,3 +1,5 @@
+import type { DirectTrafficMode } from '../../src/policy/policy.ts';
+
 export const REQUEST_KINDS = [
   'get', // One object.
   'list', // The whole collection, from etcd.
@@ -80,6 +82,8 @@ export interface Scenario {
   readonly webhookDelayMs: number;
   /** False if Evenkeel is told nothing about the tenants. */
   readonly usesPolicy: boolean;
+  /** For the implied policy. With `confine`, each run has a proxy of its own. */
+  readonly directTraffic?: DirectTrafficMode | undefined;
   /** If present, the scenario tests this in place of the usual targets. */
   readonly fleet?: Fleet;
   readonly tenants: readonly ScenarioTenant[];
@@ -111,7 +115,9 @@ export function policyOf(
   scenario: Scenario,
   namespaceOf: (tenant: string) => string = (tenant) => tenant,
 ): object {
-  if (!scenario.usesPolicy) return { version: 1 };
+  const { directTraffic } = scenario;
+  const head = { version: 1, ...(directTraffic && { directTraffic }) };
+  if (!scenario.usesPolicy) return head;
   const tenants = scenario.tenants.flatMap((tenant) =>
     tenantNames(tenant).map((name) => ({
       name,
@@ -120,5 +126,5 @@ export function policyOf(
       namespaces: [namespaceOf(name)],
     })),
   );
-  return { version: 1, tenants };
+  return { ...head, tenants };
 }

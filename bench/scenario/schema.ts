@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { DIRECT_TRAFFIC_MODES } from '../../src/policy/policy.ts';
 import {
   flag,
   list,
@@ -218,6 +219,7 @@ export const scenarioSchema = mapping({
   etcdDelay: duration('0s', '500ms').default(0),
   webhookDelay: duration('0s', '20s').default(1000),
   policy: flag.default(true),
+  directTraffic: oneOf(DIRECT_TRAFFIC_MODES).optional(),
   fleet: fleet.optional(),
   tenants: someOf(tenant, MAX_TENANTS).superRefine(checkTogether, whenWellFormed),
 })
@@ -234,6 +236,7 @@ export const scenarioSchema = mapping({
     etcdDelayMs: file.etcdDelay,
     webhookDelayMs: file.webhookDelay,
     usesPolicy: file.policy,
+    ...(file.directTraffic && { directTraffic: file.directTraffic }),
     fleet: file.fleet,
     tenants: file.tenants,
   }));

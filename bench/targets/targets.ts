@@ -21,6 +21,8 @@ export interface Target {
   readonly seatLimit?: () => Promise<number>;
   readonly metrics?: () => Promise<string>;
   readonly fleet?: RunningFleet;
+  /** When it has confined someone, by the time of day in milliseconds. */
+  readonly confinementsMs?: () => number[];
   /** Undoes what would affect other targets. */
   readonly release?: () => Promise<void>;
 }
@@ -64,10 +66,20 @@ export class Targets {
       }
       case 'evenkeel':
       case 'baseline': {
-        const { url, adminUrl, child } = await this.proxyFor(name, scenario);
+        const confines = name === 'evenkeel' && scenario.directTraffic === 'confine';
+        const proxy = await (confines
+          ? this.startConfining(scenario)
+          : this.proxyFor(name, scenario));
+        const { url, adminUrl, child } = proxy;
         const seatLimit = async (): Promise<number> => (await readGauges(adminUrl)).seats;
         const metrics = (): Promise<string> => scrapeMetrics(adminUrl);
-        return { route: this.localRoute(url), proxyPid: child.pid, seatLimit, metrics };
+        return {
+          route: this.localRoute(url),
+          proxyPid: child.pid,
+          seatLimit,
+          metrics,
+          ...(confines && confinementOf(proxy)),
+        };
       }
       case 'one-proxy':
       case 'fleet': {
@@ -85,6 +97,14 @@ export class Targets {
     }
   }
 
+  private startConfining(scenario: Scenario): Promise<ProxyProcess> {
+    const path = this.testbed.workspace.write(
+      'confining-policy.json',
+      JSON.stringify(policyOf(scenario)),
+    );
+    return startProxy(this.testbed, { flags: this.policyFlags ?? [`--policy=${path}`] });
+  }
+
   private startFleet(scenario: Scenario, isSingle: boolean): Promise<RunningFleet> {
     const { sandbox, workspace, server } = this.testbed;
     if (!sandbox || !scenario.fleet) throw new Error(`${scenario.name} cannot run on a fleet.`);
@@ -100,7 +120,12 @@ export class Targets {
 
   private async proxyFor(name: 'evenkeel' | 'baseline', scenario: Scenario): Promise<ProxyProcess> {
     const { testbed, policyFlags } = this;
-    const policy = JSON.stringify(policyOf(scenario, (tenant) => testbed.namespaceOf(tenant)));
+    const policy = JSON.stringify(
+      policyOf(
+        scenario.directTraffic === 'confine' ? { ...scenario, directTraffic: undefined } : scenario,
+        (tenant) => testbed.namespaceOf(tenant),
+      ),
+    );
     const running = this.proxies.get(name);
     if (running && (policyFlags !== undefined || policy === running.policy)) return running;
 
@@ -121,6 +146,17 @@ export class Targets {
   private localRoute(origin: string): Route {
     return { origin, pathPrefix: '', tls: { ca: this.testbed.ca } };
   }
+}
+
+/** A proxy that shuts down releases everyone. */
+function confinementOf(proxy: ProxyProcess): Pick<Target, 'confinementsMs' | 'release'> {
+  return {
+    confinementsMs: () =>
+      proxy.logLines
+        .filter((line) => line.includes('"msg":"direct traffic confined"'))
+        .map((line) => Date.parse((JSON.parse(line) as { time: string }).time)),
+    release: () => proxy.stop('SIGTERM').then(() => undefined),
+  };
 }
 
 async function startPlainProxy(

@@ -77,9 +77,7 @@ export function maxMinShares(claims) {
     const open = claims.map((_, at) => at).filter((at) => shares[at] === undefined);
     const left = 1 - shares.reduce((sum, share) => sum + (share ?? 0), 0);
     const level = left / open.reduce((sum, at) => sum + claims[at].weight, 0);
-    const sated = open.filter(
-      (at) => (claims[at].demand ?? 1) <= level * claims[at].weight,
-    );
+    const sated = open.filter((at) => (claims[at].demand ?? 1) <= level * claims[at].weight);
     if (sated.length === 0) return shares.map((share, at) => share ?? level * claims[at].weight);
     for (const at of sated) shares[at] = claims[at].demand ?? 1;
   }

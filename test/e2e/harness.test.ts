@@ -167,6 +167,7 @@ test('the demo compares, and with --stay prints commands that work', async () =>
   const bench = startBench(workspace, ['demo', '--stay', '--repeats=1', '--duration=1s']);
   await bench.printed(/Ctrl-C stops everything/);
   assert.match(bench.text(), /team-b's p99 is [\d.,≥]+ ms on an idle server/);
+  assert.match(bench.text(), /\d ms once Evenkeel runs.*\n.*\d ms once both teams are routed/);
 
   const [createAsA, getAsA, , getAsB, edit] = bench.text().match(/(?<=^ {2}).*--kubeconfig.*/gm);
   const env = {

@@ -107,9 +107,7 @@ function auditStreams() {
     const kinds = lines
       .slice(0, -1)
       .map((line) => JSON.parse(line))
-      .filter(
-        ({ stage, objectRef }) => stage === 'ResponseStarted' && objectRef?.name === POD,
-      )
+      .filter(({ stage, objectRef }) => stage === 'ResponseStarted' && objectRef?.name === POD)
       .map(({ user, impersonatedUser = user, verb, objectRef, responseStatus }) =>
         [impersonatedUser.username, verb, objectRef.subresource, responseStatus.code].join(' '),
       );
