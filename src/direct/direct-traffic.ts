@@ -140,7 +140,7 @@ export class DirectTraffic implements DirectView {
   }
 
   /** All replicas know the same names, and agree without an election. */
-  private get isWriter(): boolean {
+  get isWriter(): boolean {
     const replicas = this.parts.replicas();
     if (replicas === undefined) return true;
     return (

@@ -101,11 +101,10 @@ function isKnownToGo({ extnID, extnValue }: Extension): boolean {
   if (extnID === id_ce_subjectAltName)
     return AsnConvert.parse(extnValue, SubjectAlternativeName).some(isKnownName);
   if (extnID !== id_ce_nameConstraints) return GO_CRITICAL_EXTENSIONS.test(extnID);
-  const { permittedSubtrees = [], excludedSubtrees = [] } = AsnConvert.parse(
-    extnValue,
-    NameConstraints,
+  const { permittedSubtrees, excludedSubtrees } = AsnConvert.parse(extnValue, NameConstraints);
+  return [permittedSubtrees, excludedSubtrees].every(
+    (subtrees) => subtrees?.every(({ base }) => isKnownName(base)) ?? true,
   );
-  return [...permittedSubtrees, ...excludedSubtrees].every(({ base }) => isKnownName(base));
 }
 
 /** Why Go would refuse this link of a client's chain, though OpenSSL has accepted it. */

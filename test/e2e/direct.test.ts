@@ -249,15 +249,15 @@ it('lets another replica take over, which confines what a brake names', async (t
 
   const brake = (...flags) => evenkeel(t, 'brake', '--block', '--for=5m', ...flags);
   assert.match(
-    (await brake('--user=stranger', '--user-agent=tool')).stdout,
+    (await brake('--user=stranger', '--user-agent=tool')).stderr,
     /not held: APF cannot match user agents/,
   );
   assert.match(
-    (await brake('--user=bob', '--verb=list', '--resource=configmaps')).stdout,
+    (await brake('--user=bob', '--verb=list', '--resource=configmaps')).stderr,
     /confined too.*system:masters/,
   );
   assert.match(
-    (await brake('--user=stranger', '--verb=post')).stdout,
+    (await brake('--user=stranger', '--verb=post')).stderr,
     /cannot match the verb post/,
   );
   const bob = directAs('bob', 1);

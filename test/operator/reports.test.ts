@@ -87,7 +87,7 @@ it('marks the tenant that causes the work, however many seats its victim waits i
     ['b', 400, 9.9, 0.99, true],
     ['a', 600, 0.1, 0.01, false],
   ]);
-  assert.match(renderTop(top), / WORK +NOTE\nb +50% +99% +400 .* 9\.9 +over share\n/);
+  assert.match(renderTop(top), / WORK +DIRECT +NOTE\nb +50% +99% +400 .* 9\.9 +0 +over share\n/);
 });
 
 it('marks nobody while seats are free, and a lone tenant only beyond the limit', () => {
@@ -145,7 +145,7 @@ it('goes by seats held while a replica of version 0.1.0 reports no work', () => 
     ['b', 980, 5, 0.98, true],
     ['a', 20, undefined, 0.02, false],
   ]);
-  assert.match(renderTop(top), /^a .* - *$/m);
+  assert.match(renderTop(top), /^a .* - +0$/m);
 });
 
 it("shows a caller no brake on a neighbour's namespace", () => {

@@ -119,7 +119,7 @@ async function setBrake(flags: SetFlags): Promise<void> {
   }
   printOutcome(flags, answers, () => 'took it', { ...brake, directTraffic });
   if (directTraffic && flags.output === 'table')
-    process.stdout.write(`${printable(directTraffic)}\n`);
+    process.stderr.write(`${printable(directTraffic)}\n`);
 }
 
 async function liftBrake(id: string, flags: BrakeFlags): Promise<void> {

@@ -6,6 +6,7 @@ import type {
   V1PriorityLevelConfigurationSpec,
 } from '@kubernetes/client-node';
 import type { Brake } from '../../admission/brakes/brake.ts';
+import type { Plain } from '../../kube-client/objects.ts';
 import { allAccountsIn, homeOf, type Confined } from './confined.ts';
 
 /** After APF's own schemas for the control plane, which end at 900, and before the 1000 of a custom one. */
@@ -19,7 +20,7 @@ const EVERYTHING = {
 };
 
 /** One share, so that the other levels keep their seats. It grows by borrowing those that they leave idle. */
-export function levelSpec(size: number): V1PriorityLevelConfigurationSpec {
+export function levelSpec(size: number): Plain<V1PriorityLevelConfigurationSpec> {
   return {
     type: 'Limited',
     limited: {
@@ -35,7 +36,7 @@ export function schemaSpec(
   level: string,
   confined: readonly Confined[],
   brakes: readonly Brake[],
-): V1FlowSchemaSpec {
+): Plain<V1FlowSchemaSpec> {
   const rules = [undefined, ...brakes].flatMap((brake) => {
     const subjects = confined.filter((each) => each.brake === brake?.id).map(subjectOf);
     return subjects.length > 0 ? [{ subjects, ...(brake ? rulesOf(brake) : EVERYTHING) }] : [];
@@ -44,7 +45,7 @@ export function schemaSpec(
 }
 
 /** A rule cannot leave a resource out, so an earlier schema takes the Leases. Who loses one lists everything again. */
-export function leaseSchemaSpec(confined: readonly Confined[]): V1FlowSchemaSpec {
+export function leaseSchemaSpec(confined: readonly Confined[]): Plain<V1FlowSchemaSpec> {
   const leases = {
     verbs: ['*'],
     apiGroups: ['coordination.k8s.io'],
@@ -59,8 +60,8 @@ export function leaseSchemaSpec(confined: readonly Confined[]): V1FlowSchemaSpec
 function specOf(
   name: string,
   matchingPrecedence: number,
-  rules: V1PolicyRulesWithSubjects[],
-): V1FlowSchemaSpec {
+  rules: Plain<V1PolicyRulesWithSubjects>[],
+): Plain<V1FlowSchemaSpec> {
   return {
     matchingPrecedence,
     priorityLevelConfiguration: { name },
@@ -69,7 +70,7 @@ function specOf(
   };
 }
 
-function subjectOf({ user }: Confined): FlowcontrolV1Subject {
+function subjectOf({ user }: Confined): Plain<FlowcontrolV1Subject> {
   const namespace = homeOf(user);
   return namespace !== undefined && user === allAccountsIn(namespace)
     ? { kind: 'ServiceAccount', serviceAccount: { namespace, name: '*' } }
@@ -80,7 +81,7 @@ function rulesOf({
   verbs,
   resources,
   namespaces,
-}: Brake): Omit<V1PolicyRulesWithSubjects, 'subjects'> {
+}: Brake): Omit<Plain<V1PolicyRulesWithSubjects>, 'subjects'> {
   // APF takes `*` only alone.
   const orAll = (values: readonly string[]): string[] =>
     values.length === 0 || values.includes('*') ? ['*'] : [...values];

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import type { Brake } from '../../admission/brakes/brake.ts';
 import type { ApiClient } from '../../kube-client/api-client.ts';
+import { ownedByClusterRole } from '../../kube-client/objects.ts';
 import { GROUP_LABEL, type GroupName } from '../../replicas/lease/lease.ts';
 import type { WholeResponse } from '../../upstream/pools/buffered-request.ts';
 import type { ApiCall } from '../../upstream/servers/server-client.ts';
@@ -97,7 +98,10 @@ export class ApfStore {
     const isWhole = level && leases && schema;
     if (isWhole && isSame && size === before.size) return before;
     // An apply would take over what someone has just made under a name that was free.
-    const [owners] = await Promise.all([this.owners(), isWhole ?? this.read()]);
+    const [owners] = await Promise.all([
+      ownedByClusterRole(this.api, this.name),
+      isWhole ?? this.read(),
+    ]);
     const [newLevel, newLeases] = await Promise.all([
       level && size === before.size
         ? level
@@ -113,22 +117,6 @@ export class ApfStore {
           [CONFINED_ANNOTATION]: annotation,
         });
     return { ...after, objects: { level: newLevel, leases: newLeases, schema: newSchema } };
-  }
-
-  /** With the role go the objects, though no replica is left to delete them. */
-  private async owners(): Promise<object[]> {
-    const apiVersion = 'rbac.authorization.k8s.io/v1';
-    const path = `/apis/${apiVersion}/clusterroles/${this.name}`;
-    const response = await this.api.request({ method: 'GET', path, timeoutMs: TIMEOUT_MS });
-    if (response.status === 403 || response.status === 404) return [];
-    return [
-      {
-        apiVersion,
-        kind: 'ClusterRole',
-        name: this.name,
-        uid: objectIn(response, 'get the owner').metadata.uid,
-      },
-    ];
   }
 
   private async get(place: Place): Promise<ApfObject | undefined> {

@@ -67,10 +67,7 @@ export class DirectUsage {
     for (const { user, tenant, guess, rows, directPart } of loads) {
       if (directPart === 0) continue;
       // A slice of the dump would keep the whole of it alive.
-      const [name = '', ...kinds] = structuredClone([
-        user,
-        ...new Set(rows.map(({ kind }) => kind)),
-      ]);
+      const [name, ...kinds] = structuredClone([user, ...new Set(rows.map(({ kind }) => kind))]);
       const earlier = this.sightings.get(name)?.requestKinds ?? [];
       directSeats.set(name, directPart * seatsOf(rows));
       this.sightings.set(name, {

@@ -1,5 +1,7 @@
 import type { V1ConfigMap } from '@kubernetes/client-node';
 import type { ApiClient } from '../../kube-client/api-client.ts';
+import type { Plain } from '../../kube-client/objects.ts';
+import { oneObject } from '../../kube-client/one-object.ts';
 import {
   Reflector,
   type Collection,
@@ -14,7 +16,7 @@ import { POLICY_KEY } from '../read-policy.ts';
 import { PolicyEvents, type ConfigMapName } from './events.ts';
 import { PolicyUpdates, type PolicyContent, type PolicyListener } from './updates.ts';
 
-export type ConfigMap = Stored<V1ConfigMap>;
+export type ConfigMap = Stored<Plain<V1ConfigMap>>;
 
 /** Applies the policy in the ConfigMap `NAMESPACE/NAME`, and again whenever it changes. */
 export function followPolicyConfigMap(
@@ -67,14 +69,8 @@ export function oneConfigMap(
   { namespace, name }: ConfigMapName,
   seen: (configMap: ConfigMap | undefined) => void,
 ): Collection<ConfigMap> {
-  return {
-    description: `the ConfigMap ${namespace}/${name}`,
-    path: `/api/v1/namespaces/${namespace}/configmaps`,
-    fieldSelector: `metadata.name=${name}`,
-    listed: ([configMap]) => seen(configMap),
-    changed: seen,
-    deleted: () => seen(undefined),
-  };
+  const path = `/api/v1/namespaces/${namespace}/configmaps/${name}`;
+  return oneObject(`the ConfigMap ${namespace}/${name}`, path, seen);
 }
 
 export function contentOf({ data = {}, binaryData = {} }: ConfigMap, key: string): PolicyContent {
