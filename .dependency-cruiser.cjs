@@ -27,6 +27,15 @@ const MAY_IMPORT = {
     'tenancy',
     'upstream',
   ],
+  install: [
+    'http',
+    'kube',
+    'kube-client',
+    'proxy',
+    'server/tls/issue-certificate.ts',
+    'telemetry/log.ts',
+  ],
+  doctor: ['direct/sampling/dump.ts', 'install', 'kube', 'kube-client', 'policy', 'replicas/lease'],
   proxy: ['admission', 'auth', 'http', 'kube', 'policy', 'telemetry', 'tenancy', 'upstream'],
   operator: [
     'admission',

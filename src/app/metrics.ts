@@ -1,8 +1,8 @@
-import { X509Certificate } from 'node:crypto';
 import { collectDefaultMetrics, Registry } from 'prom-client';
 import type { Admission } from '../admission/admission.ts';
 import type { Brakes } from '../admission/brakes/brakes.ts';
 import type { DirectTraffic } from '../direct/direct-traffic.ts';
+import type { Install } from '../install/install.ts';
 import type { Reports } from '../operator/reports.ts';
 import type { TenantRow } from '../operator/shares.ts';
 import { DEFAULT_TENANT } from '../policy/policy.ts';
@@ -13,7 +13,6 @@ import { addMetric } from '../telemetry/metrics.ts';
 import type { Tenancy } from '../tenancy/tenancy.ts';
 import type { ApiServer } from '../upstream/servers/api-server.ts';
 import type { ServerSet } from '../upstream/servers/server-set.ts';
-import { expiryMs } from '../util/pem.ts';
 import type { Sources } from './sources.ts';
 
 interface MetricSources {
@@ -27,6 +26,7 @@ interface MetricSources {
   readonly servingTls: ServingTls;
   readonly accessLog: LogFile | undefined;
   readonly direct: DirectTraffic;
+  readonly install: Install | undefined;
 }
 
 /** The metrics that are read from their sources at each scrape. */
@@ -40,8 +40,7 @@ export function createRegistry(from: MetricSources): Registry {
     registry.removeSingleMetric(`nodejs_active_${what}_total`);
   const add = addMetric.bind(undefined, registry);
   const cpuSeconds = ({ user, system } = process.cpuUsage()): number => (user + system) / 1e6;
-  const expirySeconds = (): number =>
-    expiryMs(new X509Certificate(servingTls.options.cert as string)) / 1000;
+  const expirySeconds = (): number => servingTls.state.expiresAtMs / 1000;
   const { controller } = admission;
 
   add('seat_limit', 'Seats that all tenants share.', () => controller.seatLimit);
@@ -57,6 +56,16 @@ export function createRegistry(from: MetricSources): Registry {
   add('process_resident_memory_bytes', 'Memory of the proxy.', () => process.memoryUsage.rss());
   add('access_log_dropped_lines_total', 'Lines dropped.', () => from.accessLog?.droppedLines ?? 0);
   add('serving_certificate_expiration_timestamp_seconds', 'When it expires.', expirySeconds);
+  add(
+    'serving_certificate_last_reload_successful',
+    '0 while a renewed one is refused.',
+    () => servingTls.state.problem === undefined,
+  );
+  add(
+    'unwritable_objects',
+    'Secrets, CA bundles and the like that it cannot keep current.',
+    () => from.install?.writer.problems.length ?? 0,
+  );
   add('policy_last_reload_successful', '0 while it is bad or missing.', () => sources.isPolicyGood);
   add(
     'tenant_policy_last_reload_successful',

@@ -32,6 +32,8 @@ export interface GroupParts {
   /** The HOST:PORT that the TLS listener is bound to. */
   readonly address: string;
   readonly log: Log;
+  /** For `doctor`. */
+  readonly status: () => object;
 }
 
 export interface JoinedGroup extends GroupView {
@@ -59,6 +61,7 @@ export function joinGroup(group: GroupName, parts: GroupParts): JoinedGroup {
       brakes: brakes.state(),
       activity: activity.busiest(activityRowsFor(replicas)),
       routed: routedNoteOf(activity.routed),
+      status: parts.status(),
     }),
   });
   let hasLeft = false;

@@ -7,6 +7,8 @@ import { OperatorAuthorizer } from '../auth/operator-authorizer.ts';
 import { BreakGlassToken } from '../auth/token/break-glass-token.ts';
 import { DirectTraffic } from '../direct/direct-traffic.ts';
 import { LIMITS } from '../http/limits.ts';
+import { Install, type InstallFlags } from '../install/install.ts';
+import { PodWebhook, WEBHOOK_PATH } from '../install/routing/webhook.ts';
 import { loadCluster } from '../kubeconfig/cluster.ts';
 import { operatorActions, ROUTE_PREFIX } from '../operator/actions.ts';
 import { Reports } from '../operator/reports.ts';
@@ -32,11 +34,12 @@ import { joinGroup, type JoinedGroup } from './replica-group.ts';
 import { connectServers, limitServers, type ServerFlags } from './servers.ts';
 import { shutDown } from './shutdown.ts';
 import { Sources, type PolicyFlags } from './sources.ts';
+import { statusOf } from './status.ts';
 
 const LAST_LOG_LINES_MS = 2000;
 const LAST_RELEASE_MS = 5000;
 
-export interface ServeOptions extends PolicyFlags, ServerFlags, ServingTlsFlags {
+export interface ServeOptions extends InstallFlags, PolicyFlags, ServerFlags, ServingTlsFlags {
   readonly kubeconfig?: string;
   readonly listen: ListenAddress;
   readonly adminListen: ListenAddress;
@@ -50,7 +53,7 @@ export interface ServeOptions extends PolicyFlags, ServerFlags, ServingTlsFlags 
 }
 
 /** Wires the parts together, and runs until SIGTERM or SIGINT. */
-export async function serve(options: ServeOptions): Promise<never> {
+export async function serve(options: ServeOptions, version: string): Promise<never> {
   // On a large machine V8 grows its heap by over 100 MiB between collections, and gets no faster for it.
   setFlagsFromString('--semi-space-growth-factor=1 --heap-growing-percent=50');
   const log = createLog(options.logLevel);
@@ -70,7 +73,9 @@ export async function serve(options: ServeOptions): Promise<never> {
   });
   await sources.followPolicy(options);
 
-  const servingTls = await loadServingTls(options, api, log);
+  const installParts = { api, log, clusterAuthority: () => cluster.authority() };
+  const install = options.service && new Install(options.service, options, installParts);
+  const servingTls = await loadServingTls(options, api, log, install);
   const { operatorTokenFile: tokenFile, accessLog: logFile } = options;
   const breakGlass = tokenFile === undefined ? undefined : new BreakGlassToken(tokenFile, log);
   const { clientAuthorities } = servingTls;
@@ -99,19 +104,26 @@ export async function serve(options: ServeOptions): Promise<never> {
   const actions = operatorActions(reports, brakes, tenancy, direct);
   const authorizer = new OperatorAuthorizer(auth);
   const routes = new OperatorRoutes({ ...common, authorizer, reports, actions });
+  const webhook =
+    options.routePods === 'webhook' && new PodWebhook(() => install?.route, responder);
   const listener = new Listener(servingTls.options, LIMITS, (exchange, client) => {
-    const handler = exchange.target.startsWith(ROUTE_PREFIX) ? routes : proxy;
+    const own = webhook && exchange.target.startsWith(WEBHOOK_PATH) ? webhook : routes;
+    const handler = exchange.target.startsWith(ROUTE_PREFIX) ? own : proxy;
     void handler.handle(new RequestContext(exchange, client));
   });
+  listener.server.on('secureConnection', (socket) => servingTls.namesInUse.note(socket));
   servingTls.onChange((tlsOptions) => listener.server.setSecureContext(tlsOptions));
 
   const parts = { admission, brakes, reports, tenancy, sources, servers, listener };
-  const registry = createRegistry({ ...parts, servingTls, accessLog, direct });
+  const registry = createRegistry({ ...parts, servingTls, accessLog, direct, install });
   let isShuttingDown = false;
 
   const admin = createAdminServer(
     () => scrape([...tenantMetrics.registriesFor(admission.snapshots()), registry]),
-    () => (isShuttingDown ? 'shutting down' : (sources.whyUnready ?? group?.whyUnready)),
+    () =>
+      isShuttingDown
+        ? 'shutting down'
+        : (sources.whyUnready ?? servingTls.state.whyUnready ?? group?.whyUnready),
   );
 
   const stopSignal = nextStopSignal();
@@ -124,8 +136,13 @@ export async function serve(options: ServeOptions): Promise<never> {
     );
   }
   // Only now, so that a failed start leaves no Lease.
-  const groupParts = { api, admission, brakes, activity, registry, address, log };
+  const status = (): object => statusOf({ version, sources, tenancy, servingTls, direct, install });
+  const groupParts = { api, admission, brakes, activity, registry, address, log, status };
   reports.group = group = options.replicaGroup && joinGroup(options.replicaGroup, groupParts);
+  install?.startServing({
+    cert: () => servingTls.options.cert as string,
+    isWriter: () => !isShuttingDown && direct.isWriter,
+  });
   const upstream = servers.members.map((server) => server.address.origin).join(',');
   log.info({ address, adminAddress, upstream }, 'listening');
   void sources.ready().then(() => {

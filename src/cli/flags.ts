@@ -2,6 +2,24 @@ import { InvalidArgumentError, Option, type Command } from 'commander';
 import { certificateFolder } from '../server/tls/self-signed.ts';
 import { parseDurationMs } from '../util/duration.ts';
 
+const DNS_LABEL = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
+
+export function parseNamespaceAndName(text: string): { namespace: string; name: string } {
+  const [namespace = '', name = '', ...more] = text.trim().split('/');
+  if (more.length === 0 && DNS_LABEL.test(namespace) && DNS_LABEL.test(name))
+    return { namespace, name };
+  throw new InvalidArgumentError(
+    'Write NAMESPACE/NAME, such as evenkeel/proxy: each has up to 63 lower-case letters, digits and dashes.',
+  );
+}
+
+export function installOption(): Option {
+  return new Option(
+    '--install <namespace/name>',
+    "the chart's Deployment (default: the cluster's only one, or evenkeel/evenkeel)",
+  ).argParser(parseNamespaceAndName);
+}
+
 /** For a flag that may be repeated, or hold a list with commas. */
 export function collect(text: string, earlier: readonly string[] = []): string[] {
   return [...earlier, ...text.split(',').map((item) => item.trim())];

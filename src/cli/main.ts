@@ -4,7 +4,7 @@ import { Command } from 'commander';
 import { Rejection } from '../kube/status.ts';
 import { UserError } from '../util/errors.ts';
 
-const COMMANDS = ['serve', 'check', 'kubeconfig', 'explain', 'top', 'brake'];
+const COMMANDS = ['serve', 'check', 'kubeconfig', 'explain', 'top', 'brake', 'doctor'];
 
 type CommandModule = Record<'addCommand', (program: Command) => void>;
 

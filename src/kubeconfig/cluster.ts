@@ -32,15 +32,24 @@ export interface Cluster extends ServerAddress {
   addressAt(url: URL): ServerAddress;
   /** Calls `changed` whenever the CA's file has changed, and `tls` with it. */
   followAuthority(changed: () => void): void;
+  /** That CA in PEM; empty if the system's CAs are trusted. */
+  authority(): string;
 }
 
 const SERVICE_ACCOUNT_FOLDER = '/var/run/secrets/kubernetes.io/serviceaccount';
 
 /** Takes the first of: the given file, `$KUBECONFIG`, the pod's service account, `~/.kube/config`. */
-export async function loadCluster(kubeconfig: string | undefined, log: Log): Promise<Cluster> {
-  const isNamed = [kubeconfig, process.env.KUBECONFIG].some(Boolean);
+export async function loadCluster(
+  kubeconfig: string | undefined,
+  log: Log,
+  context?: string,
+): Promise<Cluster> {
+  const isNamed = [kubeconfig, process.env.KUBECONFIG, context].some(Boolean);
   const inCluster = isNamed ? undefined : inClusterContext(SERVICE_ACCOUNT_FOLDER);
-  const context = inCluster ?? loadContext({ kubeconfig });
+  return clusterOf(inCluster ?? loadContext({ kubeconfig, context }), log);
+}
+
+export async function clusterOf(context: KubeContext, log: Log): Promise<Cluster> {
   const url = serverUrl(context);
   const tls = serverTls(context.cluster);
   if (!tls.rejectUnauthorized) {
@@ -49,13 +58,29 @@ export async function loadCluster(kubeconfig: string | undefined, log: Log): Pro
         'server; give the kubeconfig a certificate-authority instead',
     );
   }
+  let authority = authorityOf(context.cluster);
   const addressAt = (at: URL): ServerAddress => addressOf(at, tls, context.cluster.proxyUrl);
   return {
     ...addressAt(url),
     addressAt,
-    followAuthority: (changed) => followAuthority(context.cluster, tls, changed, log),
+    followAuthority: (changed) =>
+      followAuthority(
+        context.cluster,
+        tls,
+        () => {
+          authority = authorityOf(context.cluster);
+          changed();
+        },
+        log,
+      ),
+    authority: () => authority,
     credential: await Credential.load(context, log, process.stderr.isTTY),
   };
+}
+
+function authorityOf({ caData, caFile }: ClusterEntry): string {
+  const ca = readPem('certificate-authority', caData, caFile);
+  return ca ? parseCertificates(ca.pem, ca.source).join('') : '';
 }
 
 function followAuthority(

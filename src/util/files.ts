@@ -31,13 +31,23 @@ export function followFiles(
 ): () => void {
   // A pipe, as from `<(command)`, can be read only once.
   if (paths().some((path) => statOf(path)?.isFile() === false)) return () => undefined;
-  let seen = stampOf(paths());
+  return followChanges(() => stampOf(paths()), reload, log, POLL_MS);
+}
+
+/** The same for any source, whose `stamp` changes when it does. */
+export function followChanges(
+  stamp: () => string,
+  reload: () => void,
+  log: { error(message: string): void },
+  pollMs: number,
+): () => void {
+  let seen = stamp();
   // The first poll reloads too: a file may have changed since the caller read it.
   let loaded: string | undefined;
   let reported: string | undefined;
   const timer = setInterval(() => {
     const previous = seen;
-    seen = stampOf(paths());
+    seen = stamp();
     if (seen !== previous || seen === loaded) return;
     try {
       reload();
@@ -46,7 +56,7 @@ export function followFiles(
       if (reported !== seen) log.error(`${messageOf(error)} (the last good one stays in use)`);
       reported = seen;
     }
-  }, POLL_MS).unref();
+  }, pollMs).unref();
   return () => clearInterval(timer);
 }
 

@@ -1,4 +1,5 @@
 import { createPrivateKey, X509Certificate, type KeyObject } from 'node:crypto';
+import { isIP } from 'node:net';
 import { UserError } from './errors.ts';
 
 /** A certificate, followed by any intermediates, and its private key, in PEM. */
@@ -62,4 +63,21 @@ function parsePrivateKey(pem: string, source: string): KeyObject {
 
 export function expiryMs(certificate: X509Certificate): number {
   return Date.parse(certificate.validTo);
+}
+
+export function covers(certificate: X509Certificate, host: string): boolean {
+  // Go's clients never fall back on the common name.
+  const found = isIP(host)
+    ? certificate.checkIP(host)
+    : certificate.checkHost(host, { subject: 'never' });
+  return found !== undefined;
+}
+
+/** Its DNS names and IP addresses. */
+export function hostsIn({ subjectAltName = '' }: X509Certificate): string[] {
+  return Array.from(
+    subjectAltName.matchAll(/(?:^|, )(?:DNS|IP Address):([\w.:*-]+)/g),
+    ([, host = '']) =>
+      isIP(host) === 6 ? new URL(`https://[${host}]`).hostname.slice(1, -1) : host,
+  );
 }

@@ -1,11 +1,12 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
+import { isIP } from 'node:net';
 import { serve, type ServeOptions } from '../../app/serve.ts';
 import { parseHttpsUrl } from '../../kubeconfig/cluster.ts';
-import type { GroupName } from '../../replicas/lease/lease.ts';
 import type { ListenAddress } from '../../server/listen.ts';
-import { durationFlag } from '../flags.ts';
+import { UserError } from '../../util/errors.ts';
+import { collect, durationFlag, parseNamespaceAndName } from '../flags.ts';
 
-const DNS_LABEL = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
+const DNS_NAME = /^(?=.{1,253}$)[a-z0-9][a-z0-9-]*(\.[a-z0-9-]+)*$/;
 const parseDuration = durationFlag(0, 3_600_000, '0s to 1h');
 const LOG_LEVELS = ['error', 'warn', 'info', 'debug'];
 const HOST_AND_PORT = /^(?:\[([^\]]+)\]|([^:]*)):(\d{1,5})$/;
@@ -52,8 +53,38 @@ export function addCommand(program: Command): void {
     .option(
       '--replica-group <namespace/name>',
       'share seats with the replicas of this group',
-      parseGroupName,
+      parseNamespaceAndName,
     )
+    .option(
+      '--service <namespace/name>',
+      'the Service in front of the replicas',
+      parseNamespaceAndName,
+    )
+    .addOption(
+      new Option(
+        '--tls-secret-name <name>',
+        "serve this Secret of the Service's namespace; make and renew it unless it is someone else's",
+      )
+        .argParser(parseObjectName)
+        .conflicts(['tlsCertFile', 'tlsPrivateKeyFile']),
+    )
+    .option(
+      '--tls-san <name>',
+      "a name or address that clients use, besides the Service's (repeats)",
+      parseHosts,
+    )
+    .addOption(
+      new Option(
+        '--route-pods <by>',
+        "serve the chart's admission policy or webhook for pods",
+      ).choices(['policy', 'webhook']),
+    )
+    .option(
+      '--pod-ca-configmap <name>',
+      'the ConfigMap that routed pods trust, if you supply it',
+      parseObjectName,
+    )
+    .option('--inject-ca-bundle', "keep the caBundle of the chart's webhook current")
     .option('--operator-token-file <file>', 'break-glass token for top, explain and brake')
     .option('--access-log <file>', 'a JSON line for each request; - for standard output')
     .addOption(
@@ -73,7 +104,28 @@ export function addCommand(program: Command): void {
     .addOption(
       new Option('--log-level <level>', 'least level logged').choices(LOG_LEVELS).default('info'),
     )
-    .action((options: ServeOptions) => serve(options));
+    .action((options: ServeOptions) => {
+      const { service, tlsSecretName, tlsSan, routePods, podCaConfigmap, injectCaBundle } = options;
+      if (
+        !service &&
+        [tlsSecretName, tlsSan, routePods, podCaConfigmap, injectCaBundle].some(Boolean)
+      )
+        throw new UserError(
+          'the flags for the TLS Secret, its names and routing pods need --service',
+        );
+      return serve(options, program.version() ?? '');
+    });
+}
+
+function parseObjectName(text: string): string {
+  if (DNS_NAME.test(text)) return text;
+  throw new InvalidArgumentError('Write a name of lower-case letters, digits, dashes and dots.');
+}
+
+function parseHosts(text: string, earlier?: readonly string[]): string[] {
+  const hosts = collect(text.toLowerCase(), earlier);
+  if (hosts.every((host) => isIP(host) || DNS_NAME.test(host))) return hosts;
+  throw new InvalidArgumentError('Write a DNS name or an IP address, with no port or wildcard.');
 }
 
 function addressOption(flag: string, description: string, fallback: string): Option {
@@ -88,15 +140,6 @@ function parseAddress(text: string): ListenAddress {
     throw new InvalidArgumentError('Write HOST:PORT, such as 127.0.0.1:8443, [::1]:8443 or :8443.');
   }
   return { host: ipv6 ?? host ?? '', port: Number(port) };
-}
-
-function parseGroupName(text: string): GroupName {
-  const [namespace = '', name = '', ...more] = text.trim().split('/');
-  if (more.length === 0 && DNS_LABEL.test(namespace) && DNS_LABEL.test(name))
-    return { namespace, name };
-  throw new InvalidArgumentError(
-    'Write NAMESPACE/NAME, such as evenkeel/proxy: each has up to 63 lower-case letters, digits and dashes.',
-  );
 }
 
 function parseUpstreams(text: string, earlier: readonly URL[] = []): URL[] {

@@ -42,13 +42,14 @@ const reportSchema = z.object({
   brakes: z.unknown().optional(),
   activity: z.unknown().optional(),
   routed: z.unknown().optional(),
+  status: z.unknown().optional(),
 });
 
 export type Want = z.output<typeof tenantWantSchema>;
 /** What one replica tells the others. This is a stored format: docs/availability.md describes it. */
 export type Report = z.output<typeof reportSchema>;
 export type OpenCounts = Report['open'][number];
-export type OperatorNotes = Pick<Report, 'address' | 'brakes' | 'activity' | 'routed'>;
+export type OperatorNotes = Pick<Report, 'address' | 'brakes' | 'activity' | 'routed' | 'status'>;
 
 /** `unusable` is a replica's, but damaged or of another version; `foreign` is no report at all. */
 export function readReport(text: string | undefined): Report | 'unusable' | 'foreign' {

@@ -21,10 +21,21 @@ export function createAuthority(
   commonName: string,
   { issuer, notAfter }: { issuer?: KeyPair; notAfter?: Date } = {},
 ): Promise<KeyPair> {
-  return sign(issuer, subjectOf(commonName, []), notAfter ?? inYears(10), [
+  return sign(issuer, subjectOf(commonName, []), notAfter ?? inYears(10), authorityExtensions());
+}
+
+/** The same CA, with its name and key, as an intermediate of `issuer` for as long as that lasts. */
+export function crossSign(authorityCert: string, issuer: KeyPair): Promise<string> {
+  const { subjectName: subject, publicKey } = new x509.X509Certificate(authorityCert);
+  const { notAfter } = new x509.X509Certificate(issuer.cert);
+  return certify({ subject, publicKey, notAfter, extensions: authorityExtensions() }, issuer);
+}
+
+function authorityExtensions(): x509.Extension[] {
+  return [
     new x509.BasicConstraintsExtension(true, undefined, true),
     new x509.KeyUsagesExtension(x509.KeyUsageFlags.keyCertSign, true),
-  ]);
+  ];
 }
 
 /** A certificate for one year, with a new key. */
@@ -62,7 +73,26 @@ async function sign(
     'sign',
     'verify',
   ]);
-  const parent = issuer && new x509.X509Certificate(issuer.cert);
+  const key = KeyObject.from(privateKey).export({ type: 'pkcs8', format: 'pem' }).toString();
+  return {
+    cert: await certify({ subject, publicKey, notAfter, extensions }, issuer ?? { key }),
+    key,
+  };
+}
+
+interface Contents {
+  readonly subject: x509.Name;
+  readonly publicKey: x509.PublicKey | webcrypto.CryptoKey;
+  readonly notAfter: Date;
+  readonly extensions: x509.Extension[];
+}
+
+/** An issuer with no certificate is the subject itself. */
+async function certify(
+  { subject, publicKey, notAfter, extensions }: Contents,
+  issuer: { key: string; cert?: string },
+): Promise<string> {
+  const parent = issuer.cert === undefined ? undefined : new x509.X509Certificate(issuer.cert);
   const certificate = await x509.X509CertificateGenerator.create({
     serialNumber: `01${randomBytes(15).toString('hex')}`,
     subject,
@@ -70,7 +100,7 @@ async function sign(
     notBefore: new Date(Math.min(Date.now(), notAfter.getTime()) - CLOCK_SKEW_MS),
     notAfter,
     publicKey,
-    signingKey: issuer ? await signingKeyOf(issuer) : privateKey,
+    signingKey: await signingKeyOf(issuer.key),
     signingAlgorithm: ALGORITHM,
     extensions: [
       ...extensions,
@@ -78,13 +108,10 @@ async function sign(
       await x509.AuthorityKeyIdentifierExtension.create(parent?.publicKey ?? publicKey),
     ],
   });
-  return {
-    cert: `${certificate.toString('pem')}\n`,
-    key: KeyObject.from(privateKey).export({ type: 'pkcs8', format: 'pem' }).toString(),
-  };
+  return `${certificate.toString('pem')}\n`;
 }
 
-function signingKeyOf({ key }: KeyPair): Promise<webcrypto.CryptoKey> {
+function signingKeyOf(key: string): Promise<webcrypto.CryptoKey> {
   const der = createPrivateKey(key).export({ type: 'pkcs8', format: 'der' });
   return webcrypto.subtle.importKey('pkcs8', der, ALGORITHM, false, ['sign']);
 }

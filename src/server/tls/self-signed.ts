@@ -1,13 +1,11 @@
 import { randomUUID, X509Certificate } from 'node:crypto';
 import { existsSync, linkSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
-import { isIP } from 'node:net';
-
 import { homedir, hostname, networkInterfaces } from 'node:os';
 import { isAbsolute, join, resolve } from 'node:path';
 import { messageOf, UserError } from '../../util/errors.ts';
 import { readText } from '../../util/files.ts';
 import { isLoopback } from '../../util/host.ts';
-import { expiryMs, parseKeyPair, type KeyPair } from '../../util/pem.ts';
+import { covers, expiryMs, parseKeyPair, type KeyPair } from '../../util/pem.ts';
 
 // A key and its certificate share a file, so that one rename replaces both.
 const AUTHORITY_FILE = 'ca-pair.v1.pem';
@@ -78,8 +76,7 @@ function hostsOf(listenHost: string): string[] {
 }
 
 function isValidFor({ cert }: KeyPair, host: string): boolean {
-  const certificate = new X509Certificate(cert);
-  return (isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host)) !== undefined;
+  return covers(new X509Certificate(cert), host);
 }
 
 function isDue({ cert }: KeyPair): boolean {

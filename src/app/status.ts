@@ -1,0 +1,42 @@
+import type { DirectTraffic } from '../direct/direct-traffic.ts';
+import type { Install } from '../install/install.ts';
+import { replicaStatusSchema, type ReplicaStatus } from '../install/status.ts';
+import { SYSTEM_TENANT } from '../policy/policy.ts';
+import type { ServingTls } from '../server/tls/serving-certificate.ts';
+import type { Tenancy } from '../tenancy/tenancy.ts';
+import type { Sources } from './sources.ts';
+
+const NAMED_DIRECT_USERS = 5;
+
+interface StatusSources {
+  readonly version: string;
+  readonly sources: Sources;
+  readonly tenancy: Tenancy;
+  readonly servingTls: ServingTls;
+  readonly direct: DirectTraffic;
+  readonly install: Install | undefined;
+}
+
+export function statusOf(from: StatusSources): ReplicaStatus {
+  const { version, sources, tenancy, servingTls, direct, install } = from;
+  const { mode } = tenancy.index.policy.unlisted;
+  // The control plane always goes direct.
+  const users = direct.isWriter
+    ? direct.users().filter(({ tenant }) => tenant !== SYSTEM_TENANT)
+    : undefined;
+  // The schema shortens the texts.
+  return replicaStatusSchema.parse({
+    version,
+    policy: { isGood: sources.isPolicyGood, mode, directTraffic: direct.mode },
+    certificate: {
+      expiresAt: new Date(servingTls.state.expiresAtMs).toISOString(),
+      problem: servingTls.state.problem,
+    },
+    writeProblem: install?.writer.problems[0],
+    directProblem: direct.problem,
+    direct: users && {
+      count: users.length,
+      busiest: users.slice(0, NAMED_DIRECT_USERS).map(({ user }) => user),
+    },
+  });
+}

@@ -1,0 +1,22 @@
+import { ApiClient } from '../../kube-client/api-client.ts';
+import type { Cluster } from '../../kubeconfig/cluster.ts';
+import { messageOf, UserError } from '../../util/errors.ts';
+import { printable } from '../../util/printable.ts';
+
+/** Calls the API server itself, as the kubeconfig's user. Each failure is a `UserError`, safe to print. */
+export async function askCluster<T>(
+  cluster: Cluster,
+  ask: (api: ApiClient) => Promise<T>,
+): Promise<T> {
+  const api = new ApiClient(cluster);
+  try {
+    return await ask(api);
+  } catch (error) {
+    if (error instanceof UserError) throw error;
+    throw new UserError(
+      `cannot read the install from ${cluster.origin}: ${printable(messageOf(error))}`,
+    );
+  } finally {
+    api.close();
+  }
+}
