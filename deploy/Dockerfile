@@ -1,5 +1,8 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t evenkeel:0.1.0 .
-FROM node:24-slim AS build
+# Build it with: npm run image -- REPOSITORY --push
+# Not Node 24.17 or 24.18, which are reported to refuse IPv6 addresses in certificates.
+ARG BASE=node:24.16.0-bookworm-slim@sha256:2c87ef9bd3c6a3bd4b472b4bec2ce9d16354b0c574f736c476489d09f560a203
+
+FROM ${BASE} AS build
 WORKDIR /build
 COPY package.json package-lock.json tsconfig.json ./
 # Only the load-test harness uses the optional dependencies.
@@ -12,7 +15,7 @@ RUN npm prune --omit=dev --omit=optional --ignore-scripts --no-audit --no-fund
 RUN chmod a+r package.json
 RUN chmod +x dist/src/cli/main.js && mkdir bin && ln -s ../dist/src/cli/main.js bin/evenkeel
 
-FROM node:24-slim
+FROM ${BASE}
 WORKDIR /opt/evenkeel
 COPY --from=build /build/node_modules node_modules
 COPY --from=build /build/package.json ./

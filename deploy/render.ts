@@ -17,6 +17,12 @@ metadata:
     pod-security.kubernetes.io/enforce: restricted
 `;
 
+const FOR_A_GIVEN_CERTIFICATE_ON_1_34 = [
+  '--set=tls.secretName=evenkeel-tls',
+  '--kube-version=1.34',
+  '--api-versions=admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy',
+];
+
 /** What `helm template` prints for the release `evenkeel` in the namespace `evenkeel`. */
 export async function renderChart(flags: readonly string[] = []): Promise<string> {
   const helm = await locateTool('helm', 'kubernetes-helm');
@@ -27,11 +33,15 @@ export async function renderChart(flags: readonly string[] = []): Promise<string
 
 /** The text of each plain file, by its path. */
 export async function renderPlainFiles(): Promise<Map<string, string>> {
-  const optional = (value: string, file: string): Promise<string> =>
-    renderChart([`--set=${value}.enabled=true`, `--show-only=templates/${file}`]);
+  const optional = (value: string, file: string, ...flags: string[]): Promise<string> =>
+    renderChart([`--set=${value}.enabled=true`, `--show-only=templates/${file}`, ...flags]);
   const files = {
-    'evenkeel.yaml': NAMESPACE + (await renderChart()),
-    'optional/route-pods.yaml': await optional('podRouting', 'route-pods.yaml'),
+    'evenkeel.yaml': NAMESPACE + (await renderChart(['--kube-version=1.29', '--no-hooks'])),
+    'optional/route-pods.yaml': await optional(
+      'podRouting',
+      'route-pods.yaml',
+      ...FOR_A_GIVEN_CERTIFICATE_ON_1_34,
+    ),
     'optional/guard-labels.yaml': await optional('labelGuard', 'guard-labels.yaml'),
   };
   return new Map(

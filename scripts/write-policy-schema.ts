@@ -1,8 +1,9 @@
-// Writes config/policy.schema.json.
+// Writes the policy's JSON Schema, for editors and for the chart.
 import { writeFileSync } from 'node:fs';
 import { format, resolveConfig } from 'prettier';
 import { policyJsonSchema } from './policy-json-schema.ts';
 
-const filepath = 'config/policy.schema.json';
-const options = { ...(await resolveConfig(filepath)), filepath };
-writeFileSync(filepath, await format(JSON.stringify(policyJsonSchema()), options));
+for (const filepath of ['config/policy.schema.json', 'deploy/chart/files/policy.schema.json']) {
+  const options = { ...(await resolveConfig(filepath)), filepath };
+  writeFileSync(filepath, await format(JSON.stringify(policyJsonSchema()), options));
+}

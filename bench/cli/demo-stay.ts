@@ -10,7 +10,7 @@ import { mapConcurrently, type Admin } from '../testbed/admin.ts';
 import type { TrafficPlan } from './demo-traffic.ts';
 
 export const POLICY_NAMESPACE = 'evenkeel';
-export const POLICY_NAME = 'policy';
+export const POLICY_NAME = 'evenkeel-policy';
 const POLICY_FLAGS = [`--policy-configmap=${POLICY_NAMESPACE}/${POLICY_NAME}`];
 /** The example policy's tenants, noisy one first. Each has a namespace and a group of its name. */
 export const TEAMS = [

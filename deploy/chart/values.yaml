@@ -1,6 +1,9 @@
 # docs/deploying.md explains the choices. An unknown key is an error.
 
-# No image is published: build deploy/Dockerfile, push it, and name it here.
+# For a parent chart's `condition`.
+enabled: true
+
+# No image is published: `npm run image` builds and pushes one. Name it here.
 image:
   repository: evenkeel
   tag: '' # the chart's appVersion if empty
@@ -13,13 +16,20 @@ replicaCount: 3
 # raise it to the time that its health check needs to fail.
 shutdownDelaySeconds: 5
 
-# The policy, as keys or as text (--set-file policy=FILE). Empty means the built-in one.
-# A change applies without a restart.
+# The policy is in one of these two places. A change applies without a restart.
+# As keys or as text (--set-file policy=FILE), for Helm to own. Empty means the built-in one.
 policy:
+# Or the name of your own ConfigMap in the release's namespace, with the key policy.yaml.
+policyConfigMap: ''
+# The NAMESPACE/NAME of each `tenantsFrom` in that ConfigMap, which Helm cannot see.
+tenantsFrom: []
 
 tls:
-  # A kubernetes.io/tls Secret in the release's namespace; NAME-tls if empty.
+  # Your own kubernetes.io/tls Secret in the release's namespace. If this is empty, the replicas make
+  # and renew NAME-tls, unless that is there already.
   secretName: ''
+  # Names and addresses for the certificate that they make, besides the Service's own.
+  extraNames: []
   # Have cert-manager fill that Secret.
   certManager:
     enabled: false
@@ -57,7 +67,7 @@ service:
 # A priority level of API Priority and Fairness for the proxy's own calls.
 flowControl:
   enabled: true
-  shares: 20
+  shares: 4
 
 # Grant the right to confine direct traffic. A `policy` with `directTraffic: confine` grants it too.
 confinement:
@@ -71,12 +81,13 @@ networkPolicy:
         matchLabels: { kubernetes.io/metadata.name: monitoring }
 
 # Send new pods in namespaces labelled evenkeel.io/route=proxy through the proxy.
-# Needs MutatingAdmissionPolicy.
 podRouting:
   enabled: false
-  # If the cluster's CA did not sign the serving certificate: a ConfigMap in each such namespace
-  # whose key ca.crt those pods trust in place of kube-root-ca.crt.
+  # A ConfigMap that you keep in each such namespace, whose key ca.crt those pods trust. Needed if your own
+  # certificate is not from the cluster's CA, and on Kubernetes 1.29.
   caConfigMap: ''
+  # On Kubernetes 1.29: the serving certificate's CA in PEM, for the API server to trust the webhook.
+  caBundle: ''
 
 # Let only those bound to the role NAME-label-editor, and cluster admins, set, change or remove
 # these namespace labels and evenkeel.io/route. List each label that the policy reads.

@@ -65,6 +65,20 @@ data:
   policy.yaml: |
     version: 1
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: evenkeel-install
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/instance: "evenkeel"
+rules:
+  # That role owns the copies of the CA, so they go when it does.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles]
+    resourceNames: [evenkeel]
+    verbs: [get]
+---
 # For `evenkeel top`, `explain` and the list of brakes. It shows every tenant and its users.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -106,6 +120,22 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
+  name: evenkeel-install
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/instance: "evenkeel"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: evenkeel-install
+subjects:
+  - kind: ServiceAccount
+    name: evenkeel
+    namespace: "evenkeel"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
   name: evenkeel
   labels:
     app.kubernetes.io/name: evenkeel
@@ -122,6 +152,40 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
+  name: evenkeel-install
+  namespace: "evenkeel"
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/instance: "evenkeel"
+rules:
+  - apiGroups: ['']
+    resources: [services]
+    resourceNames: [evenkeel]
+    verbs: [list, watch]
+  - apiGroups: ['']
+    resources: [secrets]
+    resourceNames: [evenkeel-tls]
+    verbs: [list, watch, create, patch]
+  - apiGroups: ['']
+    resources: [configmaps]
+    resourceNames: [evenkeel-root-ca.crt]
+    verbs: [list, watch, create, patch]
+---
+# So that `evenkeel kubeconfig` finds the CA for anyone.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: evenkeel-ca-reader
+  namespace: "evenkeel"
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/instance: "evenkeel"
+rules:
+  - { apiGroups: [''], resources: [configmaps], resourceNames: [evenkeel-root-ca.crt], verbs: [get] }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
   name: evenkeel
   namespace: "evenkeel"
   labels:
@@ -130,7 +194,7 @@ metadata:
 rules:
   - apiGroups: ['']
     resources: [configmaps]
-    resourceNames: [evenkeel-policy]
+    resourceNames: ["evenkeel-policy"]
     verbs: [list, watch]
   - { apiGroups: [''], resources: [events], verbs: [create] }
   - apiGroups: [coordination.k8s.io]
@@ -147,6 +211,35 @@ metadata:
     app.kubernetes.io/instance: "evenkeel"
 rules:
   - { apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch] }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: evenkeel-install
+  namespace: "evenkeel"
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/instance: "evenkeel"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: evenkeel-install
+subjects:
+  - kind: ServiceAccount
+    name: evenkeel
+    namespace: "evenkeel"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: evenkeel-ca-reader
+  namespace: "evenkeel"
+  labels:
+    app.kubernetes.io/name: evenkeel
+    app.kubernetes.io/instance: "evenkeel"
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: evenkeel-ca-reader }
+subjects:
+  - { apiGroup: rbac.authorization.k8s.io, kind: Group, name: 'system:authenticated' }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -242,22 +335,28 @@ spec:
         app.kubernetes.io/name: evenkeel
     spec:
       serviceAccountName: evenkeel
-      enableServiceLinks: false
       # The shutdown delay, 20 s to drain, and room to spare.
       terminationGracePeriodSeconds: 40
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile: { type: RuntimeDefault }
       containers:
         - name: evenkeel
-          image: "evenkeel:0.1.0"
+          image: "evenkeel:0.2.0"
           imagePullPolicy: IfNotPresent
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }
+          resources:
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 500m
+              memory: 512Mi
           args:
             - serve
             - --listen=:8443
             - --admin-listen=:9090
-            - --tls-cert-file=/etc/evenkeel/tls/tls.crt
-            - --tls-private-key-file=/etc/evenkeel/tls/tls.key
+            - --tls-secret-name=evenkeel-tls
+            - --service=evenkeel/evenkeel
             - --policy-configmap=evenkeel/evenkeel-policy
             - --replica-group=evenkeel/evenkeel
             # Serves on until every node has dropped this pod from the Service.
@@ -280,21 +379,6 @@ spec:
             httpGet: { path: /healthz, port: metrics }
             timeoutSeconds: 5
             failureThreshold: 6
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: { drop: [ALL] }
-          resources:
-            limits:
-              memory: 1Gi
-            requests:
-              cpu: 500m
-              memory: 512Mi
-          volumeMounts:
-            - { name: tls, mountPath: /etc/evenkeel/tls, readOnly: true }
-      volumes:
-        - name: tls
-          secret: { secretName: "evenkeel-tls" }
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -312,40 +396,48 @@ spec:
             matchLabels:
               app.kubernetes.io/name: evenkeel
               app.kubernetes.io/instance: "evenkeel"
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: { type: RuntimeDefault }
 ---
 # Access reviews, Leases and probes must not wait behind the service accounts that they hold in check.
 # No caller's request lands here: the API server classifies it as the caller's, impersonated or not.
-apiVersion: flowcontrol.apiserver.k8s.io/v1
-kind: FlowSchema
-metadata:
-  name: evenkeel
-  labels:
-    app.kubernetes.io/name: evenkeel
-    app.kubernetes.io/instance: "evenkeel"
-spec:
-  matchingPrecedence: 850
-  priorityLevelConfiguration: { name: evenkeel }
-  rules:
-    - subjects:
-        - kind: ServiceAccount
-          serviceAccount: { namespace: "evenkeel", name: evenkeel }
-      resourceRules:
-        - { verbs: ['*'], apiGroups: ['*'], resources: ['*'], clusterScope: true, namespaces: ['*'] }
-      nonResourceRules:
-        - { verbs: ['*'], nonResourceURLs: ['*'] }
----
-apiVersion: flowcontrol.apiserver.k8s.io/v1
-kind: PriorityLevelConfiguration
-metadata:
-  name: evenkeel
-  labels:
-    app.kubernetes.io/name: evenkeel
-    app.kubernetes.io/instance: "evenkeel"
-spec:
-  type: Limited
-  limited:
-    nominalConcurrencyShares: 20
-    lendablePercent: 0
-    limitResponse:
-      type: Queue
-      queuing: { queues: 16, handSize: 4, queueLengthLimit: 100 }
+#
+# Some clusters refuse a FlowSchema until its level exists. Helm sorts kinds by name, but keeps a List in order.
+apiVersion: v1
+kind: List
+items:
+  - apiVersion: flowcontrol.apiserver.k8s.io/v1
+    kind: PriorityLevelConfiguration
+    metadata:
+      name: evenkeel
+      labels:
+        app.kubernetes.io/name: evenkeel
+        app.kubernetes.io/instance: "evenkeel"
+    spec:
+      type: Limited
+      limited:
+        nominalConcurrencyShares: 4
+        lendablePercent: 0
+        limitResponse:
+          type: Queue
+          queuing: { queues: 16, handSize: 4, queueLengthLimit: 100 }
+  - apiVersion: flowcontrol.apiserver.k8s.io/v1
+    kind: FlowSchema
+    metadata:
+      name: evenkeel
+      labels:
+        app.kubernetes.io/name: evenkeel
+        app.kubernetes.io/instance: "evenkeel"
+    spec:
+      matchingPrecedence: 850
+      priorityLevelConfiguration: { name: evenkeel }
+      rules:
+        - subjects:
+            - kind: ServiceAccount
+              serviceAccount: { namespace: "evenkeel", name: evenkeel }
+          resourceRules:
+            - { verbs: ['*'], apiGroups: ['*'], resources: ['*'], clusterScope: true, namespaces: ['*'] }
+          nonResourceRules:
+            - { verbs: ['*'], nonResourceURLs: ['*'] }

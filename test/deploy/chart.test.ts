@@ -1,17 +1,22 @@
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { cpSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, it } from 'node:test';
 import { parse, parseAllDocuments } from 'yaml';
 import { CHART_PATH, renderChart, renderPlainFiles } from '../../deploy/render.ts';
 import { LIMITS } from '../../src/http/limits.ts';
+import { fixturePath } from '../released/compare.ts';
+import { HELM_PATH } from '../support/deploy/helm.ts';
 import { alertGroups, dashboard } from '../support/deploy/monitoring.ts';
+import { readPolicy } from '../support/read-policy.ts';
 import { scratchFolder } from '../support/scratch.ts';
 
 const objectsOf = (text: string) =>
   parseAllDocuments(text)
     .map((document) => document.toJS())
-    .filter(Boolean);
+    .filter(Boolean)
+    .flatMap((object) => object.items ?? object);
 
 async function render(...flags: string[]) {
   const objects = objectsOf(await renderChart(flags));
@@ -153,13 +158,97 @@ describe('the chart', () => {
     });
   });
 
-  it('uses the stable MutatingAdmissionPolicy where the cluster has it', async () => {
-    const { find } = await render(
-      '--set=podRouting.enabled=true',
-      '--api-versions=admissionregistration.k8s.io/v1/MutatingAdmissionPolicy',
+  it('routes pods by the stable policy from 1.36, by the beta one where it is served, and else by the webhook', async () => {
+    async function routerOf(version: string, ...flags: string[]) {
+      const { objects, pod } = await render(
+        '--set=podRouting.enabled=true',
+        `--kube-version=${version}`,
+        ...flags,
+      );
+      const { kind, apiVersion } = objects.find(({ kind }) => kind.startsWith('Mutating'));
+      const writes = objects
+        .filter(({ kind }) => kind === 'ClusterRole')
+        .flatMap(({ rules }) => rules)
+        .filter(({ verbs }) => verbs.includes('patch'))
+        .flatMap(({ resources }) => resources);
+      const injects = pod.spec.containers[0].args.includes('--inject-ca-bundle');
+      assert.equal(injects, writes.includes('mutatingwebhookconfigurations'));
+      return [kind, apiVersion.split('/')[1], ...writes].join(' ');
+    }
+    const beta = '--api-versions=admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy';
+    assert.equal(await routerOf('1.36.0-gke.1'), 'MutatingAdmissionPolicy v1 configmaps');
+    assert.equal(
+      await routerOf('1.34.0', beta, '--set=tls.secretName=own'),
+      'MutatingAdmissionPolicy v1beta1',
     );
-    const { apiVersion } = find('MutatingAdmissionPolicy', 'evenkeel-route-pods');
-    assert.equal(apiVersion, 'admissionregistration.k8s.io/v1');
+    assert.equal(
+      await routerOf('1.30.0'),
+      'MutatingWebhookConfiguration v1 configmaps mutatingwebhookconfigurations',
+    );
+    const given = '--set=podRouting.caBundle=BEGIN CERTIFICATE,podRouting.caConfigMap=ca';
+    assert.equal(await routerOf('1.29.0', given), 'MutatingWebhookConfiguration v1');
+    await assert.rejects(routerOf('1.29.0'), { stderr: /podRouting.caBundle/ });
+  });
+
+  it('grants no right to a Secret with a given certificate, and takes few shares', async () => {
+    const { objects, find } = await render('--set=tls.secretName=own');
+    assert.doesNotMatch(JSON.stringify(objects.map(({ rules }) => rules)), /secrets|services/);
+    assert.equal(find('PriorityLevelConfiguration').spec.limited.nominalConcurrencyShares, 4);
+  });
+
+  it("leaves a policyConfigMap to its owner, and may read that one's tenantsFrom", async () => {
+    const { objects, find, pod } = await render('--set=policyConfigMap=mine,tenantsFrom={a/subs}');
+    assert.ok(!objects.some(({ kind }) => kind === 'ConfigMap'));
+    assert.ok(pod.spec.containers[0].args.includes('--policy-configmap=evenkeel/mine'));
+    assert.deepEqual(find('Role').rules[0].resourceNames, ['mine']);
+    assert.deepEqual(find('Role', 'evenkeel-sub-tenants').rules[0].resourceNames, ['subs']);
+  });
+
+  it('works as a sub-chart', async (t) => {
+    const { path, write } = scratchFolder(t);
+    const dependencies = [{ name: 'evenkeel', version: '*', condition: 'evenkeel.enabled' }];
+    write(
+      'Chart.yaml',
+      JSON.stringify({ apiVersion: 'v2', name: 'platform', version: '1.0.0', dependencies }),
+    );
+    cpSync(CHART_PATH, join(path, 'charts/evenkeel'), { recursive: true });
+    const kindsWith = (values: string) =>
+      objectsOf(
+        execFileSync(HELM_PATH, ['template', path, `--set=${values}`], { encoding: 'utf8' }),
+      ).map(({ kind }) => kind);
+    assert.ok(
+      kindsWith('evenkeel.enabled=true,global.a=b,evenkeel.policy.mode=observe').includes(
+        'Deployment',
+      ),
+    );
+    assert.deepEqual(kindsWith('evenkeel.enabled=false'), []);
+  });
+
+  it('checks a policy against the schema, and refuses nothing that the proxy takes', async (t) => {
+    const check = (text: string) =>
+      renderChart([`--set-file=policy=${scratchFolder(t).write('p.yaml', text)}`]);
+    const odd = `{version: "1", mode: Observe, seats: AUTO, impersonators: , rateLimits: [{qps: .5, verbs: [LIST, "*"], apiGroups: [""]}],
+      defaults: {shares: 1000000, queuing: {maxWait: 1m 30s}}, tenants: [{name: no, exempt: "yes", namespaces: [007],
+      namespaceSelector: {matchLabels: {v: 1.10}}, subjects: [{kind: user, name: Zoë, namespace: "", apiGroup: }]}]}`;
+    for (const text of [
+      odd,
+      readFileSync('config/example.yaml', 'utf8'),
+      readFileSync(fixturePath('policy.yaml'), 'utf8'),
+    ]) {
+      assert.ok(readPolicy(text).policy);
+      await check(text);
+    }
+    const bad = `{version: 2, mode: off, seats: {max: 0}, rateLimits: [{}], defaults: {shares: 1.5, queuing: {maxWait: soon}},
+      discover: [{}], impersonators: a, tenants: [{name: a b, share: 3, exempt: maybe, namespaces: [Team]}]}`;
+    const { stderr } = await check(bad).catch((error) => error);
+    assert.deepEqual(
+      [...stderr.matchAll(/^ +policy\.(\S+)/gm)].map(([, path]) => path).join(' '),
+      'defaults.queuing.maxWait defaults.shares discover[0] impersonators mode rateLimits[0].qps seats.max tenants[0].exempt tenants[0].name tenants[0].namespaces[0] tenants[0].share version',
+    );
+    assert.equal(
+      readFileSync(join(CHART_PATH, 'files/policy.schema.json'), 'utf8'),
+      readFileSync('config/policy.schema.json', 'utf8'),
+    );
   });
 
   it('refuses bad values, and names them', async (t) => {
@@ -170,7 +259,10 @@ describe('the chart', () => {
       ['--set=image.repository=evenkeel:v1', /repository/],
       ['--set=tls.certManager.enabled=true', /issuerRef/],
       ['--set=clientCertificates.enabled=true', /caConfigMap/],
-      ['--set=policy.tenants[0].tenantsFrom=subs', /NAMESPACE\/NAME/],
+      ['--set=tenantsFrom={subs}', /NAMESPACE\/NAME/],
+      ['--set=policy.tenants[0].name=a,policy.tenants[0].tenantsFrom=subs', /tenantsFrom/],
+      ['--set=policy.tenats=a', /policy.tenats is not a known key/],
+      ['--set=enabled=false', /condition/],
       [file('cut.yaml', 'tenants: [{name: a'), /evenkeel check/],
       [file('wide.yaml', Buffer.from('\uFEFFversion: 1\n', 'utf16le')), /UTF-8/],
     ];

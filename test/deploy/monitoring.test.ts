@@ -52,6 +52,43 @@ const CASES = {
     { tenant: 'shut-out' },
     { tenant: 'starved' },
   ],
+  EvenkeelTenantFlooding: [
+    {
+      'over_share{tenant="flooding",instance="a"}': steady(1),
+      'over_share{tenant="flooding",instance="b"}': steady(0),
+      'over_share{tenant="burst"}': '0+0x56 1+0x3',
+    },
+    { tenant: 'flooding' },
+  ],
+  EvenkeelTenantRefused: [
+    {
+      'rejected_requests_total{tenant="full",instance="a",reason="queue-full"}': perSecond(1),
+      'rejected_requests_total{tenant="braked",instance="a",reason="brake"}': perSecond(1),
+      'rejected_requests_total{tenant="once",instance="a",reason="queue-full"}': passing(0, 500),
+    },
+    { tenant: 'full' },
+  ],
+  EvenkeelOutsideLoad: [
+    {
+      'outside_load_detected{job="loaded",instance="a"}': steady(1),
+      'outside_load_detected{job="over"}': passing(1, 0),
+    },
+    { job: 'loaded' },
+  ],
+  EvenkeelCertificateRejected: [
+    {
+      'serving_certificate_last_reload_successful{job="bad",instance="a"}': steady(0),
+      'serving_certificate_last_reload_successful{job="mended"}': passing(0, 1),
+    },
+    { job: 'bad' },
+  ],
+  EvenkeelObjectsOutOfDate: [
+    {
+      'unwritable_objects{job="stuck",instance="a"}': steady(2),
+      'unwritable_objects{job="mended"}': passing(1, 0),
+    },
+    { job: 'stuck' },
+  ],
   EvenkeelTenantConfined: [
     {
       'confined_subjects{tenant="held",instance="a"}': steady(1),

@@ -1,12 +1,11 @@
 import assert from 'node:assert/strict';
 import { execFile } from 'node:child_process';
-import { readdirSync, readFileSync } from 'node:fs';
-import { createRequire, isBuiltin } from 'node:module';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, before, describe, it } from 'node:test';
 import { promisify } from 'node:util';
 import { stringify } from 'yaml';
-import { locateTool } from '../../bench/sandbox/programs.ts';
+import { EVENKEEL_PATH } from '../../bench/sandbox/proxy-process.ts';
 import type { Sandbox } from '../../bench/sandbox/sandbox.ts';
 import { waitUntil } from '../../bench/sandbox/wait-until.ts';
 import { endProcess } from '../../bench/sandbox/workspace.ts';
@@ -26,9 +25,11 @@ import {
   startCluster,
   untilRouted,
 } from '../support/cluster/cluster.ts';
-import { buildImage } from '../support/deploy/image.ts';
+import { advertiseServer, runHelm } from '../support/deploy/helm.ts';
 import { missingFromScrape } from '../support/deploy/monitoring.ts';
-import { runPod } from '../support/deploy/pod.ts';
+import { runReplica } from '../support/deploy/pod.ts';
+import { assertRoutesPods } from '../support/deploy/routing.ts';
+import { sumOfSeries } from '../support/proxy.ts';
 
 const OWN = '/api/v1/namespaces/fairness';
 const NAME = 'edge-evenkeel';
@@ -59,30 +60,20 @@ const VALUES = {
 };
 
 let sandbox: Sandbox;
-let image;
+let authority;
 let proxyCa: string;
 let proxyUrl: string;
-let pod;
-let proxy: Awaited<ReturnType<typeof runPod>>;
+let proxy: Awaited<ReturnType<typeof runReplica>>;
 
 const run = promisify(execFile);
 
-async function helm(...args: string[]) {
-  const env = {
-    ...process.env,
-    HOME: sandbox.workspace.directory,
-    KUBECONFIG: sandbox.adminKubeconfig,
-  };
-  return run(await locateTool('helm', 'kubernetes-helm'), [...args, '--namespace=fairness'], {
-    env,
-  });
-}
+const helm = (...args: string[]) => runHelm(sandbox, 'fairness', args);
 
 const valuesFlag = () => `--values=${sandbox.workspace.write('values.yaml', stringify(VALUES))}`;
 
 const evenkeel = (user: string, ...args: string[]) =>
-  run(image.entrypoint[0], args, {
-    env: { ...image.env, KUBECONFIG: sandbox.kubeconfigFor(user, { url: proxyUrl, ca: proxyCa }) },
+  run(process.execPath, [EVENKEEL_PATH, ...args], {
+    env: { KUBECONFIG: sandbox.kubeconfigFor(user, { url: proxyUrl, ca: proxyCa }) },
   });
 
 async function get(user: string, path: string) {
@@ -97,9 +88,9 @@ const auditOfProxy = () =>
     .map((line) => JSON.parse(line))
     .filter(({ user, impersonatedUser }) => user.username === PROXY_USER && !impersonatedUser);
 
-/** What docs/deploying.md has the user make before installing. The CA is not the cluster's. */
+/** A certificate of the user's own, as version 0.1.0 needed. The CA is not the cluster's. */
 async function prepareCluster() {
-  const authority = await createAuthority('own');
+  authority = await createAuthority('own');
   proxyCa = authority.cert;
   const hosts = [`${NAME}.fairness.svc`, '127.0.0.1'];
   const pair = await issueCertificate(authority, { commonName: NAME, usage: 'server', hosts });
@@ -108,13 +99,7 @@ async function prepareCluster() {
     'pod-security.kubernetes.io/warn': 'restricted',
   });
   await createNamespace(sandbox, 'a', { 'evenkeel.io/route': 'proxy' });
-  // The sandbox advertises no server, and only this type of slice may hold a loopback address.
-  await create(sandbox, '/apis/discovery.k8s.io/v1/namespaces/default/endpointslices', {
-    metadata: { name: 'kubernetes', labels: { 'kubernetes.io/service-name': 'kubernetes' } },
-    addressType: 'FQDN',
-    endpoints: [{ addresses: ['127.0.0.1'] }],
-    ports: [{ name: 'https', port: Number(new URL(sandbox.url).port) }],
-  });
+  await advertiseServer(sandbox);
   const add = (path: string, name: string, fields: object) =>
     create(sandbox, path, { metadata: { name }, ...fields });
   await add(`${OWN}/secrets`, `${NAME}-tls`, {
@@ -132,26 +117,15 @@ async function prepareCluster() {
   });
 }
 
-describe('the image, installed by the chart', () => {
+describe('the chart, with a certificate that is given', () => {
   let installed;
 
   before(async () => {
     const users = ['b', 'c', 'viewers', 'sre'].map((name) => ({ name, groups: [name] }));
     sandbox = await startCluster({ users, audit: true });
-    const install = () =>
-      prepareCluster().then(() => helm('install', 'edge', CHART_PATH, valuesFlag()));
-    [image, installed] = await Promise.all([
-      buildImage(join(sandbox.workspace.directory, 'image')),
-      install(),
-    ]);
-    // As the ReplicaSet controller would.
-    const deployment = await read(sandbox, `/apis/apps/v1/namespaces/fairness/deployments/${NAME}`);
-    const { metadata, spec } = deployment.spec.template;
-    pod = await create(sandbox, `${OWN}/pods`, {
-      metadata: { ...metadata, name: 'replica' },
-      spec,
-    });
-    proxy = await runPod(sandbox, image, pod);
+    await prepareCluster();
+    installed = await helm('install', 'edge', CHART_PATH, valuesFlag());
+    proxy = await runReplica(sandbox, 'fairness', NAME);
     proxyUrl = `https://${await proxy.addressBehind(NAME)}`;
   });
   after(() => sandbox?.stop());
@@ -163,30 +137,7 @@ describe('the image, installed by the chart', () => {
       (await sandbox.request('POST', `${OWN}/pods`, ordinary)).text,
       /violates PodSecurity/,
     );
-    assert.equal(pod.spec.containers[0].securityContext.readOnlyRootFilesystem, true);
-    assert.match(image.user, /^[1-9]\d*:/);
-    assert.deepEqual(
-      image.ports,
-      pod.spec.containers[0].ports.map(({ containerPort }) => containerPort),
-    );
-  });
-
-  it('holds each package that any command imports, and no compiler or chart library', () => {
-    const dist = join(image.cwd, 'dist');
-    const imported = readdirSync(dist, { recursive: true })
-      .filter((path) => path.endsWith('.js'))
-      .flatMap((path) => [
-        ...readFileSync(join(dist, path), 'utf8').matchAll(
-          /(?:^import .*from |import\()'([^.'][^']*)'/gm,
-        ),
-      ])
-      .map(([, name]) => name)
-      .filter((name) => !isBuiltin(name));
-    assert.ok(imported.includes('undici'));
-    const { resolve } = createRequire(join(dist, 'main.js'));
-    for (const name of imported) assert.ok(resolve(name).startsWith(image.cwd), name);
-    const packages = readdirSync(join(image.cwd, 'node_modules'));
-    assert.ok(!packages.includes('typescript') && !packages.includes('echarts'));
+    assert.equal(proxy.pod.spec.containers[0].securityContext.readOnlyRootFilesystem, true);
   });
 
   it(
@@ -285,6 +236,55 @@ describe('the image, installed by the chart', () => {
     assert.equal(await generation(), before);
   });
 
+  it("refuses a renewed certificate that has expired or lost a name, and routes by the Service's address once that is covered", async () => {
+    const metricsUrl = `http://${await proxy.addressBehind(`${NAME}-metrics`)}/metrics`;
+    const isTaken = async () =>
+      sumOfSeries(
+        await (await fetch(metricsUrl)).text(),
+        'serving_certificate_last_reload_successful',
+      ) === 1;
+    const host = `${NAME}.fairness.svc`;
+    async function renew(hosts: string[], notAfter?: Date) {
+      const pair = await issueCertificate(authority, {
+        commonName: NAME,
+        usage: 'server',
+        hosts,
+        notAfter,
+      });
+      writeFileSync(join(proxy.root, 'etc/evenkeel/tls/tls.crt'), pair.cert);
+      writeFileSync(join(proxy.root, 'etc/evenkeel/tls/tls.key'), pair.key);
+    }
+    for (const [cause, hosts, notAfter] of [
+      ['expired on', [host, '127.0.0.1'], new Date(Date.now() - 1000)],
+      ['lacks the name \\"127.0.0.1', [host]],
+    ]) {
+      await renew(hosts, notAfter);
+      await waitUntil(cause, () => proxy.printed.stderr.includes(`is refused, as it ${cause}`));
+      assert.equal(await isTaken(), false);
+      assert.equal((await get('b', '/version')).status, 200);
+    }
+    await waitUntil('doctor to say so', async () => {
+      const { stdout } = await evenkeel(
+        'admin',
+        'doctor',
+        `--kubeconfig=${sandbox.adminKubeconfig}`,
+      ).catch((error) => error);
+      return /^FAULT +certificate .* lacks the name "127.0.0.1"/m.test(stdout);
+    });
+
+    const { clusterIP } = (await read(sandbox, `${OWN}/services/${NAME}`)).spec;
+    await renew([host, '127.0.0.1', clusterIP]);
+    await waitUntil('the good one', isTaken);
+    if (!canRoutePods) return;
+    await waitUntil(
+      'the address',
+      async () =>
+        environmentOf((await untilRouted(sandbox, 'a')).spec.containers[0])
+          .KUBERNETES_SERVICE_HOST === clusterIP,
+    );
+    await assertRoutesPods(sandbox, 'a', { host: clusterIP, port: 443, ca: 'proxy-ca' });
+  });
+
   it("tells of a bad ConfigMap in an Event, in its own namespace and in a tenant's", async () => {
     for (const [namespace, name] of [
       [OWN, `${NAME}-policy`],
@@ -304,11 +304,79 @@ describe('the image, installed by the chart', () => {
     await endProcess(proxy.child, 'SIGTERM');
     assert.equal(proxy.child.exitCode, 0);
     assert.deepEqual(proxy.writtenFiles(), []);
-    const denied = auditOfProxy().filter(({ responseStatus }) => responseStatus?.code === 403);
+    // It looks once for a confinement that an earlier policy has left.
+    const denied = auditOfProxy().filter(
+      ({ verb, requestURI, responseStatus }) =>
+        responseStatus?.code === 403 &&
+        !(verb === 'get' && requestURI.includes(`${NAME}-confined`)),
+    );
     assert.deepEqual(
       denied.map(({ verb, requestURI }) => `${verb} ${requestURI}`),
       [],
     );
-    assert.doesNotMatch(proxy.printed.stderr, /may not/);
+    assert.doesNotMatch(proxy.printed.stderr, /may not|cannot keep/);
+  });
+
+  it('hands the policy over to the user, and the certificate to the replicas', async () => {
+    const policyPath = `${OWN}/configmaps/${NAME}-policy`;
+    const data = { 'policy.yaml': 'version: 1' };
+    await sandbox.request('PATCH', policyPath, { data });
+    await sandbox.request('DELETE', `${OWN}/secrets/${NAME}-tls`);
+    const upgrade = (more: string) =>
+      helm(
+        'upgrade',
+        'edge',
+        CHART_PATH,
+        '--reuse-values',
+        `--set=policyConfigMap=${NAME}-policy,podRouting.caConfigMap=${more}`,
+      );
+    await assert.rejects(upgrade(''), { stderr: /not both/ });
+    await assert.rejects(upgrade(',policy='), { stderr: /would delete it/ });
+    await sandbox.kubectl([
+      '-n=fairness',
+      'annotate',
+      'configmap',
+      `${NAME}-policy`,
+      'helm.sh/resource-policy=keep',
+    ]);
+    await upgrade(',policy=');
+    assert.deepEqual((await read(sandbox, policyPath)).data, data);
+
+    const replica = await runReplica(sandbox, 'fairness', NAME);
+    if (!canRoutePods) return;
+    const name = `${NAME}-root-ca.crt`;
+    await waitUntil(
+      'the CA in new pods',
+      async () => caConfigMapOf(await untilRouted(sandbox, 'a')) === name,
+    );
+    const bundle = await waitUntil('the CA', () =>
+      read(sandbox, `/api/v1/namespaces/a/configmaps/${name}`).catch(() => undefined),
+    );
+    const tls = {
+      ca: bundle.data['ca.crt'],
+      servername: `${NAME}.fairness.svc`,
+      token: sandbox.tokenOf('b'),
+    };
+    assert.equal((await whoAmI(`https://${await replica.addressBehind(NAME)}`, tls)).status, 201);
+    const asProxy = [
+      '-n=fairness',
+      `--as=${PROXY_USER}`,
+      'patch',
+      'service',
+      NAME,
+      '-p={"spec":{"externalIPs":["192.0.2.1"]}}',
+    ];
+    await sandbox.kubectl([
+      'create',
+      'clusterrolebinding',
+      'reads',
+      '--clusterrole=cluster-admin',
+      `--user=${PROXY_USER}`,
+    ]);
+    await waitUntil(
+      'the guard, whatever RBAC allows',
+      async () => /only annotate its Service/.test((await sandbox.kubectl(asProxy)).stderr),
+      10_000,
+    );
   });
 });

@@ -19,6 +19,7 @@ import {
   startCluster,
   untilRouted,
 } from '../support/cluster/cluster.ts';
+import { assertRoutesPods } from '../support/deploy/routing.ts';
 
 const ROUTE = 'evenkeel.io/route';
 const THROUGH_PROXY = {
@@ -64,7 +65,7 @@ describe('the plain manifest', () => {
     await admitPod(sandbox, 'evenkeel', spec.template);
   });
 
-  it("grants nothing on Secrets, on others' ConfigMaps or Leases, or to impersonate", async () => {
+  it("grants nothing on others' Secrets, ConfigMaps or Leases, or to impersonate", async () => {
     const may = async (verb: string, resource: string, more = {}) => {
       const review = await create(sandbox, '/apis/authorization.k8s.io/v1/subjectaccessreviews', {
         spec: {
@@ -102,33 +103,12 @@ describe('the policy that routes pods', { skip: !canRoutePods }, () => {
     await untilRouted(sandbox, 'routed');
   });
 
-  it('gives each container the address first, and leaves one that chose its own', async () => {
-    const url = { name: 'URL', value: 'https://$(KUBERNETES_SERVICE_HOST)' };
-    const own = {
-      name: 'KUBERNETES_SERVICE_HOST',
-      valueFrom: { fieldRef: { fieldPath: 'status.hostIP' } },
-    };
-    const containers = (prefix: string) =>
-      [[own], undefined, [url, url]].map((env, i) => ({ name: `${prefix}${i}`, image: 'a', env }));
-    const pod = await admitPod(sandbox, 'routed', {
-      metadata: { labels: { app: 'mine' } },
-      spec: { initContainers: containers('init'), containers: containers('main') },
-    });
-    const added = Object.entries(THROUGH_PROXY).map(([name, value]) => ({ name, value }));
-    for (const [chooser, bare, busy] of [pod.spec.initContainers, pod.spec.containers]) {
-      assert.deepEqual(
-        chooser.env.map(({ name }) => name),
-        [own.name],
-      );
-      assert.deepEqual(bare.env, added);
-      assert.deepEqual(busy.env, [...added, url, url]);
-    }
-    assert.deepEqual(pod.metadata.labels, { app: 'mine', [ROUTE]: 'proxy' });
-    assert.equal(caConfigMapOf(pod), 'kube-root-ca.crt');
-
-    const again = await admitPod(sandbox, 'routed', { spec: pod.spec });
-    assert.deepEqual(again.spec.containers, pod.spec.containers);
-  });
+  it('gives each container the address first, unless it chose its own or cannot resolve the name', () =>
+    assertRoutesPods(sandbox, 'routed', {
+      host: 'evenkeel.evenkeel.svc',
+      port: 443,
+      ca: 'kube-root-ca.crt',
+    }));
 
   it("never touches kube-system or the proxy's own pods, even if labelled", async () => {
     const { spec } = await read(sandbox, '/apis/apps/v1/namespaces/evenkeel/deployments/evenkeel');
@@ -142,23 +122,8 @@ describe('the policy that routes pods', { skip: !canRoutePods }, () => {
     }
   });
 
-  it('leaves pods that did not opt in, opted out, or cannot resolve the name', async () => {
-    const envOf = async (namespace: string, pod?: object) =>
-      environmentOf((await admitPod(sandbox, namespace, pod)).spec.containers[0]);
-    assert.deepEqual(await envOf('unlabelled'), {});
-    assert.deepEqual(await envOf('routed', { metadata: { labels: { [ROUTE]: 'direct' } } }), {});
-    assert.deepEqual(await envOf('routed', { spec: { dnsPolicy: 'Default' } }), {});
-    assert.deepEqual(await envOf('routed', { spec: { hostNetwork: true } }), {});
-    for (const spec of [
-      { os: { name: 'windows' } },
-      { nodeSelector: { 'kubernetes.io/os': 'windows' } },
-    ]) {
-      assert.deepEqual(await envOf('routed', { spec }), {});
-    }
-    const linux = { os: { name: 'linux' }, nodeSelector: { disk: 'fast' } };
-    assert.deepEqual(await envOf('routed', { spec: linux }), THROUGH_PROXY);
-    const resolving = { hostNetwork: true, dnsPolicy: 'ClusterFirstWithHostNet' };
-    assert.deepEqual(await envOf('routed', { spec: resolving }), THROUGH_PROXY);
+  it('leaves the pods of a namespace that did not opt in', async () => {
+    assert.deepEqual(environmentOf((await admitPod(sandbox, 'unlabelled')).spec.containers[0]), {});
   });
 
   it('backs out: new pods go direct, and the old ones can be listed', async () => {

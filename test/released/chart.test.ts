@@ -9,7 +9,9 @@ const VALUES = `--values=${fixturePath('values.yaml')}`;
 async function render(...flags) {
   const objects = parseAllDocuments(await renderChart(flags)).map((document) => document.toJS());
   return Object.fromEntries(
-    objects.filter(Boolean).map((object) => [`${object.kind}/${object.metadata.name}`, object]),
+    objects
+      .flatMap((object) => object?.items ?? object ?? [])
+      .map((object) => [`${object.kind}/${object.metadata.name}`, object]),
   );
 }
 

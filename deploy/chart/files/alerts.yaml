@@ -19,6 +19,32 @@ groups:
           summary: Tenant {{ $labels.tenant }} waits although it gets under half of its share.
           description: Look in `evenkeel top` for a low limits.seats, or a slow API server.
 
+      - alert: EvenkeelTenantFlooding
+        expr: avg_over_time(max without (instance, pod) (evenkeel_over_share)[5m:30s]) > 0.8
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Tenant {{ $labels.tenant }} keeps the API server full, and uses more than its share.
+          description: '`evenkeel top TENANT` names its costliest callers. `evenkeel brake` stops one.'
+
+      # Whoever set a brake knows of it.
+      - alert: EvenkeelTenantRefused
+        expr: |
+          sum without (instance, pod, reason) (rate(evenkeel_rejected_requests_total{reason=~"time-out|queue-full|proxy-full|rate-limit|watch-limit|stream-limit|upload-memory"}[5m])) > 0.1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Tenant {{ $labels.tenant }} has been getting 429s for a quarter of an hour.
+          description: The metric's `reason` names the limit. Mend the client, or raise that limit.
+
+      - alert: EvenkeelOutsideLoad
+        expr: avg_over_time(max without (instance, pod) (evenkeel_outside_load_detected)[5m:30s]) > 0.5
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Load that Evenkeel does not queue slows the API server.
+          description: '`evenkeel top --direct` names who goes direct. Route them, or set `directTraffic: confine`.'
+
       - alert: EvenkeelPolicyRejected
         expr: min without (instance, pod) (evenkeel_policy_last_reload_successful) == 0
         for: 5m
@@ -97,7 +123,7 @@ groups:
 
       - alert: EvenkeelTenantConfined
         expr: max without (instance, pod) (evenkeel_confined_subjects) > 0
-        for: 1m
+        for: 4m
         labels: { severity: warning }
         annotations:
           summary: Direct traffic of the tenant {{ $labels.tenant }} is confined.
@@ -118,6 +144,24 @@ groups:
         annotations:
           summary: The serving certificate expires within a week.
           description: Renew the TLS Secret. The replicas take it up without a restart.
+
+      - alert: EvenkeelCertificateRejected
+        expr: min without (instance, pod) (evenkeel_serving_certificate_last_reload_successful) == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: A renewed serving certificate is refused.
+          description: >-
+            Running replicas keep the last good one, but a new replica has only the bad one.
+            `evenkeel doctor` names the fault.
+
+      - alert: EvenkeelObjectsOutOfDate
+        expr: max without (instance, pod) (evenkeel_unwritable_objects) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: Evenkeel cannot renew its certificate, or cannot hand out its CA.
+          description: New routed pods may not start. `evenkeel doctor` names the object and the cause.
 
       - alert: EvenkeelReplicaOutOfSync
         expr: time() - evenkeel_replica_group_last_sync_timestamp_seconds > 60

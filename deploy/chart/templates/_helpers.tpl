@@ -56,3 +56,96 @@ subjects:
 {{ $policy }}
 {{- end -}}
 {{- end -}}
+
+{{/* The policy as JSON, for the templates to read. It has the key Error if it is no YAML. */}}
+{{- define "evenkeel.policyKeys" -}}
+{{- $policy := include "evenkeel.policy" . | replace "\u00a0" " " | fromYaml -}}
+{{- if and $policy.kind (not (or $policy.version $policy.tenants)) -}}
+{{- /* A manifest, which may hold the policy in a document that Helm does not read. */ -}}
+{{- $policy = dig "data" "policy.yaml" "version: 1" $policy | fromYaml -}}
+{{- end -}}
+{{ toJson $policy }}
+{{- end -}}
+
+{{- define "evenkeel.policyConfigMap" -}}
+{{ .Values.policyConfigMap | default (printf "%s-policy" (include "evenkeel.name" .)) }}
+{{- end -}}
+
+{{/*
+Not empty if nobody supplies a certificate. `helm template` cannot see a Secret that is there already;
+the replicas then serve that one, and leave it as it is.
+*/}}
+{{- define "evenkeel.issuesCertificate" -}}
+{{- if not (or .Values.tls.secretName .Values.tls.certManager.enabled) -}}
+{{- $secret := lookup "v1" "Secret" .Release.Namespace (include "evenkeel.tlsSecret" .) -}}
+{{- if or (not $secret) (eq (dig "metadata" "labels" "app.kubernetes.io/managed-by" "" $secret) "evenkeel") }}true{{ end -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "evenkeel.hasAdmissionPolicies" -}}
+{{- if semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version }}true{{ end -}}
+{{- end -}}
+
+{{/* The version of MutatingAdmissionPolicy that the cluster has, if any. */}}
+{{- define "evenkeel.mutatingPolicyVersion" -}}
+{{- $has := .Capabilities.APIVersions -}}
+{{- if or (semverCompare ">=1.36-0" .Capabilities.KubeVersion.Version) ($has.Has "admissionregistration.k8s.io/v1/MutatingAdmissionPolicy") }}v1
+{{- else if $has.Has "admissionregistration.k8s.io/v1beta1/MutatingAdmissionPolicy" }}v1beta1
+{{- end -}}
+{{- end -}}
+
+{{/* What routes pods: policy, webhook, or nothing. */}}
+{{- define "evenkeel.routing" -}}
+{{- if .Values.podRouting.enabled }}{{ include "evenkeel.mutatingPolicyVersion" . | empty | ternary "webhook" "policy" }}{{ end -}}
+{{- end -}}
+
+{{- define "evenkeel.injectsCaBundle" -}}
+{{- if and (eq (include "evenkeel.routing" .) "webhook") (include "evenkeel.hasAdmissionPolicies" .) (not .Values.podRouting.caBundle) }}true{{ end -}}
+{{- end -}}
+
+{{- define "evenkeel.routedSelectors" -}}
+# The proxy needs these to start, so they must never need the proxy, whatever their labels.
+namespaceSelector:
+  matchExpressions:
+    - { key: evenkeel.io/route, operator: In, values: [proxy] }
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ list "kube-system" .Release.Namespace | uniq | toJson }}
+objectSelector:
+  matchExpressions:
+    - { key: app.kubernetes.io/name, operator: NotIn, values: [evenkeel] }
+    - { key: evenkeel.io/route, operator: NotIn, values: [direct] }
+{{- end -}}
+
+{{/* These two are what the replicas and the hook have in common. */}}
+{{- define "evenkeel.container" -}}
+{{- $image := .Values.image -}}
+{{- if $image.digest -}}
+image: {{ printf "%s@%s" $image.repository $image.digest | quote }}
+{{- else -}}
+{{- /* A values file gives a number as a float, which would print with an exponent. */ -}}
+{{- $tag := ternary (int64 $image.tag) $image.tag (kindIs "float64" $image.tag) -}}
+image: {{ printf "%s:%v" $image.repository ($tag | default .Chart.AppVersion) | quote }}
+{{- end }}
+imagePullPolicy: {{ $image.pullPolicy }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: { drop: [ALL] }
+{{- with .Values.resources }}
+resources:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end -}}
+
+{{- define "evenkeel.pod" -}}
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  seccompProfile: { type: RuntimeDefault }
+{{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+{{- with get $.Values $key }}
+{{ dict $key . | toYaml }}
+{{- end }}
+{{- end }}
+{{- end -}}

@@ -1,4 +1,4 @@
-{{- $policy := include "evenkeel.policy" . | fromYaml }}
+{{- $policy := include "evenkeel.policyKeys" . | fromJson }}
 {{- if or (.Values.confinement | default dict).enabled (eq (toString $policy.directTraffic | lower) "confine") }}
 {{- $name := printf "%s-confined" (include "evenkeel.name" .) }}
 # The right to confine direct traffic. This role also owns the objects, so they go when it does.
@@ -28,7 +28,7 @@ rules:
   - { apiGroups: [''], resources: [events], verbs: [create] }
 ---
 {{ include "evenkeel.binding" (list . "-confined" "default") }}
-{{- if semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version }}
+{{- if include "evenkeel.hasAdmissionPolicies" . }}
 ---
 # RBAC says which objects the proxy may write, and this what it may write in them.
 apiVersion: admissionregistration.k8s.io/v1

@@ -1,5 +1,6 @@
 {{- $name := include "evenkeel.name" . -}}
-{{- $image := .Values.image -}}
+{{- $issues := include "evenkeel.issuesCertificate" . -}}
+{{- $routing := include "evenkeel.routing" . -}}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "evenkeel.metadata" (list . "" .Release.Namespace) }}
@@ -22,29 +23,37 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: {{ $name }}
-      enableServiceLinks: false
       # The shutdown delay, 20 s to drain, and room to spare.
       terminationGracePeriodSeconds: {{ add .Values.shutdownDelaySeconds 35 }}
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile: { type: RuntimeDefault }
       containers:
         - name: evenkeel
-          {{- if $image.digest }}
-          image: {{ printf "%s@%s" $image.repository $image.digest | quote }}
-          {{- else }}
-          {{- /* A values file gives a number as a float, which would print with an exponent. */}}
-          {{- $tag := ternary (int64 $image.tag) $image.tag (kindIs "float64" $image.tag) }}
-          image: {{ printf "%s:%v" $image.repository ($tag | default .Chart.AppVersion) | quote }}
-          {{- end }}
-          imagePullPolicy: {{ $image.pullPolicy }}
+          {{- include "evenkeel.container" . | nindent 10 }}
           args:
             - serve
             - --listen=:8443
             - --admin-listen=:9090
+            {{- if $issues }}
+            - --tls-secret-name={{ include "evenkeel.tlsSecret" . }}
+            {{- range .Values.tls.extraNames }}
+            - {{ printf "--tls-san=%s" . | quote }}
+            {{- end }}
+            {{- else }}
             - --tls-cert-file=/etc/evenkeel/tls/tls.crt
             - --tls-private-key-file=/etc/evenkeel/tls/tls.key
-            - --policy-configmap={{ .Release.Namespace }}/{{ $name }}-policy
+            {{- end }}
+            {{- if or $issues $routing }}
+            - --service={{ .Release.Namespace }}/{{ $name }}
+            {{- end }}
+            {{- if $routing }}
+            - --route-pods={{ $routing }}
+            {{- with .Values.podRouting.caConfigMap }}
+            - --pod-ca-configmap={{ . }}
+            {{- end }}
+            {{- end }}
+            {{- if include "evenkeel.injectsCaBundle" . }}
+            - --inject-ca-bundle
+            {{- end }}
+            - --policy-configmap={{ .Release.Namespace }}/{{ include "evenkeel.policyConfigMap" . }}
             - --replica-group={{ .Release.Namespace }}/{{ $name }}
             # Serves on until every node has dropped this pod from the Service.
             - --shutdown-delay-duration={{ .Values.shutdownDelaySeconds }}s
@@ -80,16 +89,11 @@ spec:
             httpGet: { path: /healthz, port: metrics }
             timeoutSeconds: 5
             failureThreshold: 6
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: { drop: [ALL] }
-          {{- with .Values.resources }}
-          resources:
-            {{- toYaml . | nindent 12 }}
-          {{- end }}
+          {{- if or (not $issues) .Values.clientCertificates.enabled .Values.operatorTokenSecret }}
           volumeMounts:
+            {{- if not $issues }}
             - { name: tls, mountPath: /etc/evenkeel/tls, readOnly: true }
+            {{- end }}
             {{- if .Values.clientCertificates.enabled }}
             - { name: client-ca, mountPath: /etc/evenkeel/client-ca, readOnly: true }
             {{- end }}
@@ -97,8 +101,10 @@ spec:
             - { name: operator, mountPath: /etc/evenkeel/operator, readOnly: true }
             {{- end }}
       volumes:
+        {{- if not $issues }}
         - name: tls
           secret: { secretName: {{ include "evenkeel.tlsSecret" . | quote }} }
+        {{- end }}
         {{- if .Values.clientCertificates.enabled }}
         - name: client-ca
           configMap: { name: {{ quote .Values.clientCertificates.caConfigMap }} }
@@ -107,6 +113,7 @@ spec:
         - name: operator
           secret: { secretName: {{ quote . }} }
         {{- end }}
+      {{- end }}
       topologySpreadConstraints:
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - topologyKey: {{ . }}
@@ -117,8 +124,4 @@ spec:
             matchLabels:
               {{- include "evenkeel.labels" $ | nindent 14 }}
         {{- end }}
-      {{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
-      {{- with get $.Values $key }}
-      {{- dict $key . | toYaml | nindent 6 }}
-      {{- end }}
-      {{- end }}
+      {{- include "evenkeel.pod" . | nindent 6 }}

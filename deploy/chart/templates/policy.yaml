@@ -1,3 +1,4 @@
+{{- if not .Values.policyConfigMap -}}
 apiVersion: v1
 kind: ConfigMap
 {{ include "evenkeel.metadata" (list . "-policy" .Release.Namespace) }}
@@ -10,3 +11,4 @@ data:
   {{- else }}
   policy.yaml: {{ quote $text }}
   {{- end }}
+{{- end }}

@@ -1,18 +1,19 @@
 {{- /* The proxy may read the ConfigMaps that the policy names under tenantsFrom, and no others. */}}
-{{- $policy := include "evenkeel.policy" . | fromYaml }}
-{{- with $policy.Error }}
-{{- fail (printf "policy: %s; `evenkeel check FILE` says more" .) }}
-{{- end }}
-{{- $namesByNamespace := dict }}
+{{- $policy := include "evenkeel.policyKeys" . | fromJson }}
+{{- $references := .Values.tenantsFrom | default list }}
 {{- range $tenant := ternary $policy.tenants list (kindIs "slice" $policy.tenants) }}
 {{- if and (kindIs "map" $tenant) $tenant.tenantsFrom }}
-{{- $parts := toString $tenant.tenantsFrom | trim | splitList "/" }}
+{{- $references = append $references (toString $tenant.tenantsFrom) }}
+{{- end }}
+{{- end }}
+{{- $namesByNamespace := dict }}
+{{- range $references }}
+{{- $parts := trim . | splitList "/" }}
 {{- if or (ne (len $parts) 2) (has "" $parts) }}
-{{- fail (printf "policy: tenantsFrom takes NAMESPACE/NAME, not %q" (toString $tenant.tenantsFrom)) }}
+{{- fail (printf "policy: tenantsFrom takes NAMESPACE/NAME, not %q" .) }}
 {{- end }}
 {{- $earlier := get $namesByNamespace (first $parts) | default list }}
 {{- $_ := set $namesByNamespace (first $parts) (append $earlier (last $parts)) }}
-{{- end }}
 {{- end }}
 {{- range $namespace, $names := $namesByNamespace }}
 ---

@@ -24,7 +24,7 @@ kind: Role
 rules:
   - apiGroups: ['']
     resources: [configmaps]
-    resourceNames: [{{ $name }}-policy]
+    resourceNames: [{{ include "evenkeel.policyConfigMap" . | quote }}]
     verbs: [list, watch]
   - { apiGroups: [''], resources: [events], verbs: [create] }
   - apiGroups: [coordination.k8s.io]

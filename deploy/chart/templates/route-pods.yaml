@@ -1,6 +1,5 @@
-{{- if .Values.podRouting.enabled -}}
-{{- $isStable := .Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/MutatingAdmissionPolicy" -}}
-{{- $apiVersion := printf "admissionregistration.k8s.io/%s" (ternary "v1" "v1beta1" $isStable) -}}
+{{- if eq (include "evenkeel.routing" .) "policy" -}}
+{{- $apiVersion := printf "admissionregistration.k8s.io/%s" (include "evenkeel.mutatingPolicyVersion" .) -}}
 # Sends new pods in namespaces labelled evenkeel.io/route=proxy through the proxy.
 apiVersion: {{ $apiVersion }}
 kind: MutatingAdmissionPolicy
@@ -13,28 +12,31 @@ spec:
   matchConstraints:
     resourceRules:
       - { apiGroups: [''], apiVersions: [v1], resources: [pods], operations: [CREATE] }
-    # The proxy needs these to start, so they must never need the proxy, whatever their labels.
-    namespaceSelector:
-      matchExpressions:
-        - { key: evenkeel.io/route, operator: In, values: [proxy] }
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: {{ list "kube-system" .Release.Namespace | uniq | toJson }}
-    objectSelector:
-      matchExpressions:
-        - { key: app.kubernetes.io/name, operator: NotIn, values: [evenkeel] }
-        - { key: evenkeel.io/route, operator: NotIn, values: [direct] }
+    {{- include "evenkeel.routedSelectors" . | nindent 4 }}
+  # The replicas note on their Service which host and CA the pods must use.
+  paramKind: { apiVersion: v1, kind: Service }
   matchConditions:
-    - name: resolves-service-names
-      expression: >-
-        object.spec.dnsPolicy == 'ClusterFirstWithHostNet' ||
-        object.spec.dnsPolicy == 'ClusterFirst' && !object.spec.?hostNetwork.orValue(false)
+    {{- if include "evenkeel.issuesCertificate" . }}
+    - name: certificate-is-issued
+      expression: params.metadata.?annotations[?'evenkeel.io/route-host'].hasValue()
+    {{- end }}
     # Windows completes no name that has a dot in it.
-    - name: not-windows
+    - name: reaches-the-host
       expression: >-
+        !params.metadata.?annotations[?'evenkeel.io/route-host'].orValue('.svc').endsWith('.svc') ||
+        (object.spec.dnsPolicy == 'ClusterFirstWithHostNet' ||
+        object.spec.dnsPolicy == 'ClusterFirst' && !object.spec.?hostNetwork.orValue(false)) &&
         object.spec.?os.name.orValue('') != 'windows' &&
         object.spec.?nodeSelector[?'kubernetes.io/os'].orValue('') != 'windows'
   variables:
+    - name: host
+      expression: params.metadata.?annotations[?'evenkeel.io/route-host'].orValue('{{ include "evenkeel.host" . }}')
+    - name: caConfigMap
+      {{- with .Values.podRouting.caConfigMap }}
+      expression: {{ squote . | quote }}
+      {{- else }}
+      expression: params.metadata.?annotations[?'evenkeel.io/route-ca-configmap'].orValue('')
+      {{- end }}
     {{- range list "initContainers" "containers" }}
     # The indexes of those that choose no server of their own.
     - name: {{ . }}
@@ -57,9 +59,8 @@ spec:
             value: {'name': 'KUBERNETES_SERVICE_PORT', 'value': '{{ $.Values.service.port }}'}}) +
           variables.{{ . }}.map(i, JSONPatch{
             op: 'add', path: '/spec/{{ . }}/' + string(i) + '/env/0',
-            value: {'name': 'KUBERNETES_SERVICE_HOST', 'value': '{{ include "evenkeel.host" $ }}'}})
+            value: {'name': 'KUBERNETES_SERVICE_HOST', 'value': string(variables.host)}})
     {{- end }}
-    {{- with .Values.podRouting.caConfigMap }}
     # The ca.crt beside the service account's token.
     - patchType: JSONPatch
       jsonPatch:
@@ -68,8 +69,8 @@ spec:
             volume.?projected.sources.orValue([]).transformList(j, source,
               source.?configMap.name.orValue('') == 'kube-root-ca.crt',
               '/spec/volumes/' + string(i) + '/projected/sources/' + string(j) + '/configMap/name'))
-          .map(paths, size(paths) > 0, JSONPatch{op: 'replace', path: paths[0], value: '{{ . }}'})
-    {{- end }}
+          .map(paths, size(paths) > 0 && variables.caConfigMap != '',
+            JSONPatch{op: 'replace', path: paths[0], value: variables.caConfigMap})
     # So that they can be found again before the proxy is removed.
     - patchType: JSONPatch
       jsonPatch:
@@ -83,4 +84,8 @@ kind: MutatingAdmissionPolicyBinding
 {{ include "evenkeel.metadata" (list . "-route-pods" "") }}
 spec:
   policyName: {{ include "evenkeel.name" . }}-route-pods
+  paramRef:
+    namespace: {{ quote .Release.Namespace }}
+    name: {{ include "evenkeel.name" . }}
+    parameterNotFoundAction: Allow
 {{- end }}

@@ -27,17 +27,22 @@ spec:
       matchExpressions:
         - { key: app.kubernetes.io/name, operator: NotIn, values: [evenkeel] }
         - { key: evenkeel.io/route, operator: NotIn, values: [direct] }
+  # The replicas note on their Service which host and CA the pods must use.
+  paramKind: { apiVersion: v1, kind: Service }
   matchConditions:
-    - name: resolves-service-names
-      expression: >-
-        object.spec.dnsPolicy == 'ClusterFirstWithHostNet' ||
-        object.spec.dnsPolicy == 'ClusterFirst' && !object.spec.?hostNetwork.orValue(false)
     # Windows completes no name that has a dot in it.
-    - name: not-windows
+    - name: reaches-the-host
       expression: >-
+        !params.metadata.?annotations[?'evenkeel.io/route-host'].orValue('.svc').endsWith('.svc') ||
+        (object.spec.dnsPolicy == 'ClusterFirstWithHostNet' ||
+        object.spec.dnsPolicy == 'ClusterFirst' && !object.spec.?hostNetwork.orValue(false)) &&
         object.spec.?os.name.orValue('') != 'windows' &&
         object.spec.?nodeSelector[?'kubernetes.io/os'].orValue('') != 'windows'
   variables:
+    - name: host
+      expression: params.metadata.?annotations[?'evenkeel.io/route-host'].orValue('evenkeel.evenkeel.svc')
+    - name: caConfigMap
+      expression: params.metadata.?annotations[?'evenkeel.io/route-ca-configmap'].orValue('')
     # The indexes of those that choose no server of their own.
     - name: initContainers
       expression: >-
@@ -64,7 +69,7 @@ spec:
             value: {'name': 'KUBERNETES_SERVICE_PORT', 'value': '443'}}) +
           variables.initContainers.map(i, JSONPatch{
             op: 'add', path: '/spec/initContainers/' + string(i) + '/env/0',
-            value: {'name': 'KUBERNETES_SERVICE_HOST', 'value': 'evenkeel.evenkeel.svc'}})
+            value: {'name': 'KUBERNETES_SERVICE_HOST', 'value': string(variables.host)}})
     # At the front, so that later variables can refer to them.
     - patchType: JSONPatch
       jsonPatch:
@@ -76,7 +81,17 @@ spec:
             value: {'name': 'KUBERNETES_SERVICE_PORT', 'value': '443'}}) +
           variables.containers.map(i, JSONPatch{
             op: 'add', path: '/spec/containers/' + string(i) + '/env/0',
-            value: {'name': 'KUBERNETES_SERVICE_HOST', 'value': 'evenkeel.evenkeel.svc'}})
+            value: {'name': 'KUBERNETES_SERVICE_HOST', 'value': string(variables.host)}})
+    # The ca.crt beside the service account's token.
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: >-
+          object.spec.?volumes.orValue([]).transformList(i, volume,
+            volume.?projected.sources.orValue([]).transformList(j, source,
+              source.?configMap.name.orValue('') == 'kube-root-ca.crt',
+              '/spec/volumes/' + string(i) + '/projected/sources/' + string(j) + '/configMap/name'))
+          .map(paths, size(paths) > 0 && variables.caConfigMap != '',
+            JSONPatch{op: 'replace', path: paths[0], value: variables.caConfigMap})
     # So that they can be found again before the proxy is removed.
     - patchType: JSONPatch
       jsonPatch:
@@ -94,3 +109,7 @@ metadata:
     app.kubernetes.io/instance: "evenkeel"
 spec:
   policyName: evenkeel-route-pods
+  paramRef:
+    namespace: "evenkeel"
+    name: evenkeel
+    parameterNotFoundAction: Allow
