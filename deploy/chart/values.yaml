@@ -89,6 +89,9 @@ podRouting:
   # On Kubernetes 1.29: the serving certificate's CA in PEM, for the API server to trust the webhook.
   caBundle: ''
 
+# Stop `helm uninstall` while pods are routed. It is a hook, so turn it off for `helm template | kubectl apply`.
+uninstallCheck: true
+
 # Let only those bound to the role NAME-label-editor, and cluster admins, set, change or remove
 # these namespace labels and evenkeel.io/route. List each label that the policy reads.
 labelGuard:

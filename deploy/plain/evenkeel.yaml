@@ -361,6 +361,7 @@ spec:
             - --replica-group=evenkeel/evenkeel
             # Serves on until every node has dropped this pod from the Service.
             - --shutdown-delay-duration=5s
+            - --history-dir=/var/lib/evenkeel/history
             - --log-level=info
             - --upstream-endpoints
           env:
@@ -379,6 +380,12 @@ spec:
             httpGet: { path: /healthz, port: metrics }
             timeoutSeconds: 5
             failureThreshold: 6
+          volumeMounts:
+            - { name: history, mountPath: /var/lib/evenkeel/history }
+      volumes:
+        # Twice what the proxy keeps, as the kubelet evicts a pod that passes the limit.
+        - name: history
+          emptyDir: { sizeLimit: 512Mi }
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1

@@ -32,7 +32,8 @@ export function statusOf(from: StatusSources): ReplicaStatus {
       expiresAt: new Date(servingTls.state.expiresAtMs).toISOString(),
       problem: servingTls.state.problem,
     },
-    writeProblem: install?.writer.problems[0],
+    writeProblem: install?.writer.problems(false)[0],
+    copyProblem: install?.writer.problems(true)[0],
     directProblem: direct.problem,
     direct: users && {
       count: users.length,

@@ -1,4 +1,5 @@
 import type { V1ConfigMap, V1Secret } from '@kubernetes/client-node';
+import type { X509Certificate } from 'node:crypto';
 import { dataOf } from '../install/certificate/secret.ts';
 import type { SecretData } from '../install/certificate/renewal.ts';
 import { CA_KEY, caConfigMapOf, pathOf, type InstallName } from '../install/names.ts';
@@ -30,13 +31,21 @@ export async function findAuthority(
   const secret = installed && (await readServingSecret(installed).catch(allowing(403)));
   const { [CA_KEY]: ca, 'tls.crt': chain } = secret?.data ?? {};
   if (ca) return ca;
-  if (chain && clusterAuthority) {
-    const last = parseCertificates(chain, 'the serving certificate').at(-1);
-    const authorities = parseCertificates(clusterAuthority, "the cluster's CA");
-    return authorities.some(({ publicKey }) => last?.verify(publicKey))
+  if (chain)
+    return leadsTo(parseCertificates(chain, 'the serving certificate'), clusterAuthority)
       ? clusterAuthority
       : undefined;
-  }
   const path = pathOf(install.namespace, 'configmaps', caConfigMapOf(install));
   return (await getObject<V1ConfigMap>(api, path).catch(allowing(403)))?.data?.[CA_KEY];
+}
+
+/** Whether a CA of the bundle has signed a link of the chain, or is one. A tenant may have put anything in the bundle. */
+export function leadsTo(chain: readonly X509Certificate[], bundle: string): boolean {
+  try {
+    return parseCertificates(bundle, '').some(({ publicKey, raw }) =>
+      chain.some((link) => link.raw.equals(raw) || link.verify(publicKey)),
+    );
+  } catch {
+    return false;
+  }
 }

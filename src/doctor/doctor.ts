@@ -1,3 +1,4 @@
+import { StatusError } from '../kube-client/reflector-backoff.ts';
 import { messageOf } from '../util/errors.ts';
 import { checkApf } from './checks/apf.ts';
 import { checkAudit, type AuditPolicy } from './checks/audit.ts';
@@ -8,7 +9,7 @@ import { checkRbac } from './checks/rbac.ts';
 import { checkReplicas } from './checks/replicas.ts';
 import { checkRouting } from './checks/routing.ts';
 import { checkWebhooks } from './checks/webhooks.ts';
-import { skipped, type Finding } from './finding.ts';
+import { fault, skipped, type Finding } from './finding.ts';
 import type { Installed } from './installed.ts';
 
 export type CheckedFinding = Finding & { readonly check: string };
@@ -34,7 +35,11 @@ export async function examine(
     try {
       return (await run(installed)).map((finding) => ({ check, ...finding }));
     } catch (error) {
-      return [{ check, ...skipped(messageOf(error), 'run this again as a cluster admin') }];
+      const isForbidden = error instanceof StatusError && error.code === 403;
+      const finding = isForbidden
+        ? skipped(messageOf(error), 'run this again as a cluster admin')
+        : fault(messageOf(error), 'mend that, and run this again');
+      return [{ check, ...finding }];
     }
   });
   return (await Promise.all(all)).flat();

@@ -1,10 +1,13 @@
+import { dirname, join } from 'node:path';
 import type { ApiClient } from '../kube-client/api-client.ts';
 import { oneObject } from '../kube-client/one-object.ts';
 import { Reflector } from '../kube-client/reflector.ts';
 import type { Log } from '../telemetry/log.ts';
+import { readText } from '../util/files.ts';
+import { parseCertificates } from '../util/pem.ts';
 import { CaConfigMaps } from './certificate/ca-configmaps.ts';
 import { CertificateSecret } from './certificate/secret.ts';
-import { caConfigMapOf, pathOf, type InstallName } from './names.ts';
+import { CA_KEY, caConfigMapOf, pathOf, type InstallName } from './names.ts';
 import { routeAnnotationWrites, routeTo, type Route } from './routing/route.ts';
 import { WebhookCa } from './routing/webhook-ca.ts';
 import { hostsOfService, type Service } from './service.ts';
@@ -17,6 +20,7 @@ export interface InstallFlags {
   readonly routePods?: 'policy' | 'webhook';
   readonly podCaConfigmap?: string;
   readonly injectCaBundle?: boolean;
+  readonly tlsCertFile?: string;
 }
 
 export interface InstallParts {
@@ -78,6 +82,16 @@ export class Install {
     return service && serving && routeTo(name, service, serving.cert(), caConfigMap);
   }
 
+  /** cert-manager puts it beside the certificate. */
+  private givenAuthority(): string {
+    try {
+      const path = join(dirname(this.flags.tlsCertFile ?? '/'), CA_KEY);
+      return parseCertificates(readText(path, 'the CA'), path).join('');
+    } catch {
+      return '';
+    }
+  }
+
   private sharedWrites(): Write[] {
     const { name, flags, service, serving } = this;
     if (!serving?.isWriter()) return [];
@@ -87,8 +101,9 @@ export class Install {
     const writes = service && route ? routeAnnotationWrites(api, service, route) : [];
     if (flags.injectCaBundle) {
       this.webhookCa ??= new WebhookCa(api, `${name.name}-route-pods`, log);
-      // The API server trusts any certificate in the bundle, so a given one stands in for its unknown CA.
-      writes.push(...this.webhookCa.writes(authorities ?? serving.cert()));
+      // A given certificate's CA may be unknown. The API server then trusts the certificate itself.
+      const trusted = authorities ?? serving.cert() + this.givenAuthority() + clusterAuthority();
+      writes.push(...this.webhookCa.writes(trusted, !authorities));
     }
     if (!authorities) return writes;
     const isForPods = flags.routePods !== undefined && flags.podCaConfigmap === undefined;

@@ -10,6 +10,8 @@ export const replicaStatusSchema = z.object({
   certificate: z.object({ expiresAt: text, problem: text.optional() }),
   /** One of the objects that it cannot keep current, and why. */
   writeProblem: text.optional(),
+  /** The same for a routed namespace's copy of the CA. */
+  copyProblem: text.optional(),
   directProblem: text.optional(),
   /** Only the replica that writes tells this, as every byte goes to all the others. */
   direct: z.object({ count: z.number(), busiest: z.array(text) }).optional(),

@@ -9,11 +9,14 @@ const LONGEST_RETRY_MS = 60_000;
 /** Brings one object up to date. */
 export interface Write {
   readonly object: string;
+  /** A tenant can make this write fail, and then only its own pods suffer. */
+  readonly isTenants?: boolean;
   run(): Promise<unknown>;
 }
 
 interface Failure {
   readonly message: string;
+  readonly isTenants: boolean;
   readonly count: number;
   readonly retryAtMs: number;
 }
@@ -25,9 +28,9 @@ export class Writer {
   constructor(private readonly log: Log) {}
 
   /** A first failure does not count: admission may not yet have seen a namespace's new label. */
-  get problems(): string[] {
+  problems(ofTenants: boolean): string[] {
     return [...this.failures.values()]
-      .filter(({ count }) => count > 1)
+      .filter(({ count, isTenants }) => count > 1 && isTenants === ofTenants)
       .map(({ message }) => message);
   }
 
@@ -55,7 +58,7 @@ export class Writer {
       const count = (this.failures.get(object)?.count ?? 0) + 1;
       const message = `cannot keep ${object} current: ${messageOf(error)}`;
       const retryAtMs = performance.now() + Math.min(LONGEST_RETRY_MS, ROUND_MS * 2 ** count);
-      this.failures.set(object, { message, count, retryAtMs });
+      this.failures.set(object, { message, count, retryAtMs, isTenants: write.isTenants ?? false });
       if (count === 2) this.log.warn(message);
     }
   }

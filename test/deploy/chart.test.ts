@@ -82,7 +82,7 @@ describe('the chart', () => {
       '--set=tls.certManager.dnsNames={api.example.com}',
     );
     const { secretName, dnsNames } = find('Certificate').spec;
-    assert.equal(secretName, pod.spec.volumes[0].secret.secretName);
+    assert.equal(secretName, pod.spec.volumes[1].secret.secretName);
     assert.deepEqual(dnsNames, [
       'evenkeel.evenkeel.svc',
       'evenkeel.evenkeel.svc.cluster.local',

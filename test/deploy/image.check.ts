@@ -85,12 +85,15 @@ it("serves with the pod's arguments and mounted files, and a certificate that it
   await runHelm(sandbox, 'evenkeel', ['install', 'evenkeel', CHART_PATH, `--set=${values}`]);
 
   const { config } = JSON.parse(await run('buildah', 'inspect', container)).OCIv1;
-  const inBuildah = (_, { root, args, env: podEnv, mountPaths }) =>
+  const inBuildah = (_, { root, args, env: podEnv, mounts }) =>
     sandbox.workspace.spawn(
       'buildah',
       [
         'run',
-        ...mountPaths.map((path) => `--volume=${root}${path}:${path}:ro`),
+        ...mounts.map(
+          ({ mountPath: path, readOnly }) =>
+            `--volume=${root}${path}:${path}:${readOnly ? 'ro' : 'rw'}`,
+        ),
         ...Object.entries(podEnv).map(([name, value]) => `--env=${name}=${value}`),
         ...[container, '--', ...config.Entrypoint, ...args],
       ],

@@ -7,7 +7,7 @@ import {
   missingFromScrape,
   panelQueries,
 } from '../support/deploy/monitoring.ts';
-import { locatePromtool } from '../support/deploy/promtool.ts';
+import { locatePrometheus } from '../support/prometheus.ts';
 import { scratchFolder } from '../support/scratch.ts';
 
 const MINUTES = 60;
@@ -84,10 +84,11 @@ const CASES = {
   ],
   EvenkeelObjectsOutOfDate: [
     {
-      'unwritable_objects{job="stuck",instance="a"}': steady(2),
-      'unwritable_objects{job="mended"}': passing(1, 0),
+      'unwritable_objects{job="stuck",owner="proxy",instance="a"}': steady(2),
+      'unwritable_objects{job="quota",owner="tenant"}': steady(2),
+      'unwritable_objects{job="mended",owner="proxy"}': passing(1, 0),
     },
-    { job: 'stuck' },
+    { job: 'stuck', owner: 'proxy' },
   ],
   EvenkeelTenantConfined: [
     {
@@ -205,7 +206,9 @@ function promtoolTestOf({ alert, labels, annotations }) {
 describe('the alerts and the dashboard', () => {
   function promtool(t, verb: string, content: object) {
     const path = scratchFolder(t).write('input.yaml', JSON.stringify(content));
-    const run = spawnSync(locatePromtool(), [verb, 'rules', path], { encoding: 'utf8' });
+    const run = spawnSync(locatePrometheus('promtool'), [verb, 'rules', path], {
+      encoding: 'utf8',
+    });
     assert.equal(run.status, 0, run.stdout + run.stderr);
   }
 

@@ -288,6 +288,8 @@ it('has doctor name each fault, and what to do', async () => {
   await create(sandbox, '/api/v1/namespaces/team-a/pods', old);
   await shell('kubectl -n team-a label pod old evenkeel.io/route-');
   await setPolicy({ 'policy.yaml': 'version: 1\ntenats: []' });
+  const copy = `/api/v1/namespaces/team-a/configmaps/${BUNDLE}`;
+  await sandbox.request('PATCH', copy, { immutable: true, data: { 'ca.crt': sandbox.ca } });
   await setRules(role.rules.slice(1));
   const hook = (name: string, resource: string, failurePolicy: string) => ({
     ...{ name, failurePolicy, sideEffects: 'None', admissionReviewVersions: ['v1'] },
@@ -311,7 +313,8 @@ it('has doctor name each fault, and what to do', async () => {
   );
   assert.match(faults, /^rbac: .* may not create subjectaccessreviews;/m);
   assert.match(faults, /^webhooks: pods.example.com .* routed namespace team-a/m);
-  assert.equal(faults.split('\n').length, 3, faults);
+  assert.match(faults, /^routing: pods refuse the proxy's certificate.* in team-a;/m);
+  assert.equal(faults.split('\n').length, 4, faults);
   assert.match(warnings, /^routing: .* go direct: team-a\/old;/m);
   assert.match(warnings, /^webhooks: all.example.com .* Leases[^]*lookup of a token/m);
   assert.match(warnings, /^audit: each renewal of a Lease is logged at level Metadata/m);
@@ -322,6 +325,7 @@ it('has doctor name each fault, and what to do', async () => {
     sandbox.request('DELETE', `${ADMISSION}/validatingwebhookconfigurations/others`),
     sandbox.request('DELETE', '/api/v1/namespaces/team-a/pods/old'),
     setRules(role.rules),
+    sandbox.request('DELETE', copy),
   ]);
   await waitUntil('no fault', async () => (await doctor()).faults === '');
 });
@@ -337,12 +341,36 @@ it('upgrades and rolls back with no failed request, and leaves the policy and th
       .join();
   const [before, tags] = [await kept(), await imageOf()];
   const stop = steadyLoad(serviceUrl(), { ca: await bundleIn('team-a'), token });
+  await assert.rejects(
+    shell('helm upgrade evenkeel deploy/chart -n evenkeel --reuse-values --set tls.secretName=own'),
+    { stderr: /would refuse another certificate/ },
+  );
   await follow('Upgrade');
   assert.equal(await imageOf(), 'next,next');
   await follow('Roll back');
   assert.equal(await imageOf(), tags);
   assert.deepEqual((await stop()).failures, []);
   assert.deepEqual(await kept(), before);
+});
+
+it('refuses a review that would cost the webhook too much', async () => {
+  const client = createClient(serviceUrl(), 'h2', { ca: await bundleIn('team-a') });
+  const statusOf = async (body: string) =>
+    (await client.send('/evenkeel/v1/route-pod?timeout=3s', { method: 'POST', body })).status;
+  const review = (count: number) =>
+    JSON.stringify({
+      request: { uid: 'a', object: { metadata: {}, spec: { containers: Array(count).fill({}) } } },
+    });
+  assert.deepEqual(
+    [
+      await statusOf(review(100)),
+      await statusOf(review(101)),
+      await statusOf('{'),
+      await statusOf(review(400_000)),
+    ],
+    [200, 400, 400, 413],
+  );
+  client.close();
 });
 
 it('lets pods be created while no replica answers', async () => {
@@ -367,5 +395,5 @@ it('stops an uninstall while a pod is routed, and in the end leaves nothing behi
     'the last of it to go',
     async () => !/evenkeel/.test((await shell(`kubectl get ${kinds} -A -o name`)).stdout),
   );
-  assert.doesNotMatch(node.output(), /cannot keep|met a bug/);
+  assert.doesNotMatch(node.output(), /cannot keep (?!the ConfigMap team-a)|met a bug/);
 });

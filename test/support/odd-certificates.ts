@@ -13,7 +13,7 @@ const eku = (...usages) => new x509.ExtendedKeyUsageExtension(usages);
 const der = (hex) => Buffer.from(hex, 'hex');
 
 /** With no `issuer` it signs itself. It names its issuer's key only if that has an identifier. */
-export async function certificate(name, issuer, options = {}) {
+async function certificate(name, issuer, options = {}) {
   const { isCa = !issuer, pathLength, algorithm = ECDSA, hasKeyId = true, more = [] } = options;
   const { usage = isCa ? keyCertSign : digitalSignature, signing, fields } = options;
   const { publicKey, privateKey } = await webcrypto.subtle.generateKey(algorithm, true, [

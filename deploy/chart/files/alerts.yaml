@@ -156,12 +156,12 @@ groups:
             `evenkeel doctor` names the fault.
 
       - alert: EvenkeelObjectsOutOfDate
-        expr: max without (instance, pod) (evenkeel_unwritable_objects) > 0
+        expr: max without (instance, pod) (evenkeel_unwritable_objects{owner="proxy"}) > 0
         for: 10m
         labels: { severity: warning }
         annotations:
           summary: Evenkeel cannot renew its certificate, or cannot hand out its CA.
-          description: New routed pods may not start. `evenkeel doctor` names the object and the cause.
+          description: Run `evenkeel doctor`, which names the object and the cause.
 
       - alert: EvenkeelReplicaOutOfSync
         expr: time() - evenkeel_replica_group_last_sync_timestamp_seconds > 60

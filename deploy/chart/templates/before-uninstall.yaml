@@ -1,3 +1,4 @@
+{{- if ne (toString .Values.uninstallCheck) "false" }}
 {{- /* Helm prints the Job's name when it fails, so the name is the message. */}}
 {{- $name := printf "%s-stop-if-pods-are-still-routed" (include "evenkeel.name" . | trunc 33 | trimSuffix "-") }}
 {{- $labels := dict "app.kubernetes.io/name" "evenkeel-hook" "app.kubernetes.io/instance" .Release.Name }}
@@ -40,3 +41,4 @@ spec:
           args: [doctor, --before-uninstall]
           {{- include "evenkeel.container" . | nindent 10 }}
       {{- include "evenkeel.pod" . | nindent 6 }}
+{{- end }}

@@ -29,3 +29,10 @@
 {{- fail "before Kubernetes 1.30 the proxy may not hand out its CA; set podRouting.caConfigMap, or tls.secretName if the cluster's CA signs the certificate" }}
 {{- end }}
 {{- end }}
+
+{{- $issued := printf "%s-tls" (include "evenkeel.name" .) }}
+{{- if and .Values.podRouting.enabled (or .Values.tls.certManager.enabled (ne (include "evenkeel.tlsSecret" .) $issued)) }}
+{{- if eq (dig "metadata" "labels" "app.kubernetes.io/managed-by" "" (lookup "v1" "Secret" .Release.Namespace $issued)) "evenkeel" }}
+{{- fail (printf "routed pods trust the CA in %s, and would refuse another certificate; docs/deploying.md says how to change over" $issued) }}
+{{- end }}
+{{- end }}

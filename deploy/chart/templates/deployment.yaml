@@ -57,6 +57,7 @@ spec:
             - --replica-group={{ .Release.Namespace }}/{{ $name }}
             # Serves on until every node has dropped this pod from the Service.
             - --shutdown-delay-duration={{ .Values.shutdownDelaySeconds }}s
+            - --history-dir=/var/lib/evenkeel/history
             - --log-level={{ .Values.logLevel }}
             {{- if .Values.upstreamEndpoints }}
             - --upstream-endpoints
@@ -89,8 +90,8 @@ spec:
             httpGet: { path: /healthz, port: metrics }
             timeoutSeconds: 5
             failureThreshold: 6
-          {{- if or (not $issues) .Values.clientCertificates.enabled .Values.operatorTokenSecret }}
           volumeMounts:
+            - { name: history, mountPath: /var/lib/evenkeel/history }
             {{- if not $issues }}
             - { name: tls, mountPath: /etc/evenkeel/tls, readOnly: true }
             {{- end }}
@@ -101,6 +102,9 @@ spec:
             - { name: operator, mountPath: /etc/evenkeel/operator, readOnly: true }
             {{- end }}
       volumes:
+        # Twice what the proxy keeps, as the kubelet evicts a pod that passes the limit.
+        - name: history
+          emptyDir: { sizeLimit: 512Mi }
         {{- if not $issues }}
         - name: tls
           secret: { secretName: {{ include "evenkeel.tlsSecret" . | quote }} }
@@ -113,7 +117,6 @@ spec:
         - name: operator
           secret: { secretName: {{ quote . }} }
         {{- end }}
-      {{- end }}
       topologySpreadConstraints:
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - topologyKey: {{ . }}

@@ -12,7 +12,7 @@ export async function checkApf({ api, name, replicas }: Installed): Promise<Find
     getObject(api, `${APF}/flowschemas/${name}-confined`),
   ]);
   const shares = counted(level?.spec?.limited?.nominalConcurrencyShares ?? 0, 'share');
-  const restore = 'run "helm upgrade" with flowControl.enabled=true';
+  const restore = 'run "helm upgrade --reuse-values --set flowControl.enabled=true"';
   const findings = [];
   if (!schema)
     findings.push(warning("the proxy's own calls wait in APF behind the tenants'", restore));

@@ -17,6 +17,9 @@ export async function checkCertificate(installed: Installed): Promise<Finding[]>
     ...toldBy(installed, ({ writeProblem }) => writeProblem).map((problem) =>
       fault(problem, 'grant the right, or lift the quota or policy, that the message names'),
     ),
+    ...toldBy(installed, ({ copyProblem }) => copyProblem).map((problem) =>
+      warning(problem, 'delete that copy if it is immutable, or lift the quota that keeps it out'),
+    ),
   ];
   if (!data) {
     const advice = "read a replica's log, or create it if you set tls.secretName";

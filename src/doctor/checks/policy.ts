@@ -4,9 +4,11 @@ import { getObject } from '../../kube-client/objects.ts';
 import { completePolicy } from '../../policy/complete-policy.ts';
 import { formatFault } from '../../policy/fault.ts';
 import { POLICY_KEY, readPolicyEntries } from '../../policy/read-policy.ts';
+import type { PolicyEntries } from '../../policy/schema/policy-schema.ts';
 import { configMapNameOf, contentOf } from '../../policy/sources/configmap.ts';
 import { counted, fault, ok, skipped, some, type Finding } from '../finding.ts';
 import { toldBy, type Installed } from '../installed.ts';
+import { mayProxy } from './rbac.ts';
 
 export async function checkPolicy(installed: Installed): Promise<Finding[]> {
   const source = installed.flag('--policy-configmap');
@@ -21,10 +23,16 @@ export async function checkPolicy(installed: Installed): Promise<Finding[]> {
     installed,
     ({ policy }) => `mode ${policy.mode}, directTraffic ${policy.directTraffic}`,
   ).map((settings) => ok(`in force: ${settings}`));
-  const isHelms = configMap?.metadata.annotations?.['meta.helm.sh/release-name'] !== undefined;
-  const edit = isHelms
-    ? 'helm upgrade --set-file policy=FILE'
-    : `kubectl -n ${namespace} edit configmap ${name}`;
+  const { labels, annotations } = configMap?.metadata ?? {};
+  const isCharts =
+    labels?.['app.kubernetes.io/name'] === 'evenkeel' &&
+    annotations?.['helm.sh/resource-policy'] !== 'keep';
+  const byKubectl = `kubectl -n ${namespace} edit configmap ${name}`;
+  const edit = !isCharts
+    ? byKubectl
+    : annotations?.['meta.helm.sh/release-name']
+      ? 'helm upgrade --reuse-values --set-file policy=FILE'
+      : `${byKubectl}, and in the manifest that it came from`;
   const rejected = (cause: string, advice: string): Finding[] => [
     fault(
       `${cause}; running replicas keep the last good policy, and no new one gets ready`,
@@ -55,5 +63,34 @@ export async function checkPolicy(installed: Installed): Promise<Finding[]> {
     );
   }
   const tenants = counted(completePolicy(reading.value).tenants.length, 'tenant');
-  return [ok(`${source} is good, with ${tenants}; change it with "${edit}"`), ...inForce];
+  return [
+    ...(await checkDelegations(installed, reading.value)),
+    ok(`${source} is good, with ${tenants}; change it with "${edit}"`),
+    ...inForce,
+  ];
+}
+
+/** Helm grants the right to a `tenantsFrom` only if it has been told of it. */
+async function checkDelegations(
+  installed: Installed,
+  { tenants = [] }: PolicyEntries,
+): Promise<Finding[]> {
+  const unread = [];
+  for (const reference of tenants.flatMap(({ tenantsFrom }) => tenantsFrom ?? [])) {
+    if (
+      !(await mayProxy(installed, 'watch', {
+        resource: 'configmaps',
+        ...configMapNameOf(reference),
+      }))
+    )
+      unread.push(reference);
+  }
+  return unread.length === 0
+    ? []
+    : [
+        fault(
+          `the proxy may not read the tenantsFrom ${some(unread)}`,
+          'add each to the Helm value tenantsFrom',
+        ),
+      ];
 }

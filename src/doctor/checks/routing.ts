@@ -1,6 +1,8 @@
-import type { V1Pod, V1Service } from '@kubernetes/client-node';
+import type { V1ConfigMap, V1Pod, V1Service } from '@kubernetes/client-node';
+import type { X509Certificate } from 'node:crypto';
 import { isIP } from 'node:net';
 import {
+  CA_KEY,
   caConfigMapOf,
   isNeverRouted,
   pathOf,
@@ -17,12 +19,15 @@ import {
   type Api,
   type Plain,
 } from '../../kube-client/objects.ts';
-import { counted, fault, ok, skipped, some, warning, type Finding } from '../finding.ts';
+import { covers, parseCertificates } from '../../util/pem.ts';
+import { leadsTo, readServingSecret } from '../authority.ts';
+import { counted, fault, ok, some, warning, type Finding } from '../finding.ts';
 import type { Installed } from '../installed.ts';
 
 const fieldSelector = 'status.phase!=Succeeded,status.phase!=Failed';
 
-/** Any level of Pod Security admits it. */
+const NAMESPACES_TRIED = 10;
+/** Any level of Pod Security admits it, and so does a quota that asks for limits. */
 const TRIAL_POD = {
   metadata: { generateName: 'evenkeel-doctor-' },
   spec: {
@@ -31,6 +36,7 @@ const TRIAL_POD = {
       {
         name: 'trial',
         image: 'evenkeel-doctor',
+        resources: { limits: { cpu: '100m', memory: '64Mi' } },
         securityContext: { allowPrivilegeEscalation: false, capabilities: { drop: ['ALL'] } },
       },
     ],
@@ -52,7 +58,8 @@ export async function routedNamespaces(installed: Installed): Promise<string[]> 
 /** For the hook that runs before `helm uninstall`. */
 export async function checkNoRoutedPods(api: Api): Promise<Finding> {
   const names = [];
-  for await (const pod of routedPods(api)) names.push(nameOf(pod));
+  for await (const pod of routedPods(api))
+    if (!pod.metadata?.deletionTimestamp) names.push(nameOf(pod));
   if (names.length === 0) return ok('no pod needs the proxy');
   return fault(
     `the proxy is still needed by ${counted(names.length, 'pod')}: ${some(names)}`,
@@ -62,28 +69,33 @@ export async function checkNoRoutedPods(api: Api): Promise<Finding> {
 
 export async function checkRouting(installed: Installed): Promise<Finding[]> {
   const namespaces = await routedNamespaces(installed);
-  const [first] = namespaces;
+
   const findings = await checkRoutedPods(installed, namespaces);
-  if (first === undefined) return findings;
+  if (namespaces.length === 0) return findings;
   return [
     ...findings,
-    ...(await tryNewPod(installed, first, namespaces)),
+    ...(await tryNewPod(installed, namespaces)),
     ...(await checkOlderPods(installed, namespaces)),
   ];
 }
 
-async function checkRoutedPods(
-  { api, namespace, name }: Installed,
-  namespaces: string[],
-): Promise<Finding[]> {
+async function checkRoutedPods(installed: Installed, namespaces: string[]): Promise<Finding[]> {
+  const { api, namespace, name } = installed;
+  const [leaf] = (await servingChainOf(installed)) ?? [];
   const service = await getObject<V1Service>(api, pathOf(namespace, 'services', name));
   if (!service)
-    return [fault(`the Service ${name} does not exist`, 'run "helm upgrade" to restore it')];
+    return [
+      fault(
+        `the Service ${name} does not exist`,
+        'run "helm upgrade --reuse-values" to restore it',
+      ),
+    ];
   let count = 0;
   const stranded = [];
   for await (const pod of routedPods(api)) {
     count++;
-    const isThere = (host: string): boolean => !isIP(host) || host === service.spec?.clusterIP;
+    const isThere = (host: string): boolean =>
+      !isIP(host) || (host === service.spec?.clusterIP && (!leaf || covers(leaf, host)));
     if (hostsOf(pod).length > 0 && !hostsOf(pod).some(isThere)) stranded.push(nameOf(pod));
   }
   const where = namespaces.length > 0 ? `the namespaces ${some(namespaces)}` : 'no namespace';
@@ -91,23 +103,35 @@ async function checkRoutedPods(
   if (stranded.length === 0) return [summary];
   return [
     summary,
-    fault(`pods call an address that the Service no longer has: ${some(stranded)}`, 'replace them'),
+    fault(
+      `pods call an address that the Service or its certificate no longer has: ${some(stranded)}`,
+      'replace them',
+    ),
   ];
 }
 
 /** A dry run goes through admission and stores nothing. */
-async function tryNewPod(
-  installed: Installed,
-  namespace: string,
-  namespaces: string[],
-): Promise<Finding[]> {
-  const { api } = installed;
-  const path = `${pathOf(namespace, 'pods')}?dryRun=All`;
-  const pod = await callApi<V1Pod>(api, { method: 'POST', path, body: TRIAL_POD }).catch(
-    allowing(400, 403, 422),
-  );
+async function admitTrialPod(api: Api, namespaces: readonly string[]): Promise<Pod | undefined> {
+  for (const namespace of namespaces.slice(0, NAMESPACES_TRIED)) {
+    const path = `${pathOf(namespace, 'pods')}?dryRun=All`;
+    const pod = await callApi<V1Pod>(api, { method: 'POST', path, body: TRIAL_POD }).catch(
+      allowing(400, 403, 422),
+    );
+    if (pod) return pod;
+  }
+  return undefined;
+}
+
+async function tryNewPod(installed: Installed, namespaces: string[]): Promise<Finding[]> {
+  const pod = await admitTrialPod(installed.api, namespaces);
   if (!pod)
-    return [skipped(`${namespace} refuses a trial pod`, `look for ${HOST_VARIABLE} in a new pod`)];
+    return [
+      warning(
+        'no routed namespace admits a trial pod, so routing is not checked',
+        `look for ${HOST_VARIABLE} in a new pod`,
+      ),
+    ];
+  const namespace = pod.metadata?.namespace;
   const [host] = hostsOf(pod);
   if (host === undefined) {
     const advice =
@@ -120,21 +144,55 @@ async function tryNewPod(
     ?.flatMap(({ projected }) => projected?.sources ?? [])
     .map(({ configMap }) => configMap?.name)
     .find(Boolean);
-  const routed = ok(`new pods call ${host}`);
-  if (trusted === undefined || trusted === 'kube-root-ca.crt') return [routed];
-  const copies = await listAll(api, '/api/v1/configmaps', {
-    fieldSelector: `metadata.name=${trusted}`,
-  });
-  const having = new Set(copies.map(({ metadata }) => metadata.namespace));
-  const lacking = namespaces.filter((each) => !having.has(each));
-  if (lacking.length === 0) return [routed];
-  const advice =
-    trusted === caConfigMapOf(installed)
-      ? "read the replicas' logs; a ResourceQuota may keep it out"
-      : 'create it there, with the key ca.crt';
+  const findings = trusted === undefined ? [] : await checkTrust(installed, trusted, namespaces);
+  return findings.length > 0 ? findings : [ok(`new pods call ${host}`)];
+}
+
+/** Each routed namespace needs the ConfigMap that its pods trust, and that must verify the proxy. */
+async function checkTrust(
+  installed: Installed,
+  trusted: string,
+  namespaces: string[],
+): Promise<Finding[]> {
+  const chain = await servingChainOf(installed);
+  const lacking = new Set(namespaces);
+  const distrusting = [];
+  for await (const { metadata, data } of listObjects<V1ConfigMap>(
+    installed.api,
+    '/api/v1/configmaps',
+    { fieldSelector: `metadata.name=${trusted}` },
+  )) {
+    const { namespace = '' } = metadata;
+    if (lacking.delete(namespace) && chain && !leadsTo(chain, data?.[CA_KEY] ?? ''))
+      distrusting.push(namespace);
+  }
+  const isOurs = trusted === caConfigMapOf(installed);
+  const advice = isOurs
+    ? "read the replicas' logs"
+    : "put the certificate's CA in a ConfigMap there, and name it in podRouting.caConfigMap";
   return [
-    fault(`new pods cannot start without the ConfigMap ${trusted} in ${some(lacking)}`, advice),
+    ...(lacking.size > 0
+      ? [
+          fault(
+            `new pods cannot start without the ConfigMap ${trusted} in ${some([...lacking])}`,
+            advice,
+          ),
+        ]
+      : []),
+    ...(distrusting.length > 0
+      ? [
+          fault(
+            `pods refuse the proxy's certificate, as ${trusted} lacks its CA in ${some(distrusting)}`,
+            advice,
+          ),
+        ]
+      : []),
   ];
+}
+
+async function servingChainOf(installed: Installed): Promise<X509Certificate[] | undefined> {
+  const chain = (await readServingSecret(installed).catch(allowing(403)))?.data?.['tls.crt'];
+  return chain ? parseCertificates(chain, 'the serving certificate') : undefined;
 }
 
 async function checkOlderPods({ api }: Installed, namespaces: string[]): Promise<Finding[]> {

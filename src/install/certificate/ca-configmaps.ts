@@ -55,6 +55,7 @@ export class CaConfigMaps {
       .sort((a, b) => Number(versions.has(a)) - Number(versions.has(b)))
       .map((namespace) => ({
         object: `the ConfigMap ${namespace}/${this.name}`,
+        isTenants: namespace !== install.namespace,
         run: () => this.write(namespace, bundle),
       }));
   }

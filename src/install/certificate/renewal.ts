@@ -15,8 +15,8 @@ export async function renew(
   hosts: readonly string[],
 ): Promise<SecretData | undefined> {
   const { 'ca.key': key, 'ca.crt': bundle = '' } = data;
-  const authorities = key ? parseCertificates(bundle, 'its ca.crt') : [];
-  const [current] = authorities;
+  const authorities: X509Certificate[] = key ? parseCertificates(bundle, 'its ca.crt') : [];
+  const current = authorities.at(0);
   let authority =
     key && current && parseKeyPair({ cert: String(current), key }, 'its ca.crt', 'its ca.key');
   const [leaf, ...chain] = servingChainIn(data);

@@ -60,7 +60,9 @@ export class CertificateSecret {
   }
 
   private get isOurs(): boolean {
-    const labels: Readonly<Record<string, string>> | undefined = this.lastSeen ? this.lastSeen.metadata.labels : MANAGED_BY;
+    const labels: Readonly<Record<string, string>> | undefined = this.lastSeen
+      ? this.lastSeen.metadata.labels
+      : MANAGED_BY;
     return Object.entries(MANAGED_BY).every(([key, value]) => labels?.[key] === value);
   }
 

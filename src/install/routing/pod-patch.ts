@@ -8,9 +8,12 @@ export const HOST_VARIABLE = 'KUBERNETES_SERVICE_HOST';
 const PORT_VARIABLE = 'KUBERNETES_SERVICE_PORT';
 
 const named = z.object({ name: z.string().optional() });
-const containers = z.array(z.object({ env: z.array(named).optional() })).default([]);
+/** The length is checked first, as the patch grows with it. */
+const atMost = <T>(count: number, item: z.ZodType<T>): z.ZodType<T[]> =>
+  z.custom((list) => Array.isArray(list) && list.length <= count).pipe(z.array(item));
+const containers = atMost(100, z.object({ env: atMost(5000, named).optional() })).default([]);
 const projected = z.object({
-  sources: z.array(z.object({ configMap: named.optional() })).nullish(),
+  sources: atMost(1000, z.object({ configMap: named.optional() })).nullish(),
 });
 
 export const podSchema = z.object({
@@ -18,7 +21,7 @@ export const podSchema = z.object({
   spec: z.object({
     initContainers: containers,
     containers,
-    volumes: z.array(z.object({ projected: projected.optional() })).default([]),
+    volumes: atMost(1000, z.object({ projected: projected.optional() })).default([]),
     dnsPolicy: z.string().optional(),
     hostNetwork: z.boolean().optional(),
     os: named.optional(),

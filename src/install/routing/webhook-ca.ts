@@ -26,12 +26,13 @@ export class WebhookCa {
     new Reflector(api, oneObject(`the webhook ${name}`, this.path, seen), log);
   }
 
-  /** The first of the earlier certificates stays, for the replicas that have yet to get a renewed Secret. */
-  writes(trusted: string): Write[] {
+  /** With `keepsLast`, the first of the earlier certificates stays, for replicas that have yet to get a renewed Secret. */
+  writes(trusted: string, keepsLast: boolean): Write[] {
     const [webhook] = this.configuration?.webhooks ?? [];
     const earlier = Buffer.from(webhook?.clientConfig.caBundle ?? '', 'base64').toString();
-    if (!webhook || earlier.includes(trusted)) return [];
-    const bundle = trusted + (earlier.includes(END) ? earlier.split(END, 1).join() + END : '');
+    if (!webhook || (keepsLast ? earlier.startsWith(trusted) : earlier === trusted)) return [];
+    const bundle =
+      trusted + (keepsLast && earlier.includes(END) ? earlier.split(END, 1).join() + END : '');
     const value = Buffer.from(bundle).toString('base64');
     const body = [{ op: 'add', path: '/webhooks/0/clientConfig/caBundle', value }];
     const call = { path: this.path, body, contentType: 'application/json-patch+json' };

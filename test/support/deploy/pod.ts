@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { mkdirSync, mkdtempSync, readdirSync, writeFileSync } from 'node:fs';
+import { chmodSync, mkdirSync, mkdtempSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { freePort } from '../../../bench/sandbox/free-port.ts';
 import { EVENKEEL_PATH } from '../../../bench/sandbox/proxy-process.ts';
@@ -27,14 +27,20 @@ export async function startPod(sandbox: Sandbox, { metadata, spec }, runtime = a
   const root = mkdtempSync(join(sandbox.workspace.directory, 'pod-'));
   const tokenPath = `${namespacePath}/serviceaccounts/${spec.serviceAccountName}/token`;
   const { token } = (await create(sandbox, tokenPath, { spec: {} })).status;
+  const writablePaths = [];
   for (const { name, mountPath } of container.volumeMounts) {
-    const { secret, configMap } = spec.volumes.find((volume) => volume.name === name);
+    const { secret, configMap, emptyDir } = spec.volumes.find((volume) => volume.name === name);
+    mkdirSync(root + mountPath, { recursive: true });
+    if (emptyDir) {
+      chmodSync(root + mountPath, 0o777);
+      writablePaths.push(mountPath);
+      continue;
+    }
     const source = secret ? `secrets/${secret.secretName}` : `configmaps/${configMap?.name}`;
     const { data } =
       mountPath === ACCOUNT_FOLDER
         ? { data: { token, 'ca.crt': sandbox.ca } }
         : await read(sandbox, `${namespacePath}/${source}`);
-    mkdirSync(root + mountPath, { recursive: true });
     for (const [key, value] of Object.entries<string>(data))
       writeFileSync(join(root, mountPath, key), value, secret ? 'base64' : 'utf8');
   }
@@ -55,8 +61,8 @@ export async function startPod(sandbox: Sandbox, { metadata, spec }, runtime = a
   };
   const listFiles = () => readdirSync(root, { recursive: true });
   const given = new Set(listFiles());
-  const mountPaths = container.volumeMounts.map(({ mountPath }) => mountPath);
-  const child = runtime(sandbox, { root, args, env, token, mountPaths });
+
+  const child = runtime(sandbox, { root, args, env, token, mounts: container.volumeMounts });
   const printed = { stdout: '', stderr: '' };
   for (const name of ['stdout', 'stderr'])
     child[name].on('data', (text) => (printed[name] += text));
@@ -68,7 +74,11 @@ export async function startPod(sandbox: Sandbox, { metadata, spec }, runtime = a
   return {
     ...{ root, child, printed, addressByPort },
     /** What a read-only root would have refused. */
-    writtenFiles: () => listFiles().filter((path) => !given.has(path)),
+    writtenFiles: () =>
+      listFiles().filter(
+        (path) =>
+          !given.has(path) && !writablePaths.some((folder) => `/${path}`.startsWith(folder)),
+      ),
     isReady: async () =>
       (await passes(container.livenessProbe)) && passes(container.readinessProbe),
     /** Where a Service of the namespace sends its traffic. */
