@@ -4,8 +4,12 @@ import type { RateLimit, Tenant } from './tenant.ts';
 
 /** The policy with every default and built-in tenant written out. It reads back as the same policy. */
 export function formatPolicy(policy: Policy): string {
+  return formatYaml(writtenPolicy(policy));
+}
+
+export function writtenPolicy(policy: Policy): object {
   const { seats, unlisted } = policy;
-  return formatYaml({
+  return {
     version: 1,
     seats: seats.min === seats.max ? seats.min : seats,
     targetSlowdown: policy.targetSlowdown,
@@ -16,7 +20,7 @@ export function formatPolicy(policy: Policy): string {
     impersonators: unlessEmpty(policy.impersonators),
     discover: unlessEmpty(policy.discover.map(({ from, value }) => ({ [from]: value }))),
     rateLimits: unlessEmpty(policy.rateLimits.map(writtenRateLimit)),
-  });
+  };
 }
 
 /** Collections of scalars go on one line. */

@@ -3,6 +3,7 @@ import { spawnSync } from 'node:child_process';
 import { test } from 'node:test';
 import { parse } from 'yaml';
 import { EVENKEEL_PATH } from '../../bench/sandbox/proxy-process.ts';
+import { scratchFolder } from '../support/scratch.ts';
 
 const run = (args, input = undefined) =>
   spawnSync(process.execPath, [EVENKEEL_PATH, ...args], {
@@ -79,4 +80,26 @@ test("a tenant's own ConfigMap can be checked, and explained with no cluster", (
   assert.match(stdout, /^Tenant: +search\/web\nRule: +1: a member of search; within it, /m, stderr);
   assert.match(stdout, /^Member of: +search \(its namespace shop, through namespaceSelector\)/m);
   assert.ok(!stdout.includes('\x1b'));
+});
+
+test('check --against shows each changed value, and --strict fails on a warning', (t) => {
+  const old = scratchFolder(t).write(
+    'old.yaml',
+    '{version: 1, tenants: [{name: a, namespaces: [a, x]}, {name: b, namespaces: [b]}]}',
+  );
+  const policy = `{version: 1, seats: 8, directTraffic: confine, discover: [{groupPrefix: 't:'}], defaults: {limits: {watches: 5}, rateLimits: [{qps: 9}]},
+    tenants: [{name: b, namespaces: [b]}, {name: a, namespaces: [a, y], rateLimits: []}]}`;
+  const { status, stdout, stderr } = run(['check', '-', `--against=${old}`, '--strict'], policy);
+  for (const line of [
+    'seats: {"min":4,"max":10000} -> 8',
+    'directTraffic: not set -> confine',
+    'defaults.limits.watches: 10000 -> 5',
+    'the order of tenants: ["a","b"] -> ["b","a"]',
+    'tenants[a].namespaces: ["x"] -> ["y"]',
+    'discover: not set -> [{"groupPrefix":"t:"}]',
+  ])
+    assert.ok(stdout.includes(`  ${line}\n`), `${line} in ${stdout}`);
+  assert.doesNotMatch(stdout, /tenants\[b]/);
+  assert.equal(status, 1);
+  assert.match(stderr, /defaults.rateLimits also limit system/);
 });

@@ -7,31 +7,43 @@ import {
   readDelegatedEntries,
   readPolicyEntries,
 } from '../../policy/read-policy.ts';
+import { misfitsOf } from '../../survey/compare.ts';
+import { surveyCluster } from '../../survey/read-cluster.ts';
 import { deadRulesIn } from '../../tenancy/explain/dead-rules.ts';
 import { UserError } from '../../util/errors.ts';
+import { askClusterOf } from '../client/cluster-client.ts';
+import { addClusterOptions, type ClusterFlags } from '../flags.ts';
 import { comparison } from '../output/share-table.ts';
 import { printFaults, readOrComplain } from '../read-input.ts';
 
-interface CheckFlags {
+interface CheckFlags extends ClusterFlags {
+  readonly cluster?: boolean;
+  readonly strict?: boolean;
   readonly against?: string;
   readonly subTenants?: boolean;
 }
 
 export function addCommand(program: Command): void {
-  program
-    .command('check')
+  addClusterOptions(program.command('check'))
     .description('check a policy: print it as understood, or else each fault with its line')
     .argument('<file>', 'YAML or JSON, bare or in a ConfigMap manifest; - for standard input')
-    .option('--against <old>', "in place of the policy, print how each tenant's share would change")
+    .option(
+      '--against <old>',
+      "in place of the policy, print every change, and each tenant's share",
+    )
+    .option('--cluster', "also warn where it does not fit the kubeconfig's cluster")
+    .option('--strict', 'exit 1 on a warning too')
     .addOption(
-      new Option('--sub-tenants', 'the file is what a tenantsFrom ConfigMap holds').conflicts(
+      new Option('--sub-tenants', 'the file is what a tenantsFrom ConfigMap holds').conflicts([
         'against',
-      ),
+        'cluster',
+      ]),
     )
     .action(check);
 }
 
-async function check(file: string, { against, subTenants }: CheckFlags): Promise<void> {
+async function check(file: string, flags: CheckFlags): Promise<void> {
+  const { against, subTenants } = flags;
   if (subTenants) return checkSubTenants(file);
   if (file === '-' && against === '-') {
     throw new UserError('only one of the two policies can come from standard input');
@@ -41,8 +53,12 @@ async function check(file: string, { against, subTenants }: CheckFlags): Promise
   if (input === undefined || (against !== undefined && old === undefined)) return;
 
   const policy = completePolicy(input.value);
+  const survey = flags.cluster ? await askClusterOf(flags, surveyCluster) : undefined;
   process.stdout.write(old ? comparison(completePolicy(old.value), policy) : formatPolicy(policy));
-  const warnings = locateRemarks(input.bytes, deadRulesIn(policy));
+  const warnings = [deadRulesIn(policy), survey ? misfitsOf(policy, survey) : []].flatMap(
+    (remarks) => locateRemarks(input.bytes, remarks),
+  );
+  if (flags.strict && warnings.length > 0) process.exitCode = 1;
   printFaults(
     file,
     warnings.map(({ line, message }) => ({ line, message: `warning: ${message}` })),

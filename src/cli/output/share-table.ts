@@ -1,5 +1,7 @@
+import { keyChanges } from '../../policy/key-changes.ts';
 import type { Policy } from '../../policy/policy.ts';
 import { shareChanges, type Share, type ShareChange } from '../../policy/share-changes.ts';
+import { printable } from '../../util/printable.ts';
 import { tableText, type Column } from './terminal.ts';
 
 const MAX_ROWS = 1000;
@@ -23,7 +25,18 @@ export function comparison(oldPolicy: Policy, newPolicy: Policy): string {
       Number(before?.tenant.shares !== after?.tenant.shares || otherKeys.length > 0);
     changes = changes.sort((a, b) => isEdited(b) - isEdited(a)).slice(0, MAX_ROWS);
   }
-  return `${tableText(COLUMNS, changes)}\n${footer}`;
+  return `${tableText(COLUMNS, changes)}\n${footer}${keyLines(oldPolicy, newPolicy)}`;
+}
+
+function keyLines(oldPolicy: Policy, newPolicy: Policy): string {
+  const textOf = (value: unknown): string =>
+    value === undefined ? 'not set' : typeof value === 'string' ? value : JSON.stringify(value);
+  const lines = keyChanges(oldPolicy, newPolicy).map(
+    ({ key, before, after }) => `  ${printable(`${key}: ${textOf(before)} -> ${textOf(after)}`)}\n`,
+  );
+  return lines.length > 0
+    ? `\nEach changed value; of a list, the items that go and come:\n${lines.join('')}`
+    : '';
 }
 
 function sharesText({ before, after }: ShareChange): string {

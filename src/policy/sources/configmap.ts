@@ -24,7 +24,7 @@ export function followPolicyConfigMap(
   namespaceAndName: string,
   listener: PolicyListener,
   log: Log,
-): Informer {
+): Informer & { readonly uid: string | undefined } {
   if (!CONFIG_MAP_REFERENCE.test(namespaceAndName)) {
     throw new UserError(
       `--policy-configmap takes NAMESPACE/NAME, such as evenkeel/policy, not ${quote(namespaceAndName)}`,
@@ -52,6 +52,9 @@ export function followPolicyConfigMap(
   );
   return {
     ready: updates.ready,
+    get uid() {
+      return uid;
+    },
     get lastHeardMs() {
       return watch.lastHeardMs;
     },

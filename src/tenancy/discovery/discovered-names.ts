@@ -55,7 +55,7 @@ function expressionOf(rule: DiscoveryRule): RegExp {
  * A name goes into headers, labels and terminals. A value that is not fit for that keeps what it can,
  * and gets a hash so that it stays apart from every other value.
  */
-function tenantNameFor(value: string): string {
+export function tenantNameFor(value: string): string {
   if (TENANT_NAME.test(value)) return value;
   const words = value.slice(0, STEM_LENGTH).match(/[A-Za-z0-9]+/g) ?? [];
   const hash = createHash('sha256').update(value).digest('hex').slice(0, HASH_LENGTH);

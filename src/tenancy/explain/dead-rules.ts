@@ -28,6 +28,11 @@ const NOTHING_UNLISTED: Unlisted = { namespaces: false, members: false };
 
 /** Finds the rules of a policy that can never match, or never decide who pays. */
 export function* deadRulesIn(policy: Policy): Generator<Remark> {
+  for (const remark of searchForDeadRules(policy)) if (remark) yield remark;
+}
+
+/** The same, with an undefined after each tenant, so that the caller can let requests pass. */
+export function* searchForDeadRules(policy: Policy): Generator<Remark | undefined> {
   const { discover, unlisted } = policy;
   const found = {
     namespaces: discover.some(isOfNamespaces),
@@ -35,6 +40,16 @@ export function* deadRulesIn(policy: Policy): Generator<Remark> {
   };
   yield* inRateLimits(policy.rateLimits, []);
   yield* inRateLimits(unlisted.rateLimits, ['defaults']);
+  if (
+    unlisted.rateLimits.length > 0 &&
+    policy.tenants.some(
+      ({ name, rateLimits }) => name === SYSTEM_TENANT && rateLimits === unlisted.rateLimits,
+    )
+  ) {
+    const message =
+      'also limit system, which has the nodes and controllers; add "{name: system, rateLimits: []}" to the tenants';
+    yield { path: ['defaults', 'rateLimits'], message };
+  }
   yield* inTenants(policy.tenants, [], found);
   for (const [index, tenant] of policy.tenants.entries()) {
     const path = ['tenants', index];
@@ -47,13 +62,14 @@ function* inTenants(
   tenants: readonly PolicyTenant[],
   above: Path,
   found: Unlisted,
-): Generator<Remark> {
+): Generator<Remark | undefined> {
   const earlier = new TenantIndex();
   for (const [index, tenant] of tenants.entries()) {
     const path = [...above, 'tenants', index];
     if (tenant.name === SYSTEM_TENANT) yield* inSystem(tenant, earlier);
     else yield* inTenant(tenant, path, earlier, tenant.exempt ? NOTHING_UNLISTED : found);
     earlier.add(tenant);
+    yield;
   }
 }
 
@@ -121,7 +137,11 @@ function* inSystem({ subjects }: PolicyTenant, earlier: TenantIndex): Generator<
   }
 }
 
-function* inSubTenants(parent: PolicyTenant, above: Path, found: Unlisted): Generator<Remark> {
+function* inSubTenants(
+  parent: PolicyTenant,
+  above: Path,
+  found: Unlisted,
+): Generator<Remark | undefined> {
   yield* inTenants(parent.subTenants, above, NOTHING_UNLISTED);
   const holdsOnlyListed = parent.namespaceSelector === undefined && !found.namespaces;
   for (const [index, { namespaces, rateLimits }] of parent.subTenants.entries()) {
@@ -182,7 +202,7 @@ function firstCovering(subject: Subject, earlier: TenantIndex): PolicyTenant | u
   return earlier.inOrder(found)[0];
 }
 
-function callerLike(subject: Subject): UserInfo {
+export function callerLike(subject: Subject): UserInfo {
   const { name } = subject;
   if (subject.kind === 'ServiceAccount') {
     return withBuiltInGroups({
