@@ -18,7 +18,7 @@ import { WorkClock } from './work-clock.ts';
 
 export const DEFAULT_TARGET_SLOWDOWN = 4;
 /** With nobody to protect, a longer queue inside keeps the cores busy, and lets server and etcd batch. */
-const LONE_TARGET_MULTIPLE = 4;
+const LONE_TARGET_MULTIPLE = 8;
 /** For this long after it asked, a neighbour's latency is protected. */
 const PROTECTED_MS = 2000;
 /** Even someone who calls rarely must find room in the server. */
