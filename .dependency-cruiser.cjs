@@ -12,7 +12,14 @@ const MAY_IMPORT = {
   telemetry: ['kube', 'policy'],
   tenancy: ['kube', 'policy'],
   admission: ['concurrency', 'kube', 'policy', 'scheduler', 'telemetry'],
-  auth: ['http', 'kube', 'kube-client', 'kubeconfig', 'telemetry/log.ts'],
+  auth: [
+    'http',
+    'kube',
+    'kube-client',
+    'kubeconfig',
+    'telemetry/log.ts',
+    'upstream/servers/server-client.ts',
+  ],
   server: ['auth', 'http', 'kube', 'kube-client', 'telemetry/log.ts'],
   replicas: ['admission', 'kube-client', 'policy', 'scheduler', 'telemetry'],
   direct: [
@@ -26,7 +33,10 @@ const MAY_IMPORT = {
     'telemetry',
     'tenancy',
     'upstream',
+    'usage/history',
   ],
+  usage: ['admission/cost', 'concurrency', 'kube', 'policy', 'scheduler', 'telemetry', 'tenancy'],
+  survey: ['kube', 'kube-client', 'policy', 'tenancy'],
   install: [
     'http',
     'kube',
@@ -43,10 +53,12 @@ const MAY_IMPORT = {
     'concurrency',
     'http',
     'kube',
+    'kube-client',
     'policy',
     'proxy',
     'telemetry',
     'tenancy',
+    'usage',
   ],
 };
 

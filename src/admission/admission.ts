@@ -105,6 +105,11 @@ export class Admission {
     return permit.reassign(payer, this.tenants.of(payer.tenant), this.tenants.of(payer.limitedBy));
   }
 
+  /** Requests wait for the seat limit, and not only for a quota of their own. */
+  get isFull(): boolean {
+    return this.parts.scheduler.isShortOfSeats;
+  }
+
   /** One for each tenant that has sent a request. */
   snapshots(): TenantSnapshot[] {
     this.tenants.follow();

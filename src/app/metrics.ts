@@ -13,6 +13,7 @@ import { addMetric } from '../telemetry/metrics.ts';
 import type { Tenancy } from '../tenancy/tenancy.ts';
 import type { ApiServer } from '../upstream/servers/api-server.ts';
 import type { ServerSet } from '../upstream/servers/server-set.ts';
+import type { History } from '../usage/history/history.ts';
 import type { Sources } from './sources.ts';
 
 interface MetricSources {
@@ -27,6 +28,7 @@ interface MetricSources {
   readonly accessLog: LogFile | undefined;
   readonly direct: DirectTraffic;
   readonly install: Install | undefined;
+  readonly history: History;
 }
 
 /** The metrics that are read from their sources at each scrape. */
@@ -64,8 +66,19 @@ export function createRegistry(from: MetricSources): Registry {
   add(
     'unwritable_objects',
     'Secrets, CA bundles and the like that it cannot keep current.',
-    () => from.install?.writer.problems.length ?? 0,
+    () => [
+      ['proxy', from.install?.writer.problems(false).length ?? 0],
+      ['tenant', from.install?.writer.problems(true).length ?? 0],
+    ],
+    'owner',
   );
+  add('policy_changes_total', 'Policies applied after the first.', () => sources.policyChanges);
+  add(
+    'history_last_write_successful',
+    '0 while the disk fails.',
+    () => from.history.files.problem === undefined,
+  );
+  from.history.userSeries.register(registry);
   add('policy_last_reload_successful', '0 while it is bad or missing.', () => sources.isPolicyGood);
   add(
     'tenant_policy_last_reload_successful',
@@ -109,6 +122,12 @@ export function createRegistry(from: MetricSources): Registry {
     'direct_seats',
     'APF seats held by requests that bypass the proxy.',
     () => withDefault(direct.seatsByTenant()),
+    'tenant',
+  );
+  add(
+    'direct_work_seconds_total',
+    'Work of those requests, from samples.',
+    () => withDefault(new Map(direct.workSecondsByTenant.entries())),
     'tenant',
   );
   add(

@@ -13,6 +13,7 @@ import { loadCluster } from '../kubeconfig/cluster.ts';
 import { operatorActions, ROUTE_PREFIX } from '../operator/actions.ts';
 import { Reports } from '../operator/reports.ts';
 import { OperatorRoutes } from '../operator/routes.ts';
+import { UsageActions } from '../operator/usage-actions.ts';
 import { BUILT_IN_POLICY } from '../policy/complete-policy.ts';
 import { ErrorResponder } from '../proxy/error-responder.ts';
 import { Proxy } from '../proxy/handle-request.ts';
@@ -29,15 +30,17 @@ import { createLog } from '../telemetry/log.ts';
 import { scrape } from '../telemetry/metrics.ts';
 import { TenantMetrics } from '../telemetry/tenant-metrics.ts';
 import { Tenancy } from '../tenancy/tenancy.ts';
+import { Journal } from './journal.ts';
 import { createRegistry } from './metrics.ts';
 import { joinGroup, type JoinedGroup } from './replica-group.ts';
 import { connectServers, limitServers, type ServerFlags } from './servers.ts';
 import { shutDown } from './shutdown.ts';
 import { Sources, type PolicyFlags } from './sources.ts';
 import { statusOf } from './status.ts';
+import { openHistory, recordUsage } from './usage.ts';
 
 const LAST_LOG_LINES_MS = 2000;
-const LAST_RELEASE_MS = 5000;
+const LAST_WRITES_MS = 5000;
 
 export interface ServeOptions extends InstallFlags, PolicyFlags, ServerFlags, ServingTlsFlags {
   readonly kubeconfig?: string;
@@ -46,6 +49,7 @@ export interface ServeOptions extends InstallFlags, PolicyFlags, ServerFlags, Se
   readonly replicaGroup?: GroupName;
   readonly operatorTokenFile?: string;
   readonly accessLog?: string;
+  readonly historyDir?: string;
   readonly logLevel: string;
   /** These two are in milliseconds. */
   readonly shutdownDelayDuration: number;
@@ -55,7 +59,7 @@ export interface ServeOptions extends InstallFlags, PolicyFlags, ServerFlags, Se
 /** Wires the parts together, and runs until SIGTERM or SIGINT. */
 export async function serve(options: ServeOptions, version: string): Promise<never> {
   // On a large machine V8 grows its heap by over 100 MiB between collections, and gets no faster for it.
-  setFlagsFromString('--semi-space-growth-factor=1 --heap-growing-percent=50');
+  setFlagsFromString('--semi-space-growth-factor=1 --heap-growing-percent=150');
   const log = createLog(options.logLevel);
   const cluster = await loadCluster(options.kubeconfig, log);
   const { servers, api } = connectServers(cluster, options, log);
@@ -67,7 +71,9 @@ export async function serve(options: ServeOptions, version: string): Promise<nev
     ownCalls: () => api.callsInFlight,
   });
   limitServers(servers, admission.controller);
-  const sources = new Sources(api, tenancy, log, (policy) => {
+  const history = openHistory(options.historyDir, cluster.origin, log);
+  const journal = new Journal(api, history, log, options.replicaGroup?.namespace);
+  const sources = new Sources(api, tenancy, log, journal, (policy) => {
     admission.configure(policy, tenancy);
     tenantMetrics.prune();
   });
@@ -90,7 +96,7 @@ export async function serve(options: ServeOptions, version: string): Promise<nev
   const proxy = new Proxy({ ...common, admission, brakes, servers, log });
   let group: JoinedGroup | undefined = undefined;
   const direct = new DirectTraffic({
-    ...{ api, servers, tenancy, brakes, log, routed: activity.routed },
+    ...{ api, servers, tenancy, brakes, history, log, routed: activity.routed },
     group: options.replicaGroup,
     replicas: () => group,
   });
@@ -100,10 +106,23 @@ export async function serve(options: ServeOptions, version: string): Promise<nev
     controller: admission.controller,
     tenancy,
     direct,
+    policy: sources,
   });
-  const actions = operatorActions(reports, brakes, tenancy, direct);
+  sources.isWriter = () => direct.isWriter;
+  const recent = recordUsage(history, activity, admission, direct);
+  const usage = new UsageActions(history, reports);
+  const actions = operatorActions({
+    api,
+    reports,
+    brakes,
+    tenancy,
+    direct,
+    usage,
+    recent,
+    journal,
+  });
   const authorizer = new OperatorAuthorizer(auth);
-  const routes = new OperatorRoutes({ ...common, authorizer, reports, actions });
+  const routes = new OperatorRoutes({ ...common, authorizer, reports, actions, usage });
   const webhook =
     options.routePods === 'webhook' && new PodWebhook(() => install?.route, responder);
   const listener = new Listener(servingTls.options, LIMITS, (exchange, client) => {
@@ -115,7 +134,7 @@ export async function serve(options: ServeOptions, version: string): Promise<nev
   servingTls.onChange((tlsOptions) => listener.server.setSecureContext(tlsOptions));
 
   const parts = { admission, brakes, reports, tenancy, sources, servers, listener };
-  const registry = createRegistry({ ...parts, servingTls, accessLog, direct, install });
+  const registry = createRegistry({ ...parts, servingTls, accessLog, direct, install, history });
   let isShuttingDown = false;
 
   const admin = createAdminServer(
@@ -159,7 +178,7 @@ export async function serve(options: ServeOptions, version: string): Promise<nev
   const cutRequests = await shutDown(listener, proxy.forwarder, LIMITS.shutdownMs, watchGraceMs);
   log.info({ cutRequests }, 'stopped');
   await group?.leave();
-  await Promise.race([direct.stop(), sleep(LAST_RELEASE_MS)]);
+  await Promise.race([Promise.all([direct.stop(), history.stop()]), sleep(LAST_WRITES_MS)]);
   await accessLog?.close(LAST_LOG_LINES_MS);
   process.exit(0);
 }

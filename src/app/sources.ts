@@ -2,13 +2,15 @@ import type { ApiClient } from '../kube-client/api-client.ts';
 import { followNamespaces } from '../kube-client/namespaces.ts';
 import type { Informer } from '../kube-client/reflector.ts';
 import type { Policy } from '../policy/policy.ts';
-import { followPolicyConfigMap } from '../policy/sources/configmap.ts';
+import { configMapNameOf, followPolicyConfigMap } from '../policy/sources/configmap.ts';
 import { Delegations } from '../policy/sources/delegations.ts';
 import { followPolicyFile } from '../policy/sources/file.ts';
 import type { PolicyListener } from '../policy/sources/updates.ts';
 import type { Log } from '../telemetry/log.ts';
 import { MAX_DISCOVERED } from '../tenancy/discovery/discovery.ts';
 import type { Tenancy } from '../tenancy/tenancy.ts';
+import type { Journal } from './journal.ts';
+import { newsOf, tenantNamesIn } from './policy-news.ts';
 
 /** Namespaces may change by the thousand, and the other parts need learn of that only once. */
 const TENANTS_CHANGED_DELAY_MS = 250;
@@ -22,6 +24,12 @@ export interface PolicyFlags {
 /** Keeps the tenancy in step with the policy and the namespaces. Once each has answered, it stays ready. */
 export class Sources implements PolicyListener {
   isPolicyGood = true;
+  /** When the source got the bad policy that it holds now. */
+  rejectedAt: string | undefined;
+  policyChanges = 0;
+  /** Each replica sees the same change, and one Event is enough. */
+  isWriter = (): boolean => true;
+  private hasPolicy = false;
   readonly informers = new Map<string, Informer>();
   readonly delegations: Delegations;
   private readonly awaited = new Set<string>();
@@ -32,6 +40,7 @@ export class Sources implements PolicyListener {
     private readonly api: ApiClient,
     private readonly tenancy: Tenancy,
     private readonly log: Log,
+    private readonly journal: Journal,
     private readonly apply: (policy: Policy) => void,
   ) {
     this.delegations = new Delegations(api, tenancy, log);
@@ -55,7 +64,14 @@ export class Sources implements PolicyListener {
     if (policy !== undefined) this.add('policy', await followPolicyFile(policy, this, this.log));
     if (policyConfigmap === undefined) return;
     this.isPolicyGood = false;
-    this.add('policy', followPolicyConfigMap(this.api, policyConfigmap, this, this.log));
+    const informer = followPolicyConfigMap(this.api, policyConfigmap, this, this.log);
+    this.add('policy', informer);
+    this.journal.subject = () => ({
+      apiVersion: 'v1',
+      kind: 'ConfigMap',
+      ...configMapNameOf(policyConfigmap),
+      uid: informer.uid,
+    });
   }
 
   followNamespaces(): void {
@@ -67,14 +83,31 @@ export class Sources implements PolicyListener {
   }
 
   async changed(policy: Policy): Promise<void> {
-    this.isPolicyGood = true;
-    await this.tenancy.setPolicyInSlices(policy);
+    const { tenancy } = this;
+    const earlier = this.hasPolicy
+      ? { policy: tenancy.index.policy, names: tenantNamesIn(tenancy) }
+      : undefined;
+    [this.isPolicyGood, this.hasPolicy, this.rejectedAt] = [true, true, undefined];
+    await tenancy.setPolicyInSlices(policy);
     this.announce();
-    this.delegations.follow(this.tenancy.index.policy);
+    this.delegations.follow(tenancy.index.policy);
+    if (earlier) this.policyChanges++;
+    void newsOf(tenancy, earlier).then((news) => {
+      for (const happening of news) {
+        if (happening.type === 'Warning') this.log.warn(happening.message);
+        this.journal.tell(happening, this.isWriter());
+      }
+    });
   }
 
   rejected(): void {
     this.isPolicyGood = false;
+    this.rejectedAt = new Date().toISOString();
+    // A ConfigMap gets an Event with the faults from its source.
+    this.journal.tell(
+      { type: 'Warning', reason: 'PolicyRejected', message: 'A new policy was rejected.' },
+      false,
+    );
   }
 
   private add(name: string, informer: Informer): void {

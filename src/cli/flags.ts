@@ -37,6 +37,26 @@ export function durationFlag(
   };
 }
 
+export function parseCount(text: string): number {
+  if (/^[1-9]\d{0,8}$/.test(text)) return Number(text);
+  throw new InvalidArgumentError('Write a whole number above 0.');
+}
+
+export interface ClusterFlags {
+  readonly kubeconfig?: string;
+  readonly context?: string;
+}
+
+/** The flags of a command that calls the API server itself. */
+export function addClusterOptions(command: Command): Command {
+  return command
+    .option(
+      '--kubeconfig <file>',
+      'the cluster and your credential (default: $KUBECONFIG, ~/.kube/config)',
+    )
+    .option('--context <name>', 'the context to use (default: the current one)');
+}
+
 export function outputOption(): Option {
   return new Option('-o, --output <format>', 'how to print')
     .choices(['table', 'json'])

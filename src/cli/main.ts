@@ -4,7 +4,17 @@ import { Command } from 'commander';
 import { Rejection } from '../kube/status.ts';
 import { UserError } from '../util/errors.ts';
 
-const COMMANDS = ['serve', 'check', 'kubeconfig', 'explain', 'top', 'brake', 'doctor'];
+const COMMANDS = [
+  'serve',
+  'init',
+  'check',
+  'kubeconfig',
+  'explain',
+  'top',
+  'usage',
+  'brake',
+  'doctor',
+];
 
 type CommandModule = Record<'addCommand', (program: Command) => void>;
 

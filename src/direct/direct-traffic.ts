@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { DEFAULT_TARGET_SLOWDOWN } from '../concurrency/controller.ts';
@@ -9,6 +10,7 @@ import type { RoutedUsers } from '../telemetry/activity/routed-users.ts';
 import type { ApiServer } from '../upstream/servers/api-server.ts';
 import { serverProbes } from '../upstream/servers/probe.ts';
 import type { ServerSet } from '../upstream/servers/server-set.ts';
+import type { History } from '../usage/history/history.ts';
 import { ignore, messageOf } from '../util/errors.ts';
 import { ApfRefusal } from './confinement/apf-store.ts';
 import { effectOfBrake } from './confinement/braked.ts';
@@ -19,7 +21,7 @@ import { noteKeyOf, type RoutedNote } from './routed-note.ts';
 import { Attributor } from './sampling/attribution.ts';
 import { DumpReader, type DumpRow } from './sampling/dump.ts';
 import { sampleServers, type Sampled } from './sampling/sample-servers.ts';
-import { DirectUsage, loadsOf, seatsOf, type UserLoad } from './sampling/usage.ts';
+import { DirectUsage, directWorkIn, loadsOf, seatsOf, type UserLoad } from './sampling/usage.ts';
 
 const INTERVAL_MS = 2000;
 /** While the server is overloaded, or someone is confined. */
@@ -31,12 +33,14 @@ const MAX_FOLLOWER_INTERVAL_MS = 12_000;
 const OTHERS_LEAVE_MS = 500;
 /** A sample waits so long to be judged, until all that was routed at its time is known. */
 const SETTLE_MS = { alone: 500, inGroup: IDLE_RENEWAL_MS + 1000 };
+const MAX_TENANT_SERIES = 1000;
 const SELF_REVIEW = { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectReview' };
 const selfSchema = z.object({ status: z.object({ userInfo: z.object({ username: z.string() }) }) });
 
 export interface DirectTrafficParts extends Omit<ConfinerParts, 'attributor'> {
   readonly servers: ServerSet;
   readonly routed: RoutedUsers;
+  readonly history: Pick<History, 'chargeDirect' | 'note'>;
   /** Undefined outside a replica group. */
   readonly replicas: () => Replicas | undefined;
 }
@@ -59,6 +63,9 @@ export class DirectTraffic implements DirectView {
   private readonly problems = new Map<'see' | 'confine', string>();
   private sampledMs = performance.now();
   private loads: UserLoad[] = [];
+  /** These two are kept by the replica that writes, so that the group counts direct work once. */
+  private slowdown = 1;
+  readonly workSecondsByTenant = new LRUCache<string, number>({ max: MAX_TENANT_SERIES });
   private ownUser: string | undefined;
   /** Objects may be left from before the key was turned off, or before this process began. */
   private mayHaveObjects = true;
@@ -79,6 +86,10 @@ export class DirectTraffic implements DirectView {
 
   get problem(): string | undefined {
     return [...this.problems.values()].join('; ') || undefined;
+  }
+
+  get isServerOverloaded(): boolean {
+    return this.mode !== 'ignore' && this.isWriter && this.slowdown > 2 * this.targetSlowdown;
   }
 
   get routedRatio(): number | undefined {
@@ -109,6 +120,10 @@ export class DirectTraffic implements DirectView {
       .map((seen) => ({ ...seen, confined: isConfined(seen.user) }));
   }
 
+  tenantOf(user: string): string {
+    return this.attributor.attribute({ user, level: '', namespace: '' }).tenant.name;
+  }
+
   effectOf(brake: BrakeScope): string {
     const problem = this.problems.get('confine');
     return problem ? `Direct traffic is not held: ${problem}.` : effectOfBrake(brake, this.mode);
@@ -135,6 +150,10 @@ export class DirectTraffic implements DirectView {
     await this.confiner.releaseAll().catch((error: unknown) => this.fail(error));
   }
 
+  private get targetSlowdown(): number {
+    return this.parts.tenancy.index.policy.targetSlowdown ?? DEFAULT_TARGET_SLOWDOWN;
+  }
+
   private get peers(): ReturnType<Replicas['peers']> {
     return this.parts.replicas()?.peers() ?? [];
   }
@@ -159,7 +178,7 @@ export class DirectTraffic implements DirectView {
 
   private async takeRound(): Promise<void> {
     const { confiner, mode } = this;
-    const isWriting = mode === 'confine' && this.isWriter;
+    const { isWriter, targetSlowdown } = this;
     if (mode !== 'confine') await this.cleanUp();
     if (mode === 'ignore') {
       this.sampledMs = performance.now();
@@ -174,7 +193,7 @@ export class DirectTraffic implements DirectView {
     const [sampled, latenciesMs] = await Promise.all([
       sampleServers(servers, this.reader),
       Promise.all(
-        isWriting
+        isWriter && (mode === 'confine' || !this.problems.has('see'))
           ? servers.map((server) =>
               this.meterOf(server).measure(confiner.isAlert ? ALERT.probes : 1),
             )
@@ -182,10 +201,6 @@ export class DirectTraffic implements DirectView {
       ),
     ]);
     const rows = this.take(sampled);
-    if (mode !== 'confine') return;
-    this.mayHaveObjects = true;
-    if (!isWriting) return confiner.follow().then(() => this.note('confine', undefined));
-
     const isIdle =
       rows !== undefined && seatsOf(rows) <= LEAST_WORKERS && confiner.confined.length === 0;
     const [latency] = servers
@@ -193,11 +208,14 @@ export class DirectTraffic implements DirectView {
         latenciesMs[at] === undefined ? [] : this.meterOf(server).judge(latenciesMs[at], isIdle),
       )
       .sort((a, b) => b.slowdown - a.slowdown);
+    this.slowdown = latency?.slowdown ?? 1;
+    if (mode !== 'confine') return;
+    this.mayHaveObjects = true;
+    if (!isWriter) return confiner.follow().then(() => this.note('confine', undefined));
+
     const isBlind = this.problems.has('see');
     // A server that has given no answer this time shows nothing either way.
     if (!isBlind && (rows === undefined || latency === undefined)) return;
-    const targetSlowdown =
-      this.parts.tenancy.index.policy.targetSlowdown ?? DEFAULT_TARGET_SLOWDOWN;
     const seen = isBlind
       ? undefined
       : latency && { nowMs: performance.now(), loads: this.loads, latency, targetSlowdown };
@@ -220,13 +238,25 @@ export class DirectTraffic implements DirectView {
       return undefined;
     }
     this.note('see', undefined);
+    const seconds = Math.min(BLIND_INTERVAL_MS, performance.now() - this.sampledMs) / 1000;
     this.sampledMs = performance.now();
     const rows = sampled.rows.filter(({ user }) => user !== this.ownUser);
     const settleMs = peers.length > 0 ? SETTLE_MS.inGroup : SETTLE_MS.alone;
-    setTimeout(() => this.usage.add(this.loadsOf(rows), performance.now()), settleMs).unref();
+    setTimeout(() => this.record(this.loadsOf(rows), seconds), settleMs).unref();
     // The judge cannot wait. It acts only on an overload that lasts, by when the replicas have reported.
     this.loads = this.loadsOf(rows);
     return rows;
+  }
+
+  private record(loads: readonly UserLoad[], seconds: number): void {
+    this.usage.add(loads, performance.now());
+    const { workSecondsByTenant: totals } = this;
+    for (const [who, workSeconds] of this.isWriter
+      ? directWorkIn(loads, this.slowdown, seconds)
+      : []) {
+      this.parts.history.chargeDirect(who, workSeconds);
+      totals.set(who.tenant, (totals.get(who.tenant) ?? 0) + workSeconds);
+    }
   }
 
   private loadsOf(rows: readonly DumpRow[]): UserLoad[] {

@@ -1,16 +1,18 @@
 import { z } from 'zod';
-import { brakeRequestSchema, type Brake } from '../admission/brakes/brake.ts';
+import { effectOf, scopeOf } from '../admission/brakes/brake-text.ts';
+import { brakeRequestSchema, type Brake, type BrakeRequest } from '../admission/brakes/brake.ts';
 import type { Brakes } from '../admission/brakes/brakes.ts';
 import type { Exchange } from '../http/exchange.ts';
 import { readBody } from '../http/read-body.ts';
 import { badRequest, notFound, orThrow } from '../kube/status.ts';
-import type { DirectView } from '../telemetry/activity/direct-view.ts';
+import type { Payer } from '../policy/tenant.ts';
 import { readExplainQuery } from '../tenancy/explain/explain-query.ts';
 import { explain } from '../tenancy/explain/explain.ts';
-import type { Tenancy } from '../tenancy/tenancy.ts';
 import { parseJson } from '../util/json.ts';
 import { quote } from '../util/printable.ts';
+import { dryRun, type DryRun, type DryRunParts } from './dry-run/dry-run.ts';
 import type { ReplicaInfo, Reports, TopReport } from './reports.ts';
+import type { UsageActions } from './usage-actions.ts';
 
 export const ROUTE_PREFIX = '/evenkeel/v1/';
 const DEFAULT_ROWS = 1000;
@@ -26,12 +28,30 @@ export interface BrakesReport extends ReplicaInfo {
   readonly directTraffic?: string;
 }
 
+export type DryRunReport = DryRun & ReplicaInfo;
+
+export interface ActionParts extends DryRunParts {
+  readonly reports: Reports;
+  readonly brakes: Brakes;
+  readonly usage: UsageActions;
+  readonly journal: {
+    tell(happening: {
+      type: string;
+      reason: string;
+      message: string;
+      tenant?: string | undefined;
+    }): void;
+  };
+}
+
 interface OperatorRequest {
   readonly exchange: Exchange;
   readonly query: URLSearchParams;
   /** What follows the route's name and a slash. */
   readonly id: string;
   readonly operatorName: string;
+  /** Undefined for the break-glass token. */
+  readonly payer: Payer | undefined;
 }
 
 /** Gives the body of the response, or throws a rejection. */
@@ -41,12 +61,8 @@ type Action = (request: OperatorRequest) => object | Promise<object>;
 export type Actions = ReadonlyMap<string, ReadonlyMap<string, Action>>;
 
 /** What an operator may ask for, once let in. */
-export function operatorActions(
-  reports: Reports,
-  brakes: Brakes,
-  tenancy: Tenancy,
-  direct: DirectView,
-): Actions {
+export function operatorActions(parts: ActionParts): Actions {
+  const { reports, brakes, tenancy, direct, usage, journal } = parts;
   const listBrakes = (): BrakesReport => ({ ...reports.replicaInfo, brakes: brakes.list() });
 
   function top({ query }: OperatorRequest): TopReport {
@@ -54,10 +70,12 @@ export function operatorActions(
     if (!Number.isInteger(limit) || limit < 1)
       throw badRequest('limit must be a whole number above 0.');
     const tenant = query.get('tenant');
-    return tenant === null ? reports.top(limit, query.has('direct')) : reports.topOf(tenant, limit);
+    if (tenant !== null) return reports.topOf(tenant, limit);
+    const report = reports.top(limit, query.has('direct'));
+    return query.has('users') ? { ...report, costliest: reports.costliestOfAll(limit) } : report;
   }
 
-  async function setBrake({ exchange, operatorName }: OperatorRequest): Promise<BrakesReport> {
+  async function readBrake({ exchange }: OperatorRequest): Promise<BrakeRequest> {
     const body = parseJson(
       new TextDecoder().decode(await readBody(exchange, MAX_BODY_BYTES, SEND_MS)),
     );
@@ -71,11 +89,35 @@ export function operatorActions(
     }
     // A misspelt name would look like success, and stop nobody.
     if (asked.tenant !== undefined) reports.tenantNamed(asked.tenant);
-    const brake = orThrow(brakes.set(asked, operatorName));
+    return asked;
+  }
+
+  async function tryBrake(request: OperatorRequest): Promise<DryRunReport> {
+    return {
+      ...reports.replicaInfo,
+      ...(await dryRun(await readBrake(request), request.payer, parts)),
+    };
+  }
+
+  const tenantOf = ({ tenant, user }: Brake): string | undefined =>
+    tenant ?? (user && direct.tenantOf(user));
+
+  async function setBrake(request: OperatorRequest): Promise<BrakesReport> {
+    const asked = await readBrake(request);
+    const isNew = brakes.list().every(({ id }) => id !== asked.id);
+    const brake = orThrow(brakes.set(asked, request.operatorName));
+    const why = brake.reason === undefined ? '' : ` (${brake.reason})`;
+    const message = `${brake.setBy} set the brake ${brake.id}: ${effectOf(brake)} ${scopeOf(brake)} until ${brake.expiresAt}${why}`;
+    if (isNew)
+      journal.tell({ type: 'Warning', reason: 'BrakeSet', message, tenant: tenantOf(brake) });
     return { ...listBrakes(), brake, directTraffic: direct.effectOf(brake) };
   }
 
   function liftBrake({ id, operatorName }: OperatorRequest): BrakesReport {
+    const brake = brakes.list().find((each) => each.id === id);
+    const message = `${operatorName} lifted the brake ${id}`;
+    if (brake)
+      journal.tell({ type: 'Normal', reason: 'BrakeLifted', message, tenant: tenantOf(brake) });
     if (brakes.lift(id, operatorName)) return listBrakes();
     throw notFound(`There is no brake ${quote(id)}. It may have expired.`);
   }
@@ -87,5 +129,7 @@ export function operatorActions(
     ['explain', byMethod({ GET: ({ query }) => explain(tenancy, readExplainQuery(query)) })],
     ['brakes', byMethod({ GET: listBrakes, POST: setBrake })],
     ['brakes/ID', byMethod({ DELETE: liftBrake })],
+    ['dryrun', byMethod({ POST: tryBrake })],
+    ['usage', byMethod({ GET: ({ query }) => usage.all(query) })],
   ]);
 }

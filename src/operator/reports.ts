@@ -1,10 +1,10 @@
-import type { Brake, Sender } from '../admission/brakes/brake.ts';
+import type { Sender } from '../admission/brakes/brake.ts';
 import type { Brakes } from '../admission/brakes/brakes.ts';
 import type { ConcurrencyController } from '../concurrency/controller.ts';
 import { notFound } from '../kube/status.ts';
 import type { Tenant, TenantRegistry } from '../policy/tenant.ts';
 import type { Activity } from '../telemetry/activity/activity.ts';
-import type { Consumers } from '../telemetry/activity/consumers.ts';
+import { mapRankings, type Consumers } from '../telemetry/activity/consumers.ts';
 import type { DirectUser, DirectView } from '../telemetry/activity/direct-view.ts';
 import {
   addActivity,
@@ -15,6 +15,7 @@ import {
 import { isOfNamespaces } from '../tenancy/discovery/discovered-names.ts';
 import type { Tenancy } from '../tenancy/tenancy.ts';
 import { quote } from '../util/printable.ts';
+import { brakesOn, isInTeam, ownViewOf, type OwnBrake } from './own-view.ts';
 import { rowOf, weighTenants, type TenantRow } from './shares.ts';
 
 /** A replica that has been silent for longer is named, but its figures are left out. */
@@ -50,7 +51,9 @@ export interface TopReport extends ReplicaInfo {
   readonly brakes: number;
   readonly tenants: readonly TenantRow[];
   readonly omittedTenants: number;
-  /** Within the tenant that was asked for, at this replica. */
+  /** Set while the policy's source holds a bad one, or none. */
+  readonly policyRejectedAt?: string | undefined;
+  /** Within the tenant that was asked for, or of all tenants, at this replica. */
   readonly costliest?: Consumers;
   /** Absent in version 0.1.0. */
   readonly direct?: Pick<DirectView, 'mode' | 'problem' | 'routedRatio'> & {
@@ -63,7 +66,8 @@ export interface TopReport extends ReplicaInfo {
 export interface SelfReport extends TenantRow, Pick<Tenant, 'limits' | 'rateLimits'> {
   readonly user: string;
   readonly flow: string;
-  readonly brakes: readonly Omit<Brake, 'setBy' | 'tenant' | 'user'>[];
+  readonly brakes: readonly OwnBrake[];
+  readonly costliest: Consumers;
 }
 
 export interface ReportSources {
@@ -72,6 +76,7 @@ export interface ReportSources {
   readonly controller: Pick<ConcurrencyController, 'groupLimit' | 'workClock' | 'targetSlowdown'>;
   readonly tenancy: Tenancy;
   readonly direct: DirectView;
+  readonly policy: { readonly rejectedAt: string | undefined };
 }
 
 /** What the proxy tells of its tenants: for the whole group, if it is in one. */
@@ -179,20 +184,28 @@ export class Reports {
     };
   }
 
-  /** Names no other tenant, and no other user either, as `default` holds strangers. */
+  costliestOfAll(limit: number): Consumers {
+    const all = this.sources.activity.consumersOf([...this.activeRows().keys()]);
+    return mapRankings((ranking) => all[ranking].slice(0, limit));
+  }
+
+  /** Names no other tenant. Someone who is in no team hears of no other user either. */
   self(sender: Sender): SelfReport {
     const { limitedBy: tenant, user, flow } = sender.payer;
-    const brakes = this.sources.brakes
-      .list(sender)
-      // Anyone can match a user agent or a pattern, and the namespaces may be a neighbour's.
-      .filter((brake) => brake.namespaces.length === 0 || isAimedAt(brake, sender))
-      .map(({ id, userAgent, verbs, resources, namespaces, qps, reason, expiresAt }) => {
-        return { id, userAgent, verbs, resources, namespaces, qps, reason, expiresAt };
-      });
+    const { activity, direct } = this.sources;
+    const brakes = brakesOn(sender, this.sources.brakes, (name) => direct.tenantOf(name));
+    const view = ownViewOf(sender);
+    const own = [...this.activeRows().keys()].filter(
+      (name) => name !== tenant.name && view.isOwn({ tenant: name }),
+    );
+    const consumers = activity.consumersOf([tenant.name, ...own]);
+    const costliest = isInTeam(sender)
+      ? consumers
+      : { users: consumers.users.filter(({ name }) => name === user) };
     const { limits, rateLimits } = tenant;
     const row = this.rowOf(tenant, this.activeRows());
     const confined = tenant.limitsPerFlow ? this.sources.direct.isConfined(user) : row.confined;
-    return { user, flow, ...row, confined, limits, rateLimits, brakes };
+    return { user, flow, ...row, confined, limits, rateLimits, brakes, costliest };
   }
 
   private rowOf(tenant: Tenant, active: ReadonlyMap<string, TenantRow>): TenantRow {
@@ -222,13 +235,10 @@ export class Reports {
       seatLimit: rounded(this.sources.controller.groupLimit),
       usedSeats: rounded(usedSeats),
       brakes: brakes.list().length,
+      policyRejectedAt: this.sources.policy.rejectedAt,
       tenants,
       omittedTenants,
       direct: { mode, problem, routedRatio, ...listed },
     };
   }
-}
-
-function isAimedAt({ tenant, user }: Brake, { payer, caller }: Sender): boolean {
-  return tenant !== undefined || user === payer.user || user === caller;
 }

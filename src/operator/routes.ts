@@ -14,6 +14,7 @@ import type { RequestContext } from '../proxy/request-context.ts';
 import type { Tenancy } from '../tenancy/tenancy.ts';
 import { ROUTE_PREFIX, type Actions } from './actions.ts';
 import type { Reports } from './reports.ts';
+import type { UsageActions } from './usage-actions.ts';
 
 export interface RouteParts {
   readonly authenticator: Pick<Authenticator, 'authenticate'>;
@@ -21,6 +22,7 @@ export interface RouteParts {
   readonly tenancy: Tenancy;
   readonly reports: Reports;
   readonly actions: Actions;
+  readonly usage: UsageActions;
   readonly responder: ErrorResponder;
   readonly recorder: Recorder;
   readonly limits: Limits;
@@ -29,6 +31,7 @@ export interface RouteParts {
 /** Nobody has ever been allowed this, so it makes nobody the guest of a namespace's tenant. */
 const OWN_ROUTE = { ...orThrow(parseRequest('GET', ROUTE_PREFIX)), verb: '' };
 const ROUTE = /^([a-z]+)(?:\/([\w.-]{1,64}))?$/;
+const FOR_ANYONE = ['self', 'self/usage'];
 const NO_STORE = ['Cache-Control', 'no-store'];
 
 /** The routes that the proxy answers itself. They take no seat, and no brake holds them. */
@@ -53,13 +56,13 @@ export class OperatorRoutes {
   }
 
   private async answer(request: RequestContext): Promise<object> {
-    const { authenticator, authorizer, tenancy, reports, actions } = this.parts;
+    const { authenticator, authorizer, tenancy, reports, actions, usage } = this.parts;
     const { exchange, userAgent } = request;
     const { target, method } = exchange;
     const [path = ''] = target.split('?', 1);
     const query = new URLSearchParams(target.slice(path.length));
     const [, name = '', id = ''] = ROUTE.exec(path.slice(ROUTE_PREFIX.length)) ?? [];
-    const route = id === '' ? name : `${name}/ID`;
+    const route = id === '' ? name : `${name}/${name === 'self' ? id : 'ID'}`;
     const classify = ({ caller, impersonated }: Identity): Payer => {
       const info = { ...OWN_ROUTE, namespace: query.get('namespace') ?? '' };
       request.caller = caller?.username ?? '';
@@ -76,22 +79,25 @@ export class OperatorRoutes {
       request.caller = orThrow(operatorName);
       // An operator who has given up must not find a brake set later.
       if (exchange.isClosed) throw CLOSED;
-      return action({ exchange, query, id, operatorName: request.caller });
+      return action({ exchange, query, id, operatorName: request.caller, payer: request.payer });
     }
     const soFar = await authenticator.authenticate(request);
     const identity = await (soFar.lookup ?? soFar);
     if (identity.isDenied) throw BAD_TOKEN;
     const payer = classify(identity);
-    if (route !== 'self' || method !== 'GET') throw noSuchRoute(route, actions);
+    if (!FOR_ANYONE.includes(route) || method !== 'GET') throw noSuchRoute(route, actions);
     if (!identity.caller) throw unavailable('Evenkeel could not ask the API server who you are.');
-    return reports.self({ payer, caller: request.caller, userAgent });
+    const sender = { payer, caller: request.caller, userAgent };
+    return route === 'self' ? reports.self(sender) : usage.own(query, sender);
   }
 }
 
 function noSuchRoute(route: string, actions: Actions): Rejection {
-  const methods = route === 'self' ? 'GET' : [...(actions.get(route)?.keys() ?? [])].join(' and ');
+  const methods = FOR_ANYONE.includes(route)
+    ? 'GET'
+    : [...(actions.get(route)?.keys() ?? [])].join(' and ');
   if (methods)
     return new Rejection(405, 'bad-request', `${ROUTE_PREFIX}${route} takes only ${methods}.`);
-  const routes = ['self', ...actions.keys()].join(', ');
+  const routes = [...FOR_ANYONE, ...actions.keys()].join(', ');
   return notFound(`Evenkeel has no such route. ${ROUTE_PREFIX} has: ${routes}.`);
 }

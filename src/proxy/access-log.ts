@@ -1,4 +1,5 @@
 import type { Outcome } from '../admission/admission-request.ts';
+import { BrakeRejection } from '../admission/brakes/brake.ts';
 import { asciiJson } from '../util/json.ts';
 import type { RequestContext } from './request-context.ts';
 
@@ -26,6 +27,7 @@ export function accessLogLine(request: RequestContext, outcome: Outcome): string
     outcome: rejection ? 'refused' : outcome,
     code: request.status,
     reason: rejection?.reason,
+    brake: rejection instanceof BrakeRejection ? rejection.brakeId : undefined,
     wouldRefuse: permit?.wouldRefuse,
     ...(info && {
       waitMs: tenths(permit?.waitedMs),

@@ -52,6 +52,7 @@ describe('one run in the sandbox', () => {
         'everything',
         `etcdDelay: 20ms
 webhookDelay: 100ms
+thresholds: [{ figure: quiet.failed, max: 0 }, { figure: quiet.p50Ms, target: direct, max: 1 }]
 tenants:
   - name: noisy
     loads:
@@ -65,7 +66,8 @@ ${kinds.map((kind) => `      - { name: ${kind}, requests: ${kind}, perSecond: 3 
     ];
     const flags = ['--repeats=1', '--reuse-server', '--priming=0s'];
     bench = startBench(workspace, ['run', ...scenarios, ...flags]);
-    assert.equal(await bench.exitCode, 0, bench.text());
+    // With etcd 20 ms away, the second threshold cannot be met.
+    assert.equal(await bench.exitCode, 1, bench.text());
     const byTarget = (all) => Object.fromEntries(all.map((run) => [run.target, run]));
     runs = Object.fromEntries(
       bench.results().scenarios.map((one) => [one.scenario.name, byTarget(one.runs)]),
@@ -104,6 +106,16 @@ ${kinds.map((kind) => `      - { name: ${kind}, requests: ${kind}, perSecond: 3 
     const { creates, loads } = runs.halved.fleet;
     assert.ok(creates.stored >= Math.max(1, loads.creates.completed), JSON.stringify(loads));
     assert.equal(creates.repeated, 0);
+  });
+
+  test('judges the thresholds, and records the policy', () => {
+    const { thresholds, policy } = bench.results().scenarios.at(-1);
+    assert.deepEqual(
+      thresholds.map(({ isMet }) => isMet),
+      [true, false],
+    );
+    assert.match(bench.text(), /^MISSED: quiet.p50Ms of APF as shipped is .* at most 1\.$/m);
+    assert.match(policy, /name: calm/);
   });
 
   test('reports, and leaves nothing behind', () => {

@@ -28,8 +28,9 @@ function rig(policyText, slowdown = 1) {
     confinedByTenant: () => new Map(),
     users: () => [],
     isConfined: () => false,
+    tenantOf: (user) => /^system:serviceaccount:(\w+):/.exec(user)?.[1] ?? 'default',
   };
-  const reports = new Reports({ tenancy, controller, brakes, activity, direct });
+  const reports = new Reports({ tenancy, controller, brakes, activity, direct, policy: {} });
   return { tenancy, brakes, reports, controller };
 }
 
@@ -163,4 +164,31 @@ it("shows a caller no brake on a neighbour's namespace", () => {
     reports.self({ payer, caller: 'ann', userAgent: 'kubectl/v1' }).brakes.map(({ id }) => id),
     ['agent', 'own'],
   );
+});
+
+it('shows a team every brake on it, whatever the user agent, and a stranger only its own', () => {
+  const { tenancy, brakes, reports } = rig(
+    '{version: 1, tenants: [{name: a, namespaces: [a]}, {name: b, namespaces: [b]}]}',
+  );
+  for (const [id, terms] of Object.entries({
+    tenant: { tenant: 'a', userAgent: 'runaway' },
+    account: { user: 'system:serviceaccount:a:robot' },
+    agent: { userAgent: 'other-runaway' },
+    ann: { user: 'ann', userAgent: 'runaway' },
+    bob: { tenant: 'default', user: 'bob' },
+  })) {
+    brakes.set(brakeRequestSchema.parse({ id, qps: 0, durationSeconds: 600, ...terms }), 'sre');
+  }
+  const senderOf = (username, userAgent = 'kubectl') => {
+    const payer = tenancy.payerFor({ username, groups: [], extra: {} }, undefined, {
+      namespace: '',
+    });
+    return { payer, caller: username, userAgent };
+  };
+  brakes.rejectionFor(senderOf('system:serviceaccount:a:third', 'other-runaway'), { verb: 'get' });
+  const seenBy = (username) => reports.self(senderOf(username)).brakes.map(({ id }) => id);
+  assert.deepEqual(seenBy('system:serviceaccount:a:dev'), ['tenant', 'account', 'agent']);
+  assert.deepEqual(seenBy('system:serviceaccount:b:dev'), []);
+  assert.deepEqual(seenBy('ann'), ['ann']);
+  assert.deepEqual(seenBy('system:anonymous'), []);
 });

@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { z } from 'zod';
+import { jitteredRetrySeconds, Rejection } from '../../kube/status.ts';
 import type { RequestInfo } from '../../kube/request/request-info.ts';
 import { VERBS } from '../../kube/request/verbs.ts';
 import { matchesPieces, piecesOf } from '../../policy/pattern.ts';
@@ -111,7 +112,13 @@ export class BrakeMatcher {
   }
 
   /** A resource is written as `top` shows it, with or without its group: `deployments.apps/scale`. */
-  matchesRequest({ verb, apiGroup, resource, subresource, namespace }: RequestInfo): boolean {
+  matchesRequest({
+    verb,
+    apiGroup,
+    resource,
+    subresource,
+    namespace,
+  }: Pick<RequestInfo, 'verb' | 'apiGroup' | 'resource' | 'subresource' | 'namespace'>): boolean {
     if (!this.isVerb(verb) || !this.isNamespace(namespace)) return false;
     if (this.config.resources.length === 0) return true;
     return [resource, `${resource}.${apiGroup}`].some(
@@ -127,10 +134,23 @@ export class BrakeMatcher {
 }
 
 /** A controller that loses its lease restarts and lists everything, and a node that does is evicted. */
-export function isLeaseRenewal({ verb, apiGroup, resource }: RequestInfo): boolean {
+export function isLeaseRenewal({
+  verb,
+  apiGroup,
+  resource,
+}: Pick<RequestInfo, 'verb' | 'apiGroup' | 'resource'>): boolean {
   return (
     resource === 'leases' &&
     apiGroup === 'coordination.k8s.io' &&
     (verb === 'get' || verb === 'update' || verb === 'patch')
   );
+}
+
+export class BrakeRejection extends Rejection {
+  constructor(
+    readonly brakeId: string,
+    message: string,
+  ) {
+    super(429, 'brake', message, jitteredRetrySeconds());
+  }
 }

@@ -1,12 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import type { RequestInfo } from '../../kube/request/request-info.ts';
-import { badRequest, jitteredRetrySeconds, Rejection } from '../../kube/status.ts';
+import { badRequest, type Rejection } from '../../kube/status.ts';
 import type { Log } from '../../telemetry/log.ts';
 import { TokenBucket } from '../../util/token-bucket.ts';
 import {
   brakeIdSchema,
   BrakeMatcher,
+  BrakeRejection,
   brakeSchema,
   fitsInLease,
   isLeaseRenewal,
@@ -50,6 +51,7 @@ class ActiveBrake {
   /** Holds a second's worth of requests. A block has none. */
   readonly bucket: TokenBucket | undefined;
   refused = 0;
+  readonly refusedTenants = new Set<string>();
 
   constructor(
     readonly brake: Brake,
@@ -101,6 +103,10 @@ export class Brakes {
     return this.current()
       .filter(({ matcher }) => !sender || matcher.matchesSender(sender))
       .map(({ brake, refused }) => ({ ...brake, refused }));
+  }
+
+  tenantsRefusedBy(id: string): string[] {
+    return [...(this.activeById.get(id)?.refusedTenants ?? [])];
   }
 
   /** Repeating an order changes nothing. */
@@ -221,9 +227,10 @@ function sameSpec(a: Brake, b: Brake): boolean {
 
 function braked(active: ActiveBrake, { payer }: Sender): Rejection {
   active.refused++;
+  active.refusedTenants.add(payer.limitedBy.name);
   const { id, qps, expiresAt, reason } = active.brake;
   const effect = qps === 0 ? 'blocks such requests' : `slows such requests to ${qps} a second`;
   const why = reason === undefined ? '' : ` (${reason})`;
   const message = `Evenkeel throttled tenant "${payer.limitedBy.name}": an operator's brake ${id} ${effect} until ${expiresAt}${why}. Fix the client, and ask the cluster's operator to lift the brake.`;
-  return new Rejection(429, 'brake', message, jitteredRetrySeconds());
+  return new BrakeRejection(id, message);
 }

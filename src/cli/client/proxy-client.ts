@@ -53,14 +53,14 @@ export class ProxyClient {
     return new ProxyClient(url, this.connection);
   }
 
-  async call<T>(method: Method, route: string, body?: object): Promise<T> {
+  async call<T>(method: Method, route: string, body?: object, timeoutMs = RESPONSE_MS): Promise<T> {
     const { isBreakGlass, credential } = this.connection;
     // The break-glass token must not reach an API server that was named by mistake.
     if (isBreakGlass && !this.isKnownProxy) {
       this.isKnownProxy = (await this.send('GET', 'self', undefined)).namesTenant;
       if (!this.isKnownProxy) throw this.notEvenkeel();
     }
-    const response = await this.send(method, route, credential.authorization, body);
+    const response = await this.send(method, route, credential.authorization, body, timeoutMs);
     if (response.status === 200 && response.body !== undefined) return response.body as T;
     const message = statusSchema.safeParse(response.body).data?.message;
     const isForeign =
@@ -80,6 +80,7 @@ export class ProxyClient {
     route: string,
     authorization: string | undefined,
     body?: object,
+    timeoutMs = RESPONSE_MS,
   ): Promise<Response> {
     const address = this.connection.addressAt(this.url);
     const { connector } = new Dialer(address, this.connection.credential.certificate);
@@ -95,7 +96,7 @@ export class ProxyClient {
           'user-agent': 'evenkeel',
         },
         body: body && JSON.stringify(body),
-        signal: AbortSignal.timeout(RESPONSE_MS),
+        signal: AbortSignal.timeout(timeoutMs),
       });
       const namesTenant = response.headers['x-evenkeel-tenant'] !== undefined;
       return {

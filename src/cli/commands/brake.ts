@@ -6,9 +6,11 @@ import {
   newBrakeId,
   type BrakeRequest,
 } from '../../admission/brakes/brake.ts';
-import type { BrakesReport } from '../../operator/actions.ts';
+import { effectOf, scopeOf } from '../../admission/brakes/brake-text.ts';
+import type { BrakesReport, DryRunReport } from '../../operator/actions.ts';
 import { UserError } from '../../util/errors.ts';
 import { printable, quote } from '../../util/printable.ts';
+import { checkBrake, printDryRun } from '../client/brake-check.ts';
 import type { ConnectionFlags } from '../client/connection.ts';
 import { askReplicas, unaskedPeers, type Answer } from '../client/each-replica.ts';
 import { connect, RefusedError, type ProxyClient } from '../client/proxy-client.ts';
@@ -19,7 +21,7 @@ import {
   durationFlag,
   outputOption,
 } from '../flags.ts';
-import { brakeColumns, effectOf, scopeOf, type ListedBrake } from '../output/brake-table.ts';
+import { brakeColumns, type ListedBrake } from '../output/brake-table.ts';
 import { jsonText, tableText } from '../output/terminal.ts';
 
 interface BrakeFlags extends ConnectionFlags {
@@ -30,6 +32,7 @@ interface BrakeFlags extends ConnectionFlags {
 interface SetFlags extends BrakeFlags {
   readonly tenant?: string;
   readonly user?: string;
+  readonly serviceaccount?: string;
   readonly userAgent?: string;
   readonly verb?: string[];
   readonly resource?: string[];
@@ -39,6 +42,8 @@ interface SetFlags extends BrakeFlags {
   readonly endOpen?: boolean;
   readonly for?: number;
   readonly reason?: string;
+  readonly dryRun?: boolean;
+  readonly yes?: boolean;
 }
 
 const EXAMPLES = `
@@ -59,12 +64,15 @@ export function addCommand(program: Command): void {
     .addOption(singleOption('--tenant <name>', 'a tenant, with its sub-tenants'))
     .addOption(singleOption('--user <name>', 'a user; * matches any text'))
     .addOption(
+      singleOption('--serviceaccount <namespace:name>', 'in place of --user').conflicts('user'),
+    )
+    .addOption(
       singleOption('--user-agent <name>', 'a user agent, or its first word; * matches any text'),
     )
     .option('--verb <verb>', 'only this verb, such as list (repeats)', collect)
     .option(
       '--resource <name>',
-      'only this resource, such as pods or deployments.apps (repeats)',
+      'only this resource, such as pods, cm or deployments.apps (repeats)',
       collect,
     )
     .option('-n, --namespace <name>', 'only this namespace (repeats)', collect)
@@ -81,14 +89,17 @@ export function addCommand(program: Command): void {
       durationFlag(1000, MAX_BRAKE_MS, '1s to 168h'),
     )
     .option('--reason <text>', 'logged, and shown to the callers that it refuses')
+    .option('--dry-run', 'set nothing, and show the recent requests that it would hold')
+    .option('-y, --yes', 'do not ask before it holds system, everyone or you')
     .addHelpText('after', EXAMPLES)
     .action(setBrake);
   const list = brake.command('list').description('list the brakes in force').action(listBrakes);
   const lift = brake
     .command('lift')
     .description('end a brake now')
-    .argument('<id>', 'as "set" and "list" print it')
-    .action(liftBrake);
+    .argument('[id]', 'as "set" and "list" print it')
+    .option('--all', 'end every brake')
+    .action(liftBrakes);
   for (const command of [set, list, lift]) {
     addConnectionOptions(addGroupOption(command.addOption(outputOption())));
   }
@@ -110,8 +121,22 @@ function parseQps(text: string): number {
 }
 
 async function setBrake(flags: SetFlags): Promise<void> {
-  const asked = requestOf(flags);
-  const answers = await askAll(flags, (client) => client.call('POST', 'brakes', asked));
+  const typed = requestOf(flags);
+  const clients = await connect(flags);
+  const allReplicas = flags.allReplicas === true;
+  if (flags.dryRun) {
+    const runs = await askReplicas(clients, allReplicas, (client) =>
+      client.call<DryRunReport>('POST', 'dryrun', typed),
+    );
+    for (const run of runs) if ('error' in run) printFailure(run.label, run.error);
+    const reports = runs.flatMap((run) => ('report' in run ? [run.report] : []));
+    if (reports.length > 0) printDryRun(reports, flags.output);
+    return;
+  }
+  const asked = await checkBrake(clients[0], typed, flags.yes === true);
+  const answers = await askReplicas(clients, allReplicas, (client) =>
+    client.call<BrakesReport>('POST', 'brakes', asked),
+  );
   const { brake, directTraffic } = answers.find((each) => 'report' in each)?.report ?? {};
   if (brake && flags.output === 'table') {
     const summary = `${brake.id}: ${effectOf(brake)} ${scopeOf(brake)} until ${brake.expiresAt}`;
@@ -120,6 +145,27 @@ async function setBrake(flags: SetFlags): Promise<void> {
   printOutcome(flags, answers, () => 'took it', { ...brake, directTraffic });
   if (directTraffic && flags.output === 'table')
     process.stderr.write(`${printable(directTraffic)}\n`);
+}
+
+async function liftBrakes(
+  id: string | undefined,
+  flags: BrakeFlags & { all?: boolean },
+): Promise<void> {
+  if ((id === undefined) !== (flags.all === true))
+    throw new UserError("give a brake's id, or --all");
+  if (id !== undefined) return liftBrake(id, flags);
+  const ids = new Set<string>();
+  const answers = await askAll(flags, async (client) => {
+    let report = await client.call<BrakesReport>('GET', 'brakes');
+    for (const brake of report.brakes) {
+      report = await client.call('DELETE', `brakes/${brake.id}`);
+      ids.add(brake.id);
+    }
+    return report;
+  });
+  if (flags.output === 'table' && ids.size > 0)
+    process.stdout.write(`Lifted ${[...ids].join(', ')}\n`);
+  printOutcome(flags, answers, () => 'has no brake now', { ids: [...ids] });
 }
 
 async function liftBrake(id: string, flags: BrakeFlags): Promise<void> {
@@ -172,16 +218,20 @@ async function listBrakes(flags: BrakeFlags): Promise<void> {
 }
 
 function requestOf(flags: SetFlags): BrakeRequest {
-  const { tenant, user, userAgent, reason } = flags;
-  if (!namesCallers(flags)) {
+  const { tenant, userAgent, reason } = flags;
+  const user =
+    flags.serviceaccount === undefined ? flags.user : userOfAccount(flags.serviceaccount);
+  if (!namesCallers({ tenant, user, userAgent })) {
     throw new UserError(
       'say whom to brake with --tenant, --user or --user-agent; or try "evenkeel brake list"',
     );
   }
-  const qps = flags.block ? 0 : flags.qps;
+  // Neither the rate nor the time changes what a brake matches.
+  const qps = flags.block ? 0 : (flags.qps ?? (flags.dryRun ? 0 : undefined));
+  const forMs = flags.for ?? (flags.dryRun ? MAX_BRAKE_MS : undefined);
   if (qps === undefined) throw new UserError('pass --qps RATE to slow them, or --block');
   if (flags.endOpen && qps !== 0) throw new UserError('--end-open needs --block');
-  if (flags.for === undefined) throw new UserError('say for how long, as in --for 15m');
+  if (forMs === undefined) throw new UserError('say for how long, as in --for 15m');
   return {
     id: newBrakeId(),
     tenant,
@@ -193,8 +243,14 @@ function requestOf(flags: SetFlags): BrakeRequest {
     qps,
     endsOpen: flags.endOpen,
     reason: reason === '' ? undefined : reason,
-    durationSeconds: flags.for / 1000,
+    durationSeconds: forMs / 1000,
   };
+}
+
+function userOfAccount(text: string): string {
+  const [, namespace, name] = /^(?:system:serviceaccount:)?([^:/]+)[:/]([^:/]+)$/.exec(text) ?? [];
+  if (name === undefined) throw new UserError('--serviceaccount must have the form NAMESPACE:NAME');
+  return `system:serviceaccount:${namespace}:${name}`;
 }
 
 async function askAll(

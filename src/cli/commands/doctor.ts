@@ -6,16 +6,12 @@ import { fault } from '../../doctor/finding.ts';
 import { findInstall, readInstall } from '../../doctor/installed.ts';
 import type { InstallName } from '../../install/names.ts';
 import type { Api } from '../../kube-client/objects.ts';
-import { loadCluster } from '../../kubeconfig/cluster.ts';
-import { createLog } from '../../telemetry/log.ts';
 import { printable } from '../../util/printable.ts';
-import { askCluster } from '../client/cluster-client.ts';
-import { installOption, outputOption } from '../flags.ts';
+import { askClusterOf } from '../client/cluster-client.ts';
+import { addClusterOptions, installOption, outputOption, type ClusterFlags } from '../flags.ts';
 import { jsonText } from '../output/terminal.ts';
 
-interface DoctorFlags {
-  readonly kubeconfig?: string;
-  readonly context?: string;
+interface DoctorFlags extends ClusterFlags {
   readonly install?: InstallName;
   readonly auditPolicy?: string;
   readonly beforeUninstall?: boolean;
@@ -23,14 +19,8 @@ interface DoctorFlags {
 }
 
 export function addCommand(program: Command): void {
-  program
-    .command('doctor')
+  addClusterOptions(program.command('doctor'))
     .description('check an install through the API server, and say what to do; exits 1 on a fault')
-    .option(
-      '--kubeconfig <file>',
-      'the cluster and your credential (default: $KUBECONFIG, ~/.kube/config)',
-    )
-    .option('--context <name>', 'the context to use (default: the current one)')
     .addOption(installOption())
     .option('--audit-policy <file>', "also check the API server's audit policy")
     .addOption(
@@ -43,8 +33,7 @@ export function addCommand(program: Command): void {
 }
 
 async function doctor(flags: DoctorFlags): Promise<void> {
-  const cluster = await loadCluster(flags.kubeconfig, createLog('error'), flags.context);
-  const findings = await askCluster(cluster, (api) => findingsOf(api, flags));
+  const findings = await askClusterOf(flags, (api) => findingsOf(api, flags));
   const healthy = findings.every(({ level }) => level !== 'fault');
   process.stdout.write(
     flags.output === 'json' ? jsonText({ healthy, findings }) : findings.map(linesOf).join(''),

@@ -80,7 +80,7 @@ async function authorityOf(
   });
   if (installed) return parseCertificates(installed, "the install's CA").join('');
   process.stderr.write(
-    `${url.host} will be verified against the system's CAs; pass --certificate-authority for a private one\n`,
+    `${url.host} will be verified against the system's CAs; for a private one pass --certificate-authority, or --install NAMESPACE/NAME of the chart\n`,
   );
   return undefined;
 }

@@ -87,6 +87,10 @@ export function addCommand(program: Command): void {
     .option('--inject-ca-bundle', "keep the caBundle of the chart's webhook current")
     .option('--operator-token-file <file>', 'break-glass token for top, explain and brake')
     .option('--access-log <file>', 'a JSON line for each request; - for standard output')
+    .option(
+      '--history-dir <dir>',
+      'where a week of usage is kept (default: under $XDG_STATE_HOME/evenkeel/history)',
+    )
     .addOption(
       durationOption(
         '--shutdown-delay-duration',

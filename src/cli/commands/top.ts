@@ -1,19 +1,26 @@
 import { setTimeout as delay } from 'node:timers/promises';
-import { InvalidArgumentError, Option, type Command } from 'commander';
+import { Option, type Command } from 'commander';
 import type { TopReport } from '../../operator/reports.ts';
 import { mapRankings, rankConsumers } from '../../telemetry/activity/consumers.ts';
 import { UserError } from '../../util/errors.ts';
 import type { ConnectionFlags } from '../client/connection.ts';
 import { askReplicas, type Answer } from '../client/each-replica.ts';
 import { connect, type ProxyClient } from '../client/proxy-client.ts';
-import { addConnectionOptions, addGroupOption, durationFlag, outputOption } from '../flags.ts';
+import {
+  addConnectionOptions,
+  addGroupOption,
+  durationFlag,
+  outputOption,
+  parseCount,
+} from '../flags.ts';
 import { jsonText } from '../output/terminal.ts';
-import { renderDirectUsers, renderTop } from '../output/top-table.ts';
+import { renderDirectUsers, renderTop, renderUsers } from '../output/top-table.ts';
 
 interface TopFlags extends ConnectionFlags {
   readonly output: 'table' | 'json';
   readonly once?: boolean;
   readonly direct?: boolean;
+  readonly users?: boolean;
   readonly watch?: boolean;
   readonly interval: number;
   readonly limit?: number;
@@ -32,6 +39,7 @@ export function addCommand(program: Command): void {
     .description('show what each tenant is owed and uses: live on a terminal, and else once')
     .argument('[tenant]', 'also show its costliest users, user agents and request kinds')
     .option('--direct', 'list the users who call the API server directly')
+    .addOption(new Option('--users', 'rank users and pods across all tenants').conflicts('direct'))
     .addOption(outputOption())
     .addOption(new Option('--once', 'print once, even on a terminal').conflicts('watch'))
     .option('-w, --watch', 'print again and again, even into a pipe; JSON as one line each time')
@@ -40,14 +48,9 @@ export function addCommand(program: Command): void {
         .argParser(durationFlag(100, 3_600_000, '100ms to 1h'))
         .default(2000, '2s'),
     )
-    .option('--limit <count>', 'the most tenants to show (default: what fits, or 1000)', parseLimit)
+    .option('--limit <count>', 'the most tenants to show (default: what fits, or 1000)', parseCount)
     .action(showTop);
   addConnectionOptions(addGroupOption(top));
-}
-
-function parseLimit(text: string): number {
-  if (/^[1-9]\d{0,8}$/.test(text)) return Number(text);
-  throw new InvalidArgumentError('Write a whole number above 0.');
 }
 
 async function showTop(tenant: string | undefined, flags: TopFlags): Promise<void> {
@@ -60,6 +63,7 @@ async function showTop(tenant: string | undefined, flags: TopFlags): Promise<voi
     const fitting = isLive && stdout.rows > 0 ? Math.max(1, stdout.rows - FRAME_LINES) : undefined;
     const query = new URLSearchParams(tenant === undefined ? {} : { tenant });
     if (flags.direct) query.set('direct', 'true');
+    if (flags.users) query.set('users', 'true');
     const limit = flags.limit ?? fitting;
     if (limit !== undefined) query.set('limit', String(limit));
     const ask = (client: ProxyClient): Promise<TopReport> =>
@@ -72,8 +76,9 @@ async function showTop(tenant: string | undefined, flags: TopFlags): Promise<voi
     if (!isLive) stderr.write(faults);
     if (isJson) return jsonText(report, flags.watch ? 0 : 2);
     return (
-      (flags.direct ? renderDirectUsers(report) : renderTop(report, fitting)) +
-      (isLive ? faults : '')
+      (flags.direct
+        ? renderDirectUsers(report)
+        : (flags.users ? renderUsers : renderTop)(report, fitting)) + (isLive ? faults : '')
     );
   }
 

@@ -1,3 +1,4 @@
+import { effectOf, scopeOf } from '../../admission/brakes/brake-text.ts';
 import type { Brake } from '../../admission/brakes/brake.ts';
 import type { Column } from './terminal.ts';
 
@@ -19,25 +20,6 @@ export function brakeColumns(replicaCount: number): Column<ListedBrake>[] {
     { title: 'SET BY', cell: ({ setBy }) => setBy },
     { title: 'REASON', cell: ({ reason = '' }) => reason },
   ];
-}
-
-export function effectOf({ qps, endsOpen }: Brake): string {
-  if (qps > 0) return `${qps}/s`;
-  return endsOpen ? 'block+end' : 'block';
-}
-
-export function scopeOf({ tenant, user, userAgent, verbs, resources, namespaces }: Brake): string {
-  const parts = {
-    tenant,
-    user,
-    'user-agent': userAgent,
-    verb: verbs.join(','),
-    resource: resources.join(','),
-    namespace: namespaces.join(','),
-  };
-  return Object.entries(parts)
-    .flatMap(([name, value]) => (value ? [`${name}=${value}`] : []))
-    .join(' ');
 }
 
 function timeLeft(leftMs: number): string {

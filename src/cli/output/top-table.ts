@@ -1,6 +1,11 @@
 import { STALE_PEER_SECONDS, type TopReport } from '../../operator/reports.ts';
 import type { TenantRow } from '../../operator/shares.ts';
-import { RANKINGS, type Consumer, type RankingName } from '../../telemetry/activity/consumers.ts';
+import {
+  RANKINGS,
+  type Consumer,
+  type Consumers,
+  type RankingName,
+} from '../../telemetry/activity/consumers.ts';
 import type { DirectUser } from '../../telemetry/activity/direct-view.ts';
 import type { RatesByReason } from '../../telemetry/activity/tenant-activity.ts';
 import { printable } from '../../util/printable.ts';
@@ -11,6 +16,7 @@ const RANKING_TITLES: Record<RankingName, string> = {
   users: 'USER',
   userAgents: 'USER AGENT',
   requestKinds: 'REQUEST',
+  pods: 'POD',
 };
 
 function figure(value: number): string {
@@ -94,6 +100,7 @@ function heading({
   windowSeconds,
   brakes,
   direct,
+  policyRejectedAt,
 }: TopReport): string {
   const silent = peers.filter(({ ageSeconds }) => ageSeconds > STALE_PEER_SECONDS);
   const parts = [
@@ -110,6 +117,11 @@ function heading({
   ];
   const lines = [
     parts.join('; '),
+    ...(policyRejectedAt
+      ? [
+          `the policy of ${policyRejectedAt.replace(/\.\d+/, '')} was rejected, so the one before it is in force`,
+        ]
+      : []),
     ...(direct?.problem ? [`direct traffic: ${direct.problem}`] : []),
   ];
   return lines.map((line) => `${printable(line)}\n`).join('');
@@ -132,6 +144,25 @@ export function renderDirectUsers(report: TopReport): string {
   return `${heading(report)}\n${table}${omittedUsers > 0 ? `and ${omittedUsers} more\n` : ''}`;
 }
 
+function rankingTables(
+  costliest: Consumers,
+  rankings: readonly RankingName[],
+  count: number,
+): string[] {
+  return rankings.flatMap((ranking) => {
+    const rows = costliest[ranking] ?? [];
+    return ranking === 'pods' && rows.length === 0
+      ? []
+      : tableText(consumerColumns(ranking), rows.slice(0, count));
+  });
+}
+
+export function renderUsers(report: TopReport, lines = Infinity): string {
+  if (!report.costliest) return 'This proxy is too old to rank users across tenants.\n';
+  const count = Math.max(1, Math.floor(lines / 2) - 1);
+  return [heading(report), ...rankingTables(report.costliest, ['users', 'pods'], count)].join('\n');
+}
+
 /** `lines` is how many rows fit on the screen, if that matters. */
 export function renderTop(report: TopReport, lines?: number): string {
   const { tenants, omittedTenants, costliest } = report;
@@ -140,11 +171,7 @@ export function renderTop(report: TopReport, lines?: number): string {
   if (costliest) {
     const fitting = Math.floor(((lines ?? Infinity) - tenants.length) / RANKINGS.length) - 1;
     const count = Math.max(1, Math.min(CONSUMERS_SHOWN, fitting));
-    sections.push(
-      ...RANKINGS.map((ranking) =>
-        tableText(consumerColumns(ranking), costliest[ranking].slice(0, count)),
-      ),
-    );
+    sections.push(...rankingTables(costliest, RANKINGS, count));
     const users = report.direct?.users ?? [];
     if (users.length > 0) sections.push(tableText(DIRECT_COLUMNS, users.slice(0, count)));
   }

@@ -5,6 +5,7 @@ import { postEvent } from '../../kube-client/events.ts';
 import type { GroupName } from '../../replicas/lease/lease.ts';
 import type { Log } from '../../telemetry/log.ts';
 import type { Tenancy } from '../../tenancy/tenancy.ts';
+import type { History } from '../../usage/history/history.ts';
 import { quote } from '../../util/printable.ts';
 import { mayConfineTenant, type Attributor } from '../sampling/attribution.ts';
 import { ApfStore, type StoredConfinement } from './apf-store.ts';
@@ -30,6 +31,7 @@ export interface ConfinerParts {
   readonly tenancy: Tenancy;
   readonly attributor: Attributor;
   readonly brakes: Brakes;
+  readonly history: Pick<History, 'note'>;
   readonly log: Log;
 }
 
@@ -180,6 +182,7 @@ export class Confiner {
               reason: 'Released',
               message: `Tenant ${quote(tenant)} is released: ${who}`,
             };
+      this.parts.history.note({ ...event, tenant });
       void postEvent(api, { ...event, involvedObject }, log);
     }
   }

@@ -1,7 +1,7 @@
 // Who overloads the server, judged from samples of its requests. Nothing here does I/O.
 import { mean } from '../../concurrency/law/sample.ts';
 import type { DumpRow } from '../sampling/dump.ts';
-import { seatsOf, type UserLoad } from '../sampling/usage.ts';
+import { seatsOf, workSeatsOf, type UserLoad } from '../sampling/usage.ts';
 
 /** Less than one worker's work cannot be what overloads a server. */
 const LEAST_FLOOD_WORKERS = 1;
@@ -58,19 +58,12 @@ export function culpritsIn(
     : [];
 }
 
-/**
- * Seats alone would blame a victim, whose small requests pile up in a slow server. So they are divided
- * by the slowdown, and those of a large request, as for a routed one, by the number of its like.
- */
 function workByUser(samples: readonly (readonly UserLoad[])[], slowdown: number): UserWork[] {
   const byUser = new Map<string, UserWork>();
   const workByParty = new Map<string, number[]>();
   for (const [at, loads] of samples.entries()) {
     const allSeats = sumOf(loads, ({ rows }) => seatsOf(rows));
-    const workOf = ({ seats, isList }: DumpRow): number => {
-      const isLarge = seats > 1 || isList;
-      return seats === 0 ? 0 : seats / (isLarge ? Math.min(slowdown, allSeats / seats) : slowdown);
-    };
+    const workOf = (row: DumpRow): number => workSeatsOf(row, allSeats, slowdown);
     for (const load of loads) {
       const work = sumOf(load.rows, workOf) / samples.length;
       const sum = byUser.get(load.user) ?? { load, work: 0, directWork: 0 };

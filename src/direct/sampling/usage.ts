@@ -20,6 +20,34 @@ export interface UserLoad extends Attribution {
   readonly directPart: number;
 }
 
+/**
+ * Seats alone would blame a victim, whose small requests pile up in a slow server. So they are divided
+ * by the slowdown, and those of a large request, as for a routed one, by the number of its like.
+ */
+export function workSeatsOf(
+  { seats, isList }: DumpRow,
+  allSeats: number,
+  slowdown: number,
+): number {
+  const isLarge = seats > 1 || isList;
+  return seats === 0 ? 0 : seats / (isLarge ? Math.min(slowdown, allSeats / seats) : slowdown);
+}
+
+/** The direct work of one sample that stands for so many seconds, by user and kind of request. */
+export function* directWorkIn(
+  loads: readonly UserLoad[],
+  slowdown: number,
+  seconds: number,
+): Generator<[who: { tenant: string; user: string; kind: string }, workSeconds: number]> {
+  const allSeats = seatsOf(loads.flatMap(({ rows }) => rows));
+  for (const { user, tenant, rows, directPart } of loads) {
+    for (const row of directPart > 0 ? rows : []) {
+      const workSeconds = directPart * seconds * workSeatsOf(row, allSeats, Math.max(1, slowdown));
+      if (workSeconds > 0) yield [{ tenant: tenant.name, user, kind: row.kind }, workSeconds];
+    }
+  }
+}
+
 export function seatsOf(rows: readonly DumpRow[]): number {
   return rows.reduce((sum, { seats }) => sum + seats, 0);
 }

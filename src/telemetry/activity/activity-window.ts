@@ -1,4 +1,6 @@
 import type { RequestInfo } from '../../kube/request/request-info.ts';
+import type { UserInfo } from '../../kube/user-info.ts';
+import type { Payer } from '../../policy/tenant.ts';
 import type { RankingName } from './consumers.ts';
 import {
   addRates,
@@ -10,10 +12,14 @@ import type { TopK } from './top-k.ts';
 
 /** Who asks for what. */
 export interface Origin {
-  readonly payer: { readonly tenant: { readonly name: string }; readonly user: string };
+  readonly payer: Payer;
+  readonly caller: string;
+  readonly identity?: { readonly caller: UserInfo | undefined } | undefined;
   readonly userAgent: string;
   readonly info: RequestInfo;
 }
+
+const POD_NAME = 'authentication.kubernetes.io/pod-name';
 
 /** One tenant in one period. */
 export class ActivityWindow {
@@ -42,7 +48,12 @@ export class ActivityWindow {
     if (this.wouldRefuse) addRates(row.wouldRefusePerSecond, this.wouldRefuse, perSecond);
   }
 
-  charge({ payer, userAgent, info }: Origin, requests: number, refused: number, cost: Cost): void {
+  charge(
+    { payer, identity, userAgent, info }: Origin,
+    requests: number,
+    refused: number,
+    cost: Cost,
+  ): void {
     this.heldSeatMs += cost.heldSeatMs;
     this.workSeatMs += cost.workSeatMs;
     const { rankings } = this;
@@ -50,6 +61,8 @@ export class ActivityWindow {
     rankings.users.add(payer.user, requests, refused, cost);
     rankings.userAgents.add(userAgent, requests, refused, cost);
     rankings.requestKinds.add(kindOf(info), requests, refused, cost);
+    const pod = identity?.caller?.extra[POD_NAME]?.[0];
+    if (pod !== undefined) rankings.pods.add(`${pod} of ${payer.user}`, requests, refused, cost);
   }
 }
 

@@ -21,6 +21,8 @@ const NO_COST: Cost = { heldSeatMs: 0, workSeatMs: 0 };
 /** What each tenant has done in the last 10 to 15 seconds. Idle tenants cost nothing. */
 export class Activity {
   readonly routed = new RoutedUsers();
+  /** Hears of each request, and of each cost that comes later. */
+  onCharge: ((origin: Origin, requests: number, refused: number, cost: Cost) => void) | undefined;
   private readonly startMs: number;
   private periods: { readonly index: number; readonly windows: Map<string, ActivityWindow> }[] = [];
 
@@ -44,17 +46,20 @@ export class Activity {
     window.waitMs += waitedMs;
     if (wouldRefuse !== undefined) window.wouldRefuse = counted(window.wouldRefuse, wouldRefuse);
     window.charge(origin, 1, 0, cost);
+    this.onCharge?.(origin, 1, 0, cost);
   }
 
   /** What a watch or stream has cost since it was last noted. */
   noteCost(origin: Origin, cost: Cost): void {
     this.windowOf(origin).charge(origin, 0, 0, cost);
+    this.onCharge?.(origin, 0, 0, cost);
   }
 
   noteRefused(origin: Origin, reason: string): void {
     const window = this.windowOf(origin);
     window.refused = counted(window.refused, reason);
     window.charge(origin, 0, 1, NO_COST);
+    this.onCharge?.(origin, 0, 1, NO_COST);
   }
 
   /** Each tenant that has lately sent a request, or has one waiting or open. */
@@ -112,7 +117,7 @@ export class Activity {
   }
 
   /** Within these tenants together, costliest first. */
-  consumersOf(tenants: readonly string[]): Consumers {
+  consumersOf(tenants: readonly string[]): Required<Consumers> {
     const perSecond = 1 / this.windowSeconds;
     const rankings = this.recentWindows().flatMap((windows) =>
       tenants.flatMap((tenant) => windows.get(tenant)?.rankings ?? []),

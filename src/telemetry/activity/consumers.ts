@@ -1,6 +1,6 @@
 import { rounded, SEAT_MS_PER_REQUEST, sumOfWork } from './tenant-activity.ts';
 
-export const RANKINGS = ['users', 'userAgents', 'requestKinds'] as const;
+export const RANKINGS = ['users', 'userAgents', 'requestKinds', 'pods'] as const;
 export type RankingName = (typeof RANKINGS)[number];
 
 export interface Consumer {
@@ -12,13 +12,15 @@ export interface Consumer {
   refusedPerSecond: number;
 }
 
-export type Consumers = Record<RankingName, Consumer[]>;
+/** Version 0.1.0 has no `pods`. */
+export type Consumers = Partial<Record<RankingName, Consumer[]>>;
 
 export function mapRankings<T>(make: (ranking: RankingName) => T): Record<RankingName, T> {
   return {
     users: make('users'),
     userAgents: make('userAgents'),
     requestKinds: make('requestKinds'),
+    pods: make('pods'),
   };
 }
 

@@ -23,6 +23,8 @@ export interface DirectView {
   confinedByTenant(): ReadonlyMap<string, number>;
   isConfined(user: string): boolean;
   users(): readonly DirectUser[];
+  /** As far as a name alone tells. */
+  tenantOf(user: string): string;
   /** What the brake does to direct traffic, in a sentence. */
   effectOf(brake: BrakeScope): string;
 }
