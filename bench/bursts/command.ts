@@ -1,7 +1,5 @@
 import { Argument, type Command } from 'commander';
-
-const CASES = ['requests', 'watches', 'unknown-tokens', 'new-tokens', 'initial-events'] as const;
-export type CaseName = (typeof CASES)[number];
+import { CASES, type CaseName } from './cases.ts';
 
 export function addBurstsCommand(program: Command): void {
   program

@@ -8,7 +8,7 @@ import { startProxy } from '../sandbox/proxy-process.ts';
 import { startSandbox, type Sandbox } from '../sandbox/sandbox.ts';
 import { endProcess } from '../sandbox/workspace.ts';
 import type { Burst, BurstOrders, BurstResult } from './client-process.ts';
-import type { CaseName } from './command.ts';
+import type { CaseName } from './cases.ts';
 
 const REPEATS = 3;
 const TIMEOUT_MS = 60_000;

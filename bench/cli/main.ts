@@ -8,6 +8,7 @@ import { addSchedulerCommand } from '../scheduler/command.ts';
 import { addSimulateCommand } from '../simulator/command.ts';
 import { addGroupCommand } from '../simulator/group/group-command.ts';
 import { addTenancyCommand } from '../tenancy/command.ts';
+import { addUsageCommand } from '../usage/command.ts';
 import { addDemoCommand } from './demo.ts';
 import { addRunCommand } from './run.ts';
 
@@ -22,6 +23,7 @@ addBurstsCommand(program);
 addSchedulerCommand(program);
 addGroupCommand(program);
 addTenancyCommand(program);
+addUsageCommand(program);
 
 try {
   await program.parseAsync();

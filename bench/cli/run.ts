@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { type Command, Option } from 'commander';
 import { UserError } from '../../src/util/errors.ts';
 import { Output } from '../report/output.ts';
+import { checkThresholds, judgeThresholds } from '../report/verdict.ts';
 import { readScenario, shippedScenarioNames } from '../scenario/read-scenario.ts';
 import { fitsDistance, PROTOCOLS, type Protocol, type Scenario } from '../scenario/scenario.ts';
 import { TARGET_NAMES, type TargetName } from '../targets/target-names.ts';
@@ -73,7 +74,7 @@ function listScenarios(): string {
 }
 
 async function run(names: string[], flags: RunFlags): Promise<void> {
-  const { kubeconfig, repeats, policy, reuseServer, priming: primingMs = 10_000 } = flags;
+  const { kubeconfig, repeats, policy: path, reuseServer, priming: primingMs = 10_000 } = flags;
   const scenarios = readScenarios(names, flags);
   const isNamed = kubeconfig !== undefined;
   const targets = [...(flags.targets ?? (isNamed ? NAMED_CLUSTER_TARGETS : TARGET_NAMES))];
@@ -91,8 +92,8 @@ async function run(names: string[], flags: RunFlags): Promise<void> {
   }
   if (isNamed) checkFitsNamedCluster(scenarios, targets);
   // A bad policy would otherwise show only when Evenkeel's first turn came.
-  if (policy !== undefined) await readPolicyFile(policy);
-  const policyFlags = policy === undefined ? undefined : [`--policy=${policy}`];
+  const policy = path === undefined ? undefined : { path, read: await readPolicyFile(path) };
+  for (const scenario of scenarios) checkThresholds(scenario, targets);
   const output = new Output(flags.output);
 
   await interruptibly(async (signal) => {
@@ -106,14 +107,16 @@ async function run(names: string[], flags: RunFlags): Promise<void> {
         targets,
         repeats,
         primingMs,
-        policyFlags,
+        policy,
         baselinePath,
         reuseServer,
         signal,
       };
       if (isNamed) process.stderr.write(describeTest(testbed, options));
       if (isNamed && !flags.yes) await askToStart(signal);
-      await compareAndReport(testbed, output, options);
+      const results = await compareAndReport(testbed, output, options);
+      if (results.scenarios.flatMap(judgeThresholds).some(({ isMet }) => !isMet))
+        process.exitCode = 1;
     } finally {
       await testbed.close();
     }

@@ -1,9 +1,11 @@
+import { escapeUTF8 as escape } from 'entities';
 import type { Results, ScenarioRuns } from '../run/results.ts';
 import type { Fleet, Load, Scenario } from '../scenario/scenario.ts';
 import { RUN_TITLES } from '../targets/target-names.ts';
 import type { Chart } from './charts.ts';
 import { formatCell, formatNumber } from './format.ts';
 import { summarize, targetsIn } from './summary.ts';
+import { conclusionOf } from './verdict.ts';
 
 const STYLE = `
 body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 900px; margin: 2em auto; padding: 0 1em }
@@ -15,6 +17,7 @@ th, td { text-align: right; vertical-align: top; padding: .3em .6em; border-bott
 th:first-child { text-align: left; font-weight: normal }
 td.evenkeel, td.fleet { background: #e9f7f2 }
 small { display: block; color: #666 }
+.conclusion { background: #e9f7f2; padding: .5em 1em }
 .note { color: #555 }
 .warning { background: #fff3cd; padding: .5em 1em }
 svg { max-width: 100%; height: auto; margin-top: 1.5em }
@@ -43,6 +46,7 @@ export function renderHtml(results: Results, sections: readonly Section[]): stri
 <style>${STYLE}</style>
 <h1>Evenkeel load test</h1>
 ${results.complete ? '' : '<p class="warning">This test ended early, so some runs are missing.</p>'}
+${sections.map(renderConclusion).join('\n')}
 <p>${escape(facts)}</p>
 <p class="note">Figures are medians of the repeats, with their range below. Latency runs from when a
 request was due, over all its retries. ≥ marks a lower bound: the run ended while requests were still
@@ -51,6 +55,11 @@ ${sections.length > 1 ? `<nav>${links.join(' ')}</nav>` : ''}
 ${sections.map(renderSection).join('\n')}
 </html>
 `;
+}
+
+function renderConclusion(section: Section): string {
+  const warning = section.warning ? `\n<p class="warning">${escape(section.warning)}</p>` : '';
+  return `<p class="conclusion"><b>${escape(section.scenario.name)}:</b> ${escape(conclusionOf(section))}</p>${warning}`;
 }
 
 function renderSection(section: Section, at: number): string {
@@ -71,7 +80,8 @@ function renderSection(section: Section, at: number): string {
 <div class="scroll"><table><tr><th></th>${head.join('')}</tr>
 ${rows.join('\n')}
 </table></div>
-${charts.map((chart) => chart.svg).join('\n')}`;
+${charts.map((chart) => chart.svg).join('\n')}
+<details><summary>Evenkeel's policy</summary><pre>${escape(section.policy ?? '')}</pre></details>`;
 }
 
 function describe(scenario: Scenario, repeats: number): string {
@@ -102,8 +112,4 @@ function habitOf({ mix, pace, identities, replica }: Load): string {
   const rate = pace.loop === 'open' ? `${pace.perSecond} a second` : `${pace.inFlight} in flight`;
   const who = `${identities} ${identities === 1 ? 'identity' : 'identities'}`;
   return `${kinds}, ${rate}, ${who}${replica ? `, to replica ${replica}` : ''}`;
-}
-
-function escape(text: string): string {
-  return text.replaceAll(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
 }

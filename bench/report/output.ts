@@ -6,6 +6,7 @@ import type { Results } from '../run/results.ts';
 import { renderHtml } from './html.ts';
 import { summarize } from './summary.ts';
 import { renderTable } from './table.ts';
+import { judgeThresholds } from './verdict.ts';
 
 const JSON_FILE = 'results.json';
 
@@ -34,7 +35,11 @@ export class Output {
   /** Replaces the JSON in one step, so that it is whole whenever the harness is stopped. */
   save(results: Results): void {
     this.results = results;
-    const scenarios = results.scenarios.map((one) => ({ ...one, summary: summarize(one) }));
+    const scenarios = results.scenarios.map((one) => ({
+      ...one,
+      summary: summarize(one),
+      thresholds: judgeThresholds(one),
+    }));
     const path = join(this.folder, JSON_FILE);
     writeFileSync(`${path}.new`, `${JSON.stringify({ ...results, scenarios })}\n`);
     renameSync(`${path}.new`, path);
@@ -44,7 +49,10 @@ export class Output {
   async report(): Promise<void> {
     if (!this.results) return;
     const measured = this.results.scenarios.filter(({ runs }) => runs.length > 0);
-    for (const results of measured) process.stdout.write(`\n${renderTable(results)}`);
+    for (const results of measured) {
+      const verdicts = judgeThresholds(results).map(({ text }) => `${text}\n`);
+      process.stdout.write(`\n${renderTable(results)}${verdicts.join('')}`);
+    }
 
     // The chart library takes a while to load, and no other command needs it.
     const { chartsOf } = await import('./charts.ts');

@@ -26,7 +26,7 @@ export function targetsIn(runs: readonly Run[]): RunName[] {
   return order.filter((target) => runs.some((run) => run.target === target));
 }
 
-export function summarize({ scenario, runs }: ScenarioRuns): Row[] {
+export function summarize({ scenario, runs }: ScenarioRuns, keepsZeros = false): Row[] {
   const peersOf = ({ repeat }: Run): Run[] => runs.filter((run) => run.repeat === repeat);
 
   return figuresOf(scenario).flatMap(({ id, label, of, isLowerBound, hiddenIfZero }) => {
@@ -39,12 +39,14 @@ export function summarize({ scenario, runs }: ScenarioRuns): Row[] {
       const inDoubt = repeats.filter((run) => (of(run, peersOf(run)) ?? 0) <= spread.median);
       targets[target] = { ...spread, isLowerBound: inDoubt.some(isLowerBound ?? (() => false)) };
     }
-    const isWorthShowing = Object.values(targets).some(({ max }) => max > 0 || !hiddenIfZero);
+    const isWorthShowing = Object.values(targets).some(
+      ({ max }) => max > 0 || !hiddenIfZero || keepsZeros,
+    );
     return isWorthShowing ? [{ id, label, targets }] : [];
   });
 }
 
-function figuresOf(scenario: Scenario): Figure[] {
+export function figuresOf(scenario: Scenario): Figure[] {
   const loads = loadsOf(scenario);
   const floods = loads.filter((load) => !load.quiet && !holdsWatches(load));
   return [

@@ -1,9 +1,12 @@
 import { availableParallelism, cpus, totalmem } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { formatPolicy, formatYaml } from '../../src/policy/format-policy.ts';
+import type { Policy } from '../../src/policy/policy.ts';
 import { LoadProcess } from '../load/load-process.ts';
 import type { LoadPlan } from '../load/plan.ts';
 import { atDistance } from '../network/distance.ts';
-import { loadsOf, sends, type Scenario } from '../scenario/scenario.ts';
+import { policyWarningOf } from '../scenario/policy-fit.ts';
+import { loadsOf, policyOf, sends, type Scenario } from '../scenario/scenario.ts';
 import {
   isProxy,
   RUN_TITLES,
@@ -33,7 +36,8 @@ export interface ComparisonOptions {
   readonly repeats: number;
   /** How long each proxy is exercised before its first run. */
   readonly primingMs: number;
-  readonly policyFlags?: readonly string[];
+  /** In place of the one that each scenario implies. */
+  readonly policy?: { readonly path: string; readonly read: Policy } | undefined;
   /** The executable of the target `baseline`. */
   readonly baselinePath?: string | undefined;
   /** Saves restarts, at the price of the server's memory figure in runs that follow a heavy one. */
@@ -66,7 +70,9 @@ export class Comparison {
 
   async run(): Promise<Results> {
     const { scenarios, targets, repeats, signal, onResults } = this.options;
-    const results = await emptyResults(this.testbed, scenarios);
+    const results = await emptyResults(this.testbed, this.options);
+    for (const { warning } of results.scenarios)
+      if (warning) this.progress.say(`Warning: ${warning}`);
     this.progress.say('Making tenants and objects.');
     const maker = new Fixtures(this.testbed, signal);
     const fixtures: Fixture[] = [];
@@ -102,12 +108,12 @@ export class Comparison {
   }
 
   private async targetsFor({ distanceMs }: Scenario): Promise<Targets> {
-    const { policyFlags, signal } = this.options;
+    const { policy, signal } = this.options;
     const targets =
       this.targetsByDistance.get(distanceMs) ??
       new Targets(
         await atDistance(this.testbed, distanceMs),
-        policyFlags,
+        policy && [`--policy=${policy.path}`],
         this.options.baselinePath,
         signal,
       );
@@ -226,7 +232,11 @@ function baselineOf(scenario: Scenario): Scenario {
   };
 }
 
-async function emptyResults(testbed: Testbed, scenarios: readonly Scenario[]): Promise<Results> {
+async function emptyResults(
+  testbed: Testbed,
+  { scenarios, policy }: ComparisonOptions,
+): Promise<Results> {
+  const namespaceOf = (tenant: string): string => testbed.namespaceOf(tenant);
   const { gitVersion } = await testbed.admin.call<{ gitVersion: string }>('GET', '/version');
   return {
     version: RESULTS_VERSION,
@@ -239,6 +249,11 @@ async function emptyResults(testbed: Testbed, scenarios: readonly Scenario[]): P
       node: process.version,
     },
     cluster: { kind: testbed.sandbox ? 'sandbox' : 'named', version: gitVersion },
-    scenarios: scenarios.map((scenario) => ({ scenario, runs: [] })),
+    scenarios: scenarios.map((scenario) => ({
+      scenario,
+      runs: [],
+      policy: policy ? formatPolicy(policy.read) : formatYaml(policyOf(scenario, namespaceOf)),
+      warning: policy && policyWarningOf(policy.read, scenario, namespaceOf),
+    })),
   };
 }

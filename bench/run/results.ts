@@ -47,6 +47,9 @@ export interface Run {
 export interface ScenarioRuns {
   readonly scenario: Scenario;
   readonly runs: Run[];
+  /** Evenkeel's, as YAML or JSON. These two are absent in the results of version 0.1.0. */
+  readonly policy?: string;
+  readonly warning?: string | undefined;
 }
 
 export interface Results {

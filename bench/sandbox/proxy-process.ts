@@ -1,4 +1,6 @@
 import type { ChildProcess } from 'node:child_process';
+import { mkdtempSync } from 'node:fs';
+import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { UserError } from '../../src/util/errors.ts';
 import { builtPath } from './package-paths.ts';
@@ -61,7 +63,14 @@ export async function startProxy(
         : [`--tls-cert-file=${certPath}`, `--tls-private-key-file=${keyPath}`]),
       ...(options.flags ?? []),
     ],
-    { stdio: ['ignore', 'ignore', 'pipe'], env: { ...process.env, ...options.env } },
+    {
+      stdio: ['ignore', 'ignore', 'pipe'],
+      env: {
+        ...process.env,
+        XDG_STATE_HOME: mkdtempSync(join(host.workspace.directory, 'state-')),
+        ...options.env,
+      },
+    },
   );
   const logLines: string[] = [];
   if (child.stderr) {

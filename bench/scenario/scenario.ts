@@ -1,4 +1,5 @@
 import type { DirectTrafficMode } from '../../src/policy/policy.ts';
+import type { RunName } from '../targets/target-names.ts';
 
 export const REQUEST_KINDS = [
   'get', // One object.
@@ -64,6 +65,14 @@ export interface ScenarioTenant {
   readonly loads: readonly Load[];
 }
 
+/** A bound on the median of one row of the summary. */
+export interface Threshold {
+  readonly figure: string;
+  readonly target?: RunName | undefined;
+  readonly min?: number | undefined;
+  readonly max?: number | undefined;
+}
+
 export interface Scenario {
   readonly name: string;
   readonly description: string;
@@ -86,6 +95,7 @@ export interface Scenario {
   readonly directTraffic?: DirectTrafficMode | undefined;
   /** If present, the scenario tests this in place of the usual targets. */
   readonly fleet?: Fleet;
+  readonly thresholds?: readonly Threshold[];
   readonly tenants: readonly ScenarioTenant[];
 }
 

@@ -11,6 +11,7 @@ import {
 } from '../../src/policy/schema/values.ts';
 import { isMapping, type Value } from '../../src/policy/yaml/yaml-tree.ts';
 import { parseDurationMs } from '../../src/util/duration.ts';
+import { FLEET_NAMES, TARGET_NAMES } from '../targets/target-names.ts';
 import {
   FAULTS,
   fitsDistance,
@@ -199,6 +200,19 @@ function checkFleet(
   }
 }
 
+const bound = scalar('a number', (input) =>
+  /^\d+(\.\d+)?$/.test(input.trim()) ? Number(input) : undefined,
+);
+const threshold = mapping({
+  figure: text("a row's id, such as quiet.p99Ms", /^\S+\.\w+$/),
+  target: oneOf([...TARGET_NAMES, ...FLEET_NAMES]).optional(),
+  min: bound.optional(),
+  max: bound.optional(),
+}).refine(({ min, max }) => (min ?? max) !== undefined, {
+  error: 'needs a min or a max',
+  ...whenWellFormed,
+});
+
 export const scenarioSchema = mapping({
   version: text('1', /^1$/),
   description: text('at most 500 characters', /^.{0,500}$/s).default(''),
@@ -221,6 +235,7 @@ export const scenarioSchema = mapping({
   policy: flag.default(true),
   directTraffic: oneOf(DIRECT_TRAFFIC_MODES).optional(),
   fleet: fleet.optional(),
+  thresholds: list(threshold, 100).optional(),
   tenants: someOf(tenant, MAX_TENANTS).superRefine(checkTogether, whenWellFormed),
 })
   .superRefine(checkFleet, whenWellFormed)
@@ -238,5 +253,6 @@ export const scenarioSchema = mapping({
     usesPolicy: file.policy,
     ...(file.directTraffic && { directTraffic: file.directTraffic }),
     fleet: file.fleet,
+    ...(file.thresholds && { thresholds: file.thresholds }),
     tenants: file.tenants,
   }));
