@@ -8,7 +8,7 @@ const all = readdirSync('test', { recursive: true })
   .filter((path) => path.endsWith('.test.ts'))
   .map((path) => join('test', path));
 
-const flags = ['--import=tsx', '--test', '--test-concurrency=2', '--test-reporter=spec'];
+const flags = ['--import=tsx', '--test', '--test-concurrency=3', '--test-reporter=spec'];
 const { status } = spawnSync(process.execPath, [...flags, ...(named.length > 0 ? named : all)], {
   stdio: 'inherit',
   // The tests start dozens of API servers, whose start is to a good part garbage collection.
