@@ -93,7 +93,7 @@ export class Admission {
     const estimate = this.estimates.estimateFor(payer, request);
     const permit = new Permit(parts, paying, limiting, attributes, estimate, listener, nowMs);
     const stranger = limiting.tenant.limitsPerFlow ? payer.flow : limiting.tenant.name;
-    parts.controller.noteDemand(stranger, nowMs);
+    parts.controller.noteDemand(stranger, parts.scheduler.queued > limiting.waiting.total, nowMs);
     permit.begin();
     parts.controller.noteLoad(nowMs);
     this.cancelTick ??= parts.clock.after(TICK_MS, this.tick);

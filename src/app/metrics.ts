@@ -78,7 +78,10 @@ export function createRegistry(from: MetricSources): Registry {
     '0 while the disk fails.',
     () => from.history.files.problem === undefined,
   );
-  from.history.userSeries.register(registry);
+  from.history.userSeries.register(
+    registry,
+    (name) => from.tenancy.tenantNamed(name) !== undefined,
+  );
   add('policy_last_reload_successful', '0 while it is bad or missing.', () => sources.isPolicyGood);
   add(
     'tenant_policy_last_reload_successful',

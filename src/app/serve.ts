@@ -71,7 +71,7 @@ export async function serve(options: ServeOptions, version: string): Promise<nev
     ownCalls: () => api.callsInFlight,
   });
   limitServers(servers, admission.controller);
-  const history = openHistory(options.historyDir, cluster.origin, log);
+  const history = openHistory(options.historyDir, cluster.origin, options.listen.port, log);
   const journal = new Journal(api, history, log, options.replicaGroup?.namespace);
   const sources = new Sources(api, tenancy, log, journal, (policy) => {
     admission.configure(policy, tenancy);

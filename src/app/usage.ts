@@ -8,9 +8,14 @@ import type { Log } from '../telemetry/log.ts';
 import { HistoryFiles } from '../usage/history/files.ts';
 import { History, TICK_MS } from '../usage/history/history.ts';
 
-/** By default each cluster has a folder of its own, as one machine may serve several in turn. */
-export function openHistory(flag: string | undefined, origin: string, log: Log): History {
-  const cluster = new URL(origin).host.replaceAll(/[^\w.-]/g, '_');
+/** By default each cluster and port has a folder of its own, as one machine may run several proxies. */
+export function openHistory(
+  flag: string | undefined,
+  origin: string,
+  port: number,
+  log: Log,
+): History {
+  const cluster = `${new URL(origin).host.replaceAll(/[^\w.-]/g, '_')}-at-${port}`;
   return new History(
     new HistoryFiles(flag ?? join(certificateFolder(undefined), 'history', cluster), log),
   );

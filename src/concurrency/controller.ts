@@ -176,8 +176,8 @@ export class ConcurrencyController implements LimiterHost {
   }
 
   /** `caller` is the tenant, or the flow if the tenant's flows are strangers to each other. */
-  noteDemand(caller: string, nowMs: number): void {
-    this.contention.noteDemand(caller, nowMs);
+  noteDemand(caller: string, doOthersWait: boolean, nowMs: number): void {
+    this.contention.noteDemand(caller, doOthersWait, nowMs);
   }
 
   /** Called after each submission, and every few milliseconds while anything runs or waits. */

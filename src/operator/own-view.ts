@@ -5,6 +5,8 @@ import { ANONYMOUS } from '../kube/user-info.ts';
 import { matchesPieces, piecesOf } from '../policy/pattern.ts';
 import type { OwnView } from '../usage/history/excerpt.ts';
 
+const SOME_NAMESPACES = '(some)';
+
 export type OwnBrake = Omit<Brake, 'setBy' | 'tenant'>;
 
 /** `default` holds strangers, and anyone can be anonymous. */
@@ -15,9 +17,10 @@ export function isInTeam({ payer }: Sender): boolean {
 export function ownViewOf(sender: Sender): OwnView {
   const { limitedBy, user: own, flow } = sender.payer;
   if (!isInTeam(sender))
-    return { party: `${limitedBy.name} ${flow}`, isOwn: ({ user }) => user === own };
+    return { party: `${limitedBy.name} ${flow}`, isTeam: false, isOwn: ({ user }) => user === own };
   return {
     party: limitedBy.name,
+    isTeam: true,
     isOwn: ({ tenant }) => `${tenant}/`.startsWith(`${limitedBy.name}/`),
   };
 }
@@ -49,10 +52,9 @@ export function brakesOn(
       isOnTeam ||
       (isAbove && isMe) ||
       (tenant === undefined && (user === payer.user || user === caller));
-    // Anyone can match a user agent or a pattern, and the namespaces may be a neighbour's.
     const hasHit =
-      namespaces.length === 0 &&
-      (matchingNow.has(id) || brakes.tenantsRefusedBy(id).some(isOwnTenant));
+      (namespaces.length === 0 && matchingNow.has(id)) ||
+      brakes.tenantsRefusedBy(id).some(isOwnTenant);
     if (!isAimed && !hasHit) return [];
     return [
       {
@@ -61,7 +63,8 @@ export function brakesOn(
         userAgent,
         verbs,
         resources,
-        namespaces,
+        // Anyone can match a user agent or a pattern, and the namespaces may be a neighbour's.
+        namespaces: isAimed || namespaces.length === 0 ? namespaces : [SOME_NAMESPACES],
         qps,
         reason,
         expiresAt,

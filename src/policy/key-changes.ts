@@ -42,7 +42,7 @@ function* changesIn(key: string, before: unknown, after: unknown): Generator<Key
   } else yield { key, before, after };
 }
 
-/** Tenants that come or go are in the table of shares. Order decides who pays. */
+/** Order decides who pays.  */
 function* changesInTenants(
   key: string,
   before: readonly Named[],
@@ -59,8 +59,14 @@ function* changesInTenants(
       before: moved.map((at) => oldOrder[at]),
       after: moved.map((at) => kept[at]?.name),
     };
-  for (const tenant of kept)
-    yield* changesIn(`${key}[${tenant.name}]`, oldByName.get(tenant.name), tenant);
+  for (const { name, ...gone } of before)
+    if (!newOrder.has(name)) yield* changesIn(`${key}[${name}]`, gone, {});
+  for (const tenant of after)
+    yield* changesIn(
+      `${key}[${tenant.name}]`,
+      oldByName.get(tenant.name) ?? { name: tenant.name },
+      tenant,
+    );
 }
 
 function without(items: readonly unknown[], others: readonly unknown[]): unknown[] {

@@ -89,8 +89,18 @@ export class Teams {
     return team;
   }
 
+  /** A controller's namespace can be declared a team's, though bindings there say nothing. */
+  private mayHold(namespace: string): boolean {
+    return (
+      this.isFree(namespace) ||
+      (this.controllers.namespaces.has(namespace) &&
+        !isOfTheCluster(namespace) &&
+        !this.byNamespace.has(namespace))
+    );
+  }
+
   private hold(team: Team, namespace: string): void {
-    if (!this.isFree(namespace)) return;
+    if (!this.mayHold(namespace)) return;
     team.namespaces.push(namespace);
     this.byNamespace.set(namespace, team);
   }
@@ -115,7 +125,7 @@ export class Teams {
 
   /** By its own label, that of its nearest ancestor in HNC, or else the root of its tree. */
   private placeByLabels(namespace: string): void {
-    if (!this.isFree(namespace)) return;
+    if (!this.mayHold(namespace)) return;
     const labelsOf = (name: string): Labels => this.survey.labelsByNamespace.get(name) ?? {};
     const ancestors = Object.entries(labelsOf(namespace))
       .flatMap(
@@ -210,17 +220,25 @@ export class Teams {
     return subject.kind === 'Group' ? [...namespaces].filter(isNamesake) : [];
   }
 
-  /** Whether it is bound beside two others of its kind that have no namespace in common. */
+  /**
+   * Whether it is bound beside two others that have no namespace in common. People prove that of a group
+   * only if it is the one group there, and no namespace is named after it.
+   */
   private joinsStrangers(reach: Reach): boolean {
     const beside = new Set(
       [...reach.namespaces].flatMap((namespace) => this.reachesIn.get(namespace) ?? []),
     );
+    const isLoneGroup = [...beside].every(
+      ({ subject }) => subject === reach.subject || subject.kind !== 'Group',
+    );
+    const asksPeople = isLoneGroup && this.namesakesOf(reach).length === 0;
+    const kinds = [
+      'Group',
+      reach.subject.kind,
+      asksPeople && reach.subject.kind === 'Group' && 'User',
+    ];
     const others = [...beside]
-      .filter(
-        (other) =>
-          other.subject !== reach.subject &&
-          (other.subject.kind === 'Group' || other.subject.kind === reach.subject.kind),
-      )
+      .filter(({ subject }) => subject !== reach.subject && kinds.includes(subject.kind))
       .sort((a, b) => a.namespaces.size - b.namespaces.size);
     return others
       .slice(0, WITNESSES)

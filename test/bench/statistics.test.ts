@@ -157,10 +157,10 @@ test('both reports name a distance, if there is one', () => {
 test("a scenario's words stay text in the report and on the terminal", () => {
   const scenario = { ...readScenario('idle'), name: '<img>', description: '<script>\x1b[2J' };
   const section = { scenario, runs: [runOf('direct', 1, { quiet: measured(5) })] };
-  const results = { startedAt: '', machine: {}, cluster: { version: '<b>' } };
+  const results = { startedAt: '', machine: {}, cluster: { version: '<i>' } };
   const html = renderHtml(results, [{ ...section, charts: chartsOf(section) }]);
   assert.match(html, /<svg/);
-  assert.doesNotMatch(html, /<(script|img|b)>/);
+  assert.doesNotMatch(html, /<(script|img|i)>/);
   assert.ok(!renderTable(section).includes('\x1b[2J'));
 });
 

@@ -162,13 +162,16 @@ describe("the proxy's own credentials", () => {
       assert.equal(result.status, 0, result.stderr);
     };
     const configMaps = '/api/v1/namespaces/evenkeel/configmaps';
-    const policy = (text) => ({ metadata: { name: 'policy' }, data: { 'policy.yaml': text } });
+    const policy = (text) => ({
+      metadata: { name: 'evenkeel-policy' },
+      data: { 'policy.yaml': text },
+    });
     await sandbox.request('POST', '/api/v1/namespaces', { metadata: { name: 'evenkeel' } });
     await sandbox.request('POST', configMaps, policy('version: 1'));
     const token = await serviceAccountToken(sandbox, 'evenkeel', 'evenkeel');
     const options = {
       kubeconfig: sandbox.kubeconfigFor({ token }),
-      flags: ['--policy-configmap=evenkeel/policy'],
+      flags: ['--policy-configmap=evenkeel/evenkeel-policy'],
     };
     const complaints = ({ logLines }) => logLines.filter((line) => /"(warn|error)"/.test(line));
 
@@ -191,7 +194,7 @@ describe("the proxy's own credentials", () => {
     assert.equal(refused.status, 401);
     assert.match(refused.body.message, /may not read the ConfigMap.*--client-ca-file/);
     assert.deepEqual(complaints(forTokens), []);
-    await sandbox.request('PUT', `${configMaps}/policy`, policy('version: 99'));
+    await sandbox.request('PUT', `${configMaps}/evenkeel-policy`, policy('version: 99'));
     await waitUntil('the Event', async () => {
       const events = await sandbox.request('GET', '/api/v1/namespaces/evenkeel/events');
       return events.text.includes('PolicyRejected');

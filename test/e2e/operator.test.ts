@@ -302,7 +302,7 @@ it('while the API server is down fails closed, and the token brakes each replica
   ]).ended;
   const hostOf = ({ url }) => new URL(url).host;
   assert.deepEqual(stdout.match(/(?<=\().*(?=\) took it$)/gm), [proxy, second].map(hostOf));
-  assert.match(stderr, new RegExp(`^error: ${hostOf(sandbox)}: no answer`));
+  assert.match(stderr, new RegExp(`^error: ${hostOf(sandbox)}: no answer`, 'm'));
   assert.equal(status, 1);
   assert.equal(
     (await noisy.send(NOISY_MAPS, { headers: { 'user-agent': 'runaway/v1' } })).status,

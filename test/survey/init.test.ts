@@ -176,3 +176,16 @@ it('finds where a policy does not fit the cluster, and nothing in its own draft'
     ],
   );
 });
+
+it('lets no group merge people who have nothing else in common', () => {
+  const { tenantsOf } = init(surveyOf({}, { ann: 'a', bob: 'b', '@sre': 'a b' }));
+  assert.equal(tenantsOf('ann a/app bob b/app @sre'), 'a a b b default');
+});
+
+it("keeps the label's rule when a controller's namespace has the label too", () => {
+  const labels = { a: { team: 'a' }, b: { team: 'b' }, argocd: { team: 'platform' } };
+  const clusterSubjects = [subjectOf('argocd/argocd-server')];
+  const { written, tenantsOf } = init(surveyOf(labels, {}, { clusterSubjects }));
+  assert.deepEqual(written.discover, [{ namespaceLabel: 'team' }]);
+  assert.equal(tenantsOf('argocd/argocd-server argocd/redis'), 'argocd platform');
+});

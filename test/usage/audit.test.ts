@@ -226,3 +226,32 @@ it('does not blame the victim of an overload for its slow requests, and shows th
     [['00:01', '01:00']],
   );
 });
+
+it('charges nothing for the wait of a 429', async () => {
+  const waited = { responseStatus: { code: 429 } };
+  const events = Array.from({ length: 20 }, (_, at) => [
+    event('victim', 'get', at * 100, 15_000, waited),
+    event('other', 'get', at * 100, 1, { responseStatus: { code: 404 } }),
+  ]);
+  const { tenants } = await read(lines(events.flat()));
+  const workMs = tenants.map(({ tenant, workSeconds }) => [tenant, Math.round(1000 * workSeconds)]);
+  assert.deepEqual(Object.fromEntries(workMs), { victim: 0, other: 20 });
+});
+
+it('sees no overload in a server that is slow when idle', async () => {
+  const probes = Array.from({ length: 200 }, (_, at) =>
+    event('a', 'get', at * 10, 1, { requestURI: '/readyz' }),
+  );
+  const gets = Array.from({ length: 600 }, (_, at) => event('b', 'get', 3000 + at * 100, 50));
+  assert.deepEqual((await read(lines([...probes, ...gets]))).timeline, []);
+});
+
+it('counts a watch once though it ends in the next file', async () => {
+  const inputs = [{ stage: 'ResponseStarted' }, {}].map((stage) => ({
+    name: 'log',
+    async *open() {
+      yield Buffer.from(lines([event('a', 'watch', 0, 2, stage)]));
+    },
+  }));
+  assert.deepEqual(countsOf(await usageInAuditLogs(inputs, { span: [0, Infinity] })), { a: 1 });
+});

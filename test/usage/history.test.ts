@@ -1,10 +1,10 @@
 import fc from 'fast-check';
 import assert from 'node:assert/strict';
-import { appendFileSync, readdirSync } from 'node:fs';
+import { appendFileSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { it } from 'node:test';
 import { Registry } from 'prom-client';
-import { excerptOf } from '../../src/usage/history/excerpt.ts';
+import { excerptOf, TeamExcerpts } from '../../src/usage/history/excerpt.ts';
 import { HistoryFiles } from '../../src/usage/history/files.ts';
 import { History } from '../../src/usage/history/history.ts';
 import { noAmounts, RowTable, sumBy } from '../../src/usage/rows.ts';
@@ -179,7 +179,7 @@ it("bounds its rows, and keeps each tenant's total and the heavy user", () => {
 it('exports at most 100 users, from 0, and lets a costlier one in', async (t) => {
   const { history, serve, pass } = rig(scratchFolder(t).path);
   const registry = new Registry();
-  history.userSeries.register(registry);
+  history.userSeries.register(registry, () => true);
   const scrape = async () =>
     (await registry.metrics()).split('\n').filter((line) => line.startsWith('evenkeel_user_work'));
   for (let user = 0; user < 500; user++) serve('a', `user-${user}`);
@@ -192,4 +192,27 @@ it('exports at most 100 users, from 0, and lets a costlier one in', async (t) =>
       series.includes(`evenkeel_user_work_seconds_total{tenant="a",user="heavy"} ${value}`),
     );
   }
+});
+
+it('keeps a minute of long names to its part of the week', async (t) => {
+  const folder = scratchFolder(t).path;
+  const { serve, pass, read } = rig(folder);
+  for (let user = 0; user < 900; user++) serve('a', `${user}`.padEnd(200, 'x'));
+  await pass(MINUTE_MS);
+  assert.ok(statSync(join(folder, readdirSync(folder)[0])).size * 7 * 24 * 60 < 257 * 2 ** 20);
+  assert.deepEqual((await read()).totals, ['a 900']);
+});
+
+it('keeps places for teams however many strangers read, and names no operator', async (t) => {
+  const { history } = rig(scratchFolder(t).path);
+  history.note({ reason: 'BrakeSet', tenant: 'a', message: 'olga set the brake' });
+  const [since, until] = [START_MS, START_MS + DAY_MS].map((ms) => new Date(ms).toISOString());
+  const excerpts = new TeamExcerpts(history);
+  const read = (party, isTeam) =>
+    excerpts.read(new URLSearchParams({ since, until }), { party, isTeam, isOwn: () => true });
+  const strangers = Promise.allSettled(Array.from({ length: 20 }, (_, at) => read(`${at}`, false)));
+  const alive = setInterval(() => undefined, 1000);
+  t.after(() => clearInterval(alive));
+  assert.match((await read('a', true)).events[0].message, /^An operator set a brake/);
+  assert.equal((await strangers).filter(({ status }) => status === 'fulfilled').length, 2);
 });

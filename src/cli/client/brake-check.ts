@@ -1,6 +1,6 @@
 import { createInterface } from 'node:readline/promises';
 import type { BrakeRequest } from '../../admission/brakes/brake.ts';
-import type { DryRun } from '../../operator/dry-run/dry-run.ts';
+import { dangersOf, type DryRun } from '../../operator/dry-run/dry-run.ts';
 import { UserError } from '../../util/errors.ts';
 import { printable } from '../../util/printable.ts';
 import { jsonText, tableText } from '../output/terminal.ts';
@@ -19,10 +19,12 @@ export async function checkBrake(
   isAgreed: boolean,
 ): Promise<BrakeRequest> {
   const checked = await client.call<DryRun>('POST', 'dryrun', asked).catch((error: unknown) => {
-    if (error instanceof UserError) return undefined;
-    throw error;
+    if (!(error instanceof UserError)) throw error;
+    const warnings = [
+      'the brake could not be checked first, so names must be exact and resources plural',
+    ];
+    return { resources: asked.resources, warnings, dangers: dangersOf(asked, [], undefined) };
   });
-  if (!checked) return asked;
   warn([...checked.warnings, ...checked.dangers]);
   if (checked.dangers.length > 0 && !isAgreed && process.stdin.isTTY && process.stderr.isTTY) {
     const terminal = createInterface({ input: process.stdin, output: process.stderr });

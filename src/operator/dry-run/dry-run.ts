@@ -81,7 +81,7 @@ export async function dryRun(
         kind,
         requests: count,
       })),
-    dangers: dangersOf(spec, matcher, held, author),
+    dangers: dangersOf(spec, held, author),
     warnings: [...warnings, ...unmatchedNames(spec, requests, parts)],
   };
 }
@@ -108,9 +108,8 @@ async function resolveResources(
   });
 }
 
-function dangersOf(
+export function dangersOf(
   spec: BrakeSpec,
-  matcher: BrakeMatcher,
   held: readonly LikeRequests[],
   author: Payer | undefined,
 ): string[] {
@@ -130,7 +129,7 @@ function dangersOf(
   return [
     (namesSystem || held.some(({ payer }) => payer.limitedBy.name === SYSTEM_TENANT)) &&
       'it would hold the tenant system, which has the control plane and its admins',
-    senders.some((sender) => matcher.matchesSender(sender)) &&
+    senders.some((sender) => new BrakeMatcher(spec).matchesSender(sender)) &&
       'it would hold your own requests, though not those of "evenkeel brake"',
   ].filter((danger) => typeof danger === 'string');
 }

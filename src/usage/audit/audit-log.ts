@@ -63,27 +63,29 @@ export async function usageInAuditLogs(
   const skipped = new Map<string, { reason: string; count: number; firstAt: string }>();
   const [sinceMs, untilMs] = options.span;
 
-  for (const input of inputs) {
-    let events = 0;
-    const unusable = (reason: string): void => {
-      if (reason === OTHER_STAGE || reason === OUT_OF_TIME) events++;
-      const entry = skipped.get(reason) ?? {
-        reason,
-        count: 0,
-        firstAt: `${input.name}:${splitter.line}`,
-      };
-      entry.count++;
-      skipped.set(reason, entry);
-    };
-    const reader = new EventReader({
-      unusable,
-      request(request) {
-        if (request.atMs < sinceMs || request.atMs >= untilMs) return unusable(OUT_OF_TIME);
+  let [place, events] = [(): string => '', 0];
+  const unusable = (reason: string): void => {
+    if (reason === OTHER_STAGE || reason === OUT_OF_TIME) events++;
+    const entry = skipped.get(reason) ?? { reason, count: 0, firstAt: place() };
+    entry.count++;
+    skipped.set(reason, entry);
+  };
+  // One for all inputs, as a watch may start in one and end in the next.
+  const reader = new EventReader({
+    unusable,
+    request(request) {
+      if (request.atMs < sinceMs || request.atMs >= untilMs) {
+        unusable(OUT_OF_TIME);
+      } else {
         events++;
         replay.add(request);
-      },
-    });
+      }
+    },
+  });
+
+  for (const input of inputs) {
     const splitter = new RecordSplitter({ unusable, record: (value) => reader.record(value) });
+    [place, events] = [(): string => `${input.name}:${splitter.line}`, 0];
     const head = await feed(input, splitter, unusable);
     if (events > 0) continue;
     const seeming =

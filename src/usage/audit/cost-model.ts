@@ -9,6 +9,7 @@ import type { LoggedRequest } from './events.ts';
 
 const MAX_CLASSES = 20_000;
 const CALM_BELOW_SLOWDOWN = 2;
+const IDLE_BELOW_IN_FLIGHT = 1.05;
 const LEAST_CALM_SAMPLES = 5;
 const SMOOTHING = 0.05;
 const QUICK_SMOOTHING = 0.3;
@@ -45,9 +46,11 @@ class RequestClass {
 
 export class CostModel {
   private readonly classes = new LRUCache<string, RequestClass>({ max: MAX_CLASSES });
-  /** The recent duration of a GET of one object, as a logarithm, and the least that this has been. */
+  /** The recent duration of a GET of one object, as a logarithm, and what that is when the server is idle. */
   private recentLogMs = Math.log(TYPICAL_MS.single);
   private idleLogMs = this.recentLogMs;
+  /** Of all requests of late: their durations, and the gaps between their ends. */
+  private readonly load = { lastEndMs: NaN, durationMs: 0, gapMs: 0 };
 
   get slowdown(): number {
     return Math.exp(this.recentLogMs - this.idleLogMs);
@@ -55,12 +58,15 @@ export class CostModel {
 
   /** In seat-milliseconds. */
   workOf({ info, status, atMs, durationMs }: LoggedRequest): number {
+    // Its duration is time in a queue.
+    if (status === 429) return 0;
     const isMany = status < 400 && (isCollection(info) || info.verb === 'deletecollection');
     const key = status >= 400 && status < 500 ? 'refused' : classOf(info, isMany);
     let like = this.classes.get(key);
     if (!like) this.classes.set(structuredClone(key), (like = new RequestClass()));
     if (durationMs !== undefined) {
-      if (info.verb === 'get' && status < 400) this.noteSmall(durationMs);
+      this.noteLoad(atMs + durationMs, durationMs);
+      if (info.verb === 'get' && info.isResourceRequest && status < 400) this.noteSmall(durationMs);
       this.learn(like, atMs + durationMs, durationMs);
     }
     const smallMs = Math.exp(this.idleLogMs);
@@ -72,7 +78,17 @@ export class CostModel {
 
   private noteSmall(durationMs: number): void {
     this.recentLogMs += (Math.log(durationMs) - this.recentLogMs) * SMOOTHING;
-    this.idleLogMs = Math.min(this.idleLogMs, this.recentLogMs);
+    // Requests that seldom overlap cannot be slowing each other: the server is just that slow.
+    const isIdle = this.load.durationMs <= this.load.gapMs * IDLE_BELOW_IN_FLIGHT;
+    if (isIdle || this.recentLogMs < this.idleLogMs) this.idleLogMs = this.recentLogMs;
+  }
+
+  private noteLoad(endMs: number, durationMs: number): void {
+    const { load } = this;
+    const gapMs = Math.min(Math.abs(endMs - load.lastEndMs), durationMs);
+    load.durationMs += (durationMs - load.durationMs) * QUICK_SMOOTHING;
+    load.gapMs += ((Number.isNaN(gapMs) ? durationMs : gapMs) - load.gapMs) * QUICK_SMOOTHING;
+    load.lastEndMs = endMs;
   }
 
   private learn(like: RequestClass, endMs: number, durationMs: number): void {

@@ -8,8 +8,15 @@ export const MAX_EXCERPT_MS = 24 * 60 * MINUTE_MS;
 const MAX_ROWS_PER_STEP = 20_000;
 const ROWS_PER_EXCERPT = 60_000;
 const MAX_WAITING_TEAMS = 16;
+/** Those who are in no team get a place only while so few wait. */
+const MAX_WAITING_STRANGERS = 2;
 /** After a team's excerpt the reader rests so many times as long, so teams get a tenth of the CPU at most. */
 const REST_FACTOR = 9;
+
+const OWN_MESSAGES = new Map([
+  ['BrakeSet', 'An operator set a brake. While it lasts, "evenkeel top" shows it.'],
+  ['BrakeLifted', 'An operator lifted a brake.'],
+]);
 
 /** One replica's history, for up to a day. */
 export interface Excerpt {
@@ -23,6 +30,8 @@ export interface Excerpt {
 export interface OwnView {
   /** Whose turn it takes. */
   readonly party: string;
+  /** There may be any number of others. */
+  readonly isTeam: boolean;
   isOwn(row: Pick<UsageRow, 'tenant'> & { user?: string }): boolean;
 }
 
@@ -64,11 +73,18 @@ export async function excerptOf(
     }
     for (const row of period.rows) if (view?.isOwn(row) ?? true) open.table.add(row);
     covered.push([period.sinceMs, period.untilMs]);
-    events.push(...period.events.filter(({ tenant = '' }) => view?.isOwn({ tenant }) ?? true));
+    events.push(...(view ? ownEvents(period.events, view) : period.events));
   }
   close();
   const problem = view ? undefined : history.files.problem;
   return { steps, covered: mergeSpans(covered, TICK_MS), events: mergeEvents(events), problem };
+}
+
+/** A brake's message names its author, and perhaps a neighbour's namespaces. */
+function ownEvents(events: readonly TimelineEvent[], view: OwnView): TimelineEvent[] {
+  return events
+    .filter(({ tenant = '' }) => view.isOwn({ tenant }))
+    .map((event) => ({ ...event, message: OWN_MESSAGES.get(event.reason) ?? event.message }));
 }
 
 /** Anyone may read their own history, so these reads take turns. */
@@ -79,7 +95,8 @@ export class TeamExcerpts {
   constructor(private readonly history: History) {}
 
   async read(query: URLSearchParams, view: OwnView): Promise<Excerpt> {
-    if (this.waiting.has(view.party) || this.waiting.size >= MAX_WAITING_TEAMS)
+    const places = view.isTeam ? MAX_WAITING_TEAMS : MAX_WAITING_STRANGERS;
+    if (this.waiting.has(view.party) || this.waiting.size >= places)
       throw new Rejection(
         429,
         'too-many-reviews',

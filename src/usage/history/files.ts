@@ -3,12 +3,13 @@ import { join } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { Log } from '../../telemetry/log.ts';
 import { messageOf } from '../../util/errors.ts';
-import type { Span } from '../timeline.ts';
+import { MINUTE_MS, type Span } from '../timeline.ts';
 import { lineOf, periodIn, type Period } from './format.ts';
 
 const HOUR_MS = 3_600_000;
 const KEPT_MS = 7 * 24 * HOUR_MS;
 const MAX_BYTES = 256 * 1024 * 1024;
+export const MAX_LINE_BYTES = MAX_BYTES / (KEPT_MS / MINUTE_MS);
 const FILE_NAME = /^(\d{4}-\d\d-\d\dT\d\d)\.v1\.jsonl$/;
 
 /** A file for each hour, and in it a line for each minute. No fault of the disk goes further than `problem`. */

@@ -8,8 +8,8 @@ import {
   type Span,
   type TimelineEvent,
 } from '../timeline.ts';
-import type { HistoryFiles } from './files.ts';
-import type { Period } from './format.ts';
+import { MAX_LINE_BYTES, type HistoryFiles } from './files.ts';
+import { lineOf, type Period } from './format.ts';
 import { UserSeries } from './user-series.ts';
 
 export const TICK_MS = 1000;
@@ -109,7 +109,13 @@ export class History {
   }
 
   private closeMinute(): void {
-    const period = this.openPeriod(STORED_ROWS);
+    let period = this.openPeriod(STORED_ROWS);
+    // Callers choose names, and long ones must not push the week off the disk.
+    for (
+      let rows = STORED_ROWS;
+      rows >= 1 && Buffer.byteLength(lineOf({ ...period, events: [] })) > MAX_LINE_BYTES;
+    )
+      period = this.openPeriod((rows = Math.floor(rows * 0.75)));
     this.userSeries.closeMinute();
     [this.table, this.events, this.overloadedAtMs] = [new RowTable(MAX_OPEN_ROWS), [], []];
     this.sinceMs = period.untilMs;

@@ -33,13 +33,13 @@ export class UserSeries {
 
   constructor(private readonly openRows: () => Iterable<UsageRow>) {}
 
-  register(registry: Registry): void {
+  register(registry: Registry, exists: (tenant: string) => boolean): void {
     const add = (what: string, help: string, field: keyof Amounts, isFirst = false): void => {
       const collect = (): void => {
         if (isFirst) this.beforeScrape();
         counter.reset();
         for (const { labels, closed, open, isNew } of this.byKey.values())
-          counter.inc(labels, isNew ? 0 : closed[field] + open[field]);
+          if (exists(labels.tenant)) counter.inc(labels, isNew ? 0 : closed[field] + open[field]);
       };
       const name = `evenkeel_user_${what}_total`;
       const counter = new Counter({
