@@ -3,6 +3,7 @@ import { Command } from 'commander';
 import { UserError } from '../../src/util/errors.ts';
 import { printable } from '../../src/util/printable.ts';
 import { addBurstsCommand } from '../bursts/command.ts';
+import { addFrontDoorCommand } from '../front-door/command.ts';
 import { addMatrixCommand } from '../matrix/command.ts';
 import { addSchedulerCommand } from '../scheduler/command.ts';
 import { addSimulateCommand } from '../simulator/command.ts';
@@ -24,6 +25,7 @@ addSchedulerCommand(program);
 addGroupCommand(program);
 addTenancyCommand(program);
 addUsageCommand(program);
+addFrontDoorCommand(program);
 
 try {
   await program.parseAsync();

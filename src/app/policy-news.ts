@@ -11,7 +11,7 @@ const WARNINGS_TOLD = 5;
 /** Those that the policy lists or discovers. */
 export function tenantNamesIn(tenancy: Tenancy): string[] {
   return Array.from(tenancy.tenants(), ({ name }) => name).filter(
-    (name) => name !== SYSTEM_TENANT && name !== DEFAULT_TENANT,
+    (name) => name.split(':')[0] !== SYSTEM_TENANT && name !== DEFAULT_TENANT,
   );
 }
 

@@ -32,6 +32,7 @@ export interface GroupParts {
   /** The HOST:PORT that the TLS listener is bound to. */
   readonly address: string;
   readonly log: Log;
+  readonly hasOwnServer: boolean;
   /** For `doctor`. */
   readonly status: () => object;
 }
@@ -56,6 +57,7 @@ export function joinGroup(group: GroupName, parts: GroupParts): JoinedGroup {
     admission,
     leases,
     clock: systemClock,
+    hasOwnServer: parts.hasOwnServer,
     notes: (replicas) => ({
       address,
       brakes: brakes.state(),
@@ -98,7 +100,9 @@ export function joinGroup(group: GroupName, parts: GroupParts): JoinedGroup {
       return isHeard && systemClock.nowMs() >= joiningEndsMs;
     },
     get whyUnready() {
-      return systemClock.nowMs() < joiningEndsMs ? 'joining the replica group' : undefined;
+      return !parts.hasOwnServer && systemClock.nowMs() < joiningEndsMs
+        ? 'joining the replica group'
+        : undefined;
     },
     peers: () =>
       replica.peers.map(({ name, report, seenMs }) => ({

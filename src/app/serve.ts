@@ -6,6 +6,7 @@ import { Authenticator } from '../auth/authenticator.ts';
 import { OperatorAuthorizer } from '../auth/operator-authorizer.ts';
 import { BreakGlassToken } from '../auth/token/break-glass-token.ts';
 import { DirectTraffic } from '../direct/direct-traffic.ts';
+import { awaitPort } from '../front-door/await-port.ts';
 import { LIMITS } from '../http/limits.ts';
 import { Install, type InstallFlags } from '../install/install.ts';
 import { PodWebhook, WEBHOOK_PATH } from '../install/routing/webhook.ts';
@@ -30,6 +31,8 @@ import { createLog } from '../telemetry/log.ts';
 import { scrape } from '../telemetry/metrics.ts';
 import { TenantMetrics } from '../telemetry/tenant-metrics.ts';
 import { Tenancy } from '../tenancy/tenancy.ts';
+import { refuseOwnUpstream } from '../upstream/servers/own-upstream.ts';
+import { openFrontDoor } from './front-door.ts';
 import { Journal } from './journal.ts';
 import { createRegistry } from './metrics.ts';
 import { joinGroup, type JoinedGroup } from './replica-group.ts';
@@ -44,6 +47,7 @@ const LAST_WRITES_MS = 5000;
 
 export interface ServeOptions extends InstallFlags, PolicyFlags, ServerFlags, ServingTlsFlags {
   readonly kubeconfig?: string;
+  readonly frontDoor?: boolean;
   readonly listen: ListenAddress;
   readonly adminListen: ListenAddress;
   readonly replicaGroup?: GroupName;
@@ -64,7 +68,13 @@ export async function serve(options: ServeOptions, version: string): Promise<nev
   const cluster = await loadCluster(options.kubeconfig, log);
   const { servers, api } = connectServers(cluster, options, log);
 
-  const tenancy = new Tenancy();
+  await refuseOwnUpstream(
+    servers.members.map(({ address }) => address.origin),
+    options.listen,
+  );
+  const frontDoor = options.frontDoor ? openFrontDoor(servers, api, log) : undefined;
+
+  const tenancy = frontDoor?.tenancy ?? new Tenancy();
   const tenantMetrics = new TenantMetrics(tenancy);
   const admission = new Admission({
     seats: BUILT_IN_POLICY.seats,
@@ -77,16 +87,20 @@ export async function serve(options: ServeOptions, version: string): Promise<nev
     admission.configure(policy, tenancy);
     tenantMetrics.prune();
   });
-  await sources.followPolicy(options);
+  await sources.followPolicy(options, frontDoor?.lastPolicy);
 
   const installParts = { api, log, clusterAuthority: () => cluster.authority() };
   const install = options.service && new Install(options.service, options, installParts);
   const servingTls = await loadServingTls(options, api, log, install);
   const { operatorTokenFile: tokenFile, accessLog: logFile } = options;
   const breakGlass = tokenFile === undefined ? undefined : new BreakGlassToken(tokenFile, log);
-  const { clientAuthorities } = servingTls;
+  const { clientAuthorities, frontProxies } = servingTls;
   const auth = { api, credential: cluster.credential, clientAuthorities, breakGlass, log };
-  const authenticator = new Authenticator(auth);
+  const authenticator = new Authenticator({
+    ...auth,
+    frontProxies,
+    isFrontProxy: servers.proxyPair !== undefined,
+  });
   const brakes = new Brakes(log);
   const activity = new Activity(admission);
   const accessLog = logFile === undefined ? undefined : new LogFile(logFile, log);
@@ -145,6 +159,7 @@ export async function serve(options: ServeOptions, version: string): Promise<nev
         : (sources.whyUnready ?? servingTls.state.whyUnready ?? group?.whyUnready),
   );
 
+  if (frontDoor) await awaitPort(options.listen, log);
   const stopSignal = nextStopSignal();
   const address = await listen(listener.server, options.listen, '--listen');
   sources.followNamespaces();
@@ -155,9 +170,15 @@ export async function serve(options: ServeOptions, version: string): Promise<nev
     );
   }
   // Only now, so that a failed start leaves no Lease.
-  const status = (): object => statusOf({ version, sources, tenancy, servingTls, direct, install });
+  const status = (): object =>
+    statusOf({
+      ...{ version, sources, tenancy, servingTls, direct, install },
+      clientPairs: frontDoor ? [servers.proxyPair?.current, cluster.credential.certificate] : [],
+    });
   const groupParts = { api, admission, brakes, activity, registry, address, log, status };
-  reports.group = group = options.replicaGroup && joinGroup(options.replicaGroup, groupParts);
+  reports.group = group =
+    options.replicaGroup &&
+    joinGroup(options.replicaGroup, { ...groupParts, hasOwnServer: frontDoor !== undefined });
   install?.startServing({
     cert: () => servingTls.options.cert as string,
     isWriter: () => !isShuttingDown && direct.isWriter,

@@ -6,18 +6,26 @@ import type { Cluster } from '../kubeconfig/cluster.ts';
 import type { Log } from '../telemetry/log.ts';
 import type { ApiServer } from '../upstream/servers/api-server.ts';
 import { serverProbes } from '../upstream/servers/probe.ts';
+import { ProxyClientPair } from '../upstream/servers/proxy-client-pair.ts';
 import { ServerSet } from '../upstream/servers/server-set.ts';
 import { UserError } from '../util/errors.ts';
 
 export interface ServerFlags {
   readonly upstream?: readonly URL[];
   readonly upstreamEndpoints?: boolean;
+  readonly proxyClientCertFile?: string;
+  readonly proxyClientKeyFile?: string;
 }
 
 /** The API servers that the flags name, and the client for the proxy's own calls to them. */
 export function connectServers(
   cluster: Cluster,
-  { upstream = [], upstreamEndpoints }: ServerFlags,
+  {
+    upstream = [],
+    upstreamEndpoints,
+    proxyClientCertFile: certFile,
+    proxyClientKeyFile: keyFile,
+  }: ServerFlags,
   log: Log,
 ): { servers: ServerSet; api: ApiClient } {
   if (upstreamEndpoints && !cluster.tls.rejectUnauthorized) {
@@ -28,7 +36,13 @@ export function connectServers(
   }
   const named = upstream.map((url) => cluster.addressAt(url));
   const areSeveral = named.length > 1;
-  const servers = new ServerSet(cluster.credential, areSeveral ? undefined : (named[0] ?? cluster));
+  if (!certFile !== !keyFile)
+    throw new UserError(
+      'pass both --proxy-client-cert-file and --proxy-client-key-file, or neither',
+    );
+  const proxyPair = certFile && keyFile ? new ProxyClientPair(certFile, keyFile, log) : undefined;
+  const fallback = areSeveral ? undefined : (named[0] ?? cluster);
+  const servers = new ServerSet(cluster.credential, fallback, undefined, proxyPair);
   servers.on('healthChanged', ({ name, health }, cause) => {
     if (health === 'ready') log.info({ server: name }, 'an API server is ready');
     else log.warn({ server: name, cause }, `an API server is ${health}`);

@@ -1,3 +1,5 @@
+import type { LastPolicy } from '../front-door/last-policy.ts';
+
 import type { ApiClient } from '../kube-client/api-client.ts';
 import { followNamespaces } from '../kube-client/namespaces.ts';
 import type { Informer } from '../kube-client/reflector.ts';
@@ -30,6 +32,7 @@ export class Sources implements PolicyListener {
   /** Each replica sees the same change, and one Event is enough. */
   isWriter = (): boolean => true;
   private hasPolicy = false;
+  private lastPolicy: LastPolicy | undefined;
   readonly informers = new Map<string, Informer>();
   readonly delegations: Delegations;
   private readonly awaited = new Set<string>();
@@ -57,11 +60,23 @@ export class Sources implements PolicyListener {
 
   get whyUnready(): string | undefined {
     const awaited = [...this.awaited].join(' and the ');
-    return awaited === '' ? undefined : `waiting for the ${awaited}; the log says why`;
+    return awaited === '' || this.lastPolicy
+      ? undefined
+      : `waiting for the ${awaited}; the log says why`;
   }
 
-  async followPolicy({ policy, policyConfigmap }: PolicyFlags): Promise<void> {
-    if (policy !== undefined) this.add('policy', await followPolicyFile(policy, this, this.log));
+  /** With `lastPolicy`, that one is in force until the source has a good one. */
+  async followPolicy(
+    { policy, policyConfigmap }: PolicyFlags,
+    lastPolicy?: LastPolicy,
+  ): Promise<void> {
+    if (lastPolicy) {
+      await this.tenancy.setPolicyInSlices(await lastPolicy.read());
+      this.announce();
+    }
+    this.lastPolicy = lastPolicy;
+    if (policy !== undefined)
+      this.add('policy', await followPolicyFile(policy, this, this.log, lastPolicy !== undefined));
     if (policyConfigmap === undefined) return;
     this.isPolicyGood = false;
     const informer = followPolicyConfigMap(this.api, policyConfigmap, this, this.log);
@@ -82,8 +97,9 @@ export class Sources implements PolicyListener {
     await Promise.all(Array.from(this.informers.values(), ({ ready }) => ready));
   }
 
-  async changed(policy: Policy): Promise<void> {
+  async changed(policy: Policy, bytes: Buffer): Promise<void> {
     const { tenancy } = this;
+    this.lastPolicy?.keep(bytes);
     const earlier = this.hasPolicy
       ? { policy: tenancy.index.policy, names: tenantNamesIn(tenancy) }
       : undefined;

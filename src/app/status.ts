@@ -1,9 +1,12 @@
+import { X509Certificate } from 'node:crypto';
+
 import type { DirectTraffic } from '../direct/direct-traffic.ts';
 import type { Install } from '../install/install.ts';
 import { replicaStatusSchema, type ReplicaStatus } from '../install/status.ts';
 import { SYSTEM_TENANT } from '../policy/policy.ts';
 import type { ServingTls } from '../server/tls/serving-certificate.ts';
 import type { Tenancy } from '../tenancy/tenancy.ts';
+import { expiryMs, type KeyPair } from '../util/pem.ts';
 import type { Sources } from './sources.ts';
 
 const NAMED_DIRECT_USERS = 5;
@@ -15,6 +18,8 @@ interface StatusSources {
   readonly servingTls: ServingTls;
   readonly direct: DirectTraffic;
   readonly install: Install | undefined;
+  /** At the front door nothing else renews these, and callers fail with them. */
+  readonly clientPairs: readonly (KeyPair | undefined)[];
 }
 
 export function statusOf(from: StatusSources): ReplicaStatus {
@@ -24,12 +29,17 @@ export function statusOf(from: StatusSources): ReplicaStatus {
   const users = direct.isWriter
     ? direct.users().filter(({ tenant }) => tenant !== SYSTEM_TENANT)
     : undefined;
+  const clientExpiriesMs = from.clientPairs.flatMap((pair) =>
+    pair ? expiryMs(new X509Certificate(pair.cert)) : [],
+  );
   // The schema shortens the texts.
   return replicaStatusSchema.parse({
     version,
     policy: { isGood: sources.isPolicyGood, mode, directTraffic: direct.mode },
     certificate: {
-      expiresAt: new Date(servingTls.state.expiresAtMs).toISOString(),
+      expiresAt: new Date(
+        Math.min(servingTls.state.expiresAtMs, ...clientExpiriesMs),
+      ).toISOString(),
       problem: servingTls.state.problem,
     },
     writeProblem: install?.writer.problems(false)[0],

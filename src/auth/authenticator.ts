@@ -8,13 +8,10 @@ import type { Log } from '../telemetry/log.ts';
 import { judgeCertificate, type ClientAuthorities, type ClientCertificate } from './certificate.ts';
 import type { AuthRequest, ClientState, Identity, KnownIdentity } from './client-state.ts';
 import { bearerToken, subprotocolToken } from './credential-headers.ts';
+import { asFrontProxy, claimedBy, type FrontProxies } from './front-proxy.ts';
 import { ImpersonationAuthorizer } from './impersonation/authorizer.ts';
 import { headersAsProxy } from './impersonation/headers-as-proxy.ts';
-import {
-  impersonationLines,
-  parseImpersonation,
-  withImpliedGroups,
-} from './impersonation/headers.ts';
+import { identityLines, parseImpersonation, withImpliedGroups } from './impersonation/headers.ts';
 import { PendingRequests } from './pending-requests.ts';
 import { warnOfMissingPermissions } from './review/permissions.ts';
 import { ReviewQueue } from './review/review-queue.ts';
@@ -26,6 +23,9 @@ export interface AuthenticatorOptions {
   readonly api: Pick<ApiClient, 'request'>;
   readonly credential: Pick<Credential, 'authorization'>;
   readonly clientAuthorities: ClientAuthorities;
+  /** Certificate callers go on in front-proxy headers, and not by impersonation. */
+  readonly isFrontProxy?: boolean;
+  readonly frontProxies?: FrontProxies | undefined;
   readonly breakGlass?: Pick<BreakGlassToken, 'is'>;
   readonly log: Log;
 }
@@ -59,13 +59,16 @@ export class Authenticator {
 
   async authenticate(request: AuthRequest): Promise<Identity> {
     const { client, rawHeaders } = request;
-    const holder = client.certificate && this.byCertificate(client, client.certificate);
+    const { frontProxies, isFrontProxy } = this.options;
+    const holder =
+      (frontProxies && claimedBy(client, rawHeaders, frontProxies)) ??
+      (client.certificate && this.byCertificate(client, client.certificate));
     const asked = parseImpersonation(rawHeaders);
     try {
-      if (holder !== undefined && !(holder instanceof Rejection)) {
+      const isHeld = holder !== undefined && !(holder instanceof Rejection);
+      if (isHeld && !isFrontProxy)
         return asked ? await this.impersonate(request, holder.caller, orThrow(asked)) : holder;
-      }
-      const identity = await this.byToken(request, holder);
+      const identity = isHeld ? holder : await this.byToken(request, holder);
       // Faults in the headers are the API server's to answer: it gets them as they are.
       if (asked === undefined || asked instanceof Rejection) return identity;
       const impersonated = withImpliedGroups(asked);
@@ -83,9 +86,9 @@ export class Authenticator {
 
   /** Logs a line for each permission that the proxy lacks. Never rejects. */
   checkPermissions(): Promise<void> {
-    const { clientAuthorities, log } = this.options;
-    const servesCertificates = !(clientAuthorities.current instanceof Rejection);
-    return warnOfMissingPermissions(this.reviewer, servesCertificates, log);
+    const { clientAuthorities, isFrontProxy, log } = this.options;
+    const impersonates = !isFrontProxy && !(clientAuthorities.current instanceof Rejection);
+    return warnOfMissingPermissions(this.reviewer, impersonates, log);
   }
 
   private byToken(request: AuthRequest, badCertificate?: Rejection): Identity | Promise<Identity> {
@@ -165,7 +168,8 @@ export class Authenticator {
   }
 
   private forwardedAs(caller: UserInfo, asked?: UserInfo): KnownIdentity | Rejection {
-    const lines = impersonationLines(asked ?? caller);
+    if (this.options.isFrontProxy) return asFrontProxy(caller);
+    const lines = identityLines(asked ?? caller, 'Impersonate-');
     if (!lines) return asked ? rejections.AWKWARD_IMPERSONATION : rejections.AWKWARD_SUBJECT;
     const holder = { name: caller.username, isImpersonating: asked !== undefined };
     return {

@@ -48,6 +48,11 @@ export class ClientState implements ReviewSource {
     result: KnownIdentity | Rejection;
     untilEpochMs: number;
   };
+  frontProxyVerdict?: {
+    authorities: ClientAuthorities['current'];
+    isAccepted: boolean;
+    untilEpochMs: number;
+  };
   lastRejectedMs = -Infinity;
   /** How many answers of the proxy's own it has had since `sinceMs`. */
   readonly pace = { answers: 0, sinceMs: -Infinity };

@@ -14,6 +14,7 @@ const COMMANDS = [
   'usage',
   'brake',
   'doctor',
+  'front-door',
 ];
 
 type CommandModule = Record<'addCommand', (program: Command) => void>;

@@ -51,16 +51,7 @@ export async function readInstall(api: Api, install: InstallName): Promise<Insta
   const deployment = await getObject<V1Deployment>(api, path);
   if (!deployment) return undefined;
   const podSpec = deployment.spec?.template.spec;
-  const leases = await listAll<V1Lease>(api, leasesPath(install), {
-    labelSelector: `${GROUP_LABEL}=${name}`,
-  });
-  const replicas = leases
-    .filter(({ spec }) => Date.now() - Date.parse(spec?.renewTime ?? '') < SILENT_AFTER_MS)
-    .map(({ metadata }) => {
-      const report = readReport(metadata.annotations?.[REPORT_ANNOTATION]);
-      const status = typeof report === 'string' ? undefined : report.status;
-      return { name: metadata.name, status: replicaStatusSchema.safeParse(status).data };
-    });
+  const replicas = await liveReplicas(api, install);
   return {
     ...{ ...install, api, deployment, podSpec, replicas },
     user: `system:serviceaccount:${namespace}:${podSpec?.serviceAccountName ?? 'default'}`,
@@ -71,9 +62,22 @@ export async function readInstall(api: Api, install: InstallName): Promise<Insta
   };
 }
 
+export async function liveReplicas(api: Api, group: InstallName): Promise<Installed['replicas']> {
+  const leases = await listAll<V1Lease>(api, leasesPath(group), {
+    labelSelector: `${GROUP_LABEL}=${group.name}`,
+  });
+  return leases
+    .filter(({ spec }) => Date.now() - Date.parse(spec?.renewTime ?? '') < SILENT_AFTER_MS)
+    .map(({ metadata }) => {
+      const report = readReport(metadata.annotations?.[REPORT_ANNOTATION]);
+      const status = typeof report === 'string' ? undefined : report.status;
+      return { name: metadata.name, status: replicaStatusSchema.safeParse(status).data };
+    });
+}
+
 /** Each answer once. */
 export function toldBy<T>(
-  { replicas }: Installed,
+  { replicas }: Pick<Installed, 'replicas'>,
   read: (status: ReplicaStatus) => T | undefined,
 ): T[] {
   return [...new Set(replicas.flatMap(({ status }) => (status && read(status)) ?? []))];

@@ -6,6 +6,8 @@ export interface UserInfo {
   readonly extra: Readonly<Record<string, readonly string[]>>;
 }
 
+/** The key of an extra, in the tokens of pods. */
+export const POD_NAME = 'authentication.kubernetes.io/pod-name';
 export const AUTHENTICATED = 'system:authenticated';
 export const UNAUTHENTICATED = 'system:unauthenticated';
 

@@ -54,6 +54,8 @@ export interface Payer {
   readonly tenant: Tenant;
   /** Whose limits apply: `tenant`, except for a member of a shared tenant at work for another. */
   readonly limitedBy: Tenant;
+  /** In whose usage it shows, where that is not `tenant`. */
+  readonly onBehalfOf?: Tenant;
   readonly user: string;
   /** The callers inside the tenant that queue as one. */
   readonly flow: string;

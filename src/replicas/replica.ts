@@ -40,6 +40,8 @@ export interface ReplicaOptions {
   readonly admission: Pick<Admission, 'controller' | 'takeLoads' | 'setGroupAllocation'>;
   readonly leases: LeaseStore;
   readonly clock: Clock;
+  /** It alone stands before its API server, so it shares no seats. */
+  readonly hasOwnServer?: boolean | undefined;
   /** Called for each renewal, with the size of the group. */
   readonly notes: (replicas: number) => OperatorNotes;
 }
@@ -120,6 +122,10 @@ export class Replica {
     this.cancelTick = undefined;
   }
 
+  private get peersSharingSeats(): Peer[] {
+    return this.options.hasOwnServer ? [] : this.peers;
+  }
+
   private get busyRenewalMs(): number {
     const forSizeMs = RENEWAL_MS_PER_REPLICA * (this.peers.length + 1);
     return Math.min(IDLE_RENEWAL_MS, Math.max(BUSY_RENEWAL_MS, forSizeMs));
@@ -141,7 +147,7 @@ export class Replica {
 
   private divide(nowMs: number): void {
     const { admission } = this.options;
-    const reports = this.peers.map(({ report }) => report);
+    const reports = this.peersSharingSeats.map(({ report }) => report);
     this.split = splitSeats(admission.controller.groupLimit, this.demand.wants, reports);
     if (this.split.isSparse) admission.controller.noteSparse(nowMs);
     admission.setGroupAllocation(this.split.allocation);
@@ -150,7 +156,7 @@ export class Replica {
 
   private steer(nowMs: number): void {
     const { name, admission } = this.options;
-    const { split, posted, peers } = this;
+    const { split, posted, peersSharingSeats: peers } = this;
     const isCutOff = this.membership.isCutOff(nowMs);
     const live = isCutOff ? [] : peers.filter(({ seenMs }) => nowMs - seenMs < VOTE_LAPSES_MS);
     // Its own estimate counts as the others have read it, so that all come to the same limit.

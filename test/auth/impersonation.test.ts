@@ -4,7 +4,7 @@ import { it } from 'node:test';
 import fc from 'fast-check';
 import { headersAsProxy } from '../../src/auth/impersonation/headers-as-proxy.ts';
 import {
-  impersonationLines,
+  identityLines,
   impersonationTargets,
   parseImpersonation,
   withImpliedGroups,
@@ -46,7 +46,7 @@ it('sends a user exactly, in valid headers, or not at all', () => {
   let sentCount = 0;
   fc.assert(
     fc.property(users, (user) => {
-      const lines = impersonationLines(user);
+      const lines = identityLines(user, 'Impersonate-');
       if (!lines) return;
       sentCount++;
       for (const [header, value] of headerLines(lines)) {
@@ -64,7 +64,11 @@ it('sends a user exactly, in valid headers, or not at all', () => {
 it("lets no caller's header change whom the proxy impersonates", () => {
   const alice = userOf('alice', ['devs']);
   const holder = { name: 'alice', isImpersonating: false };
-  const rewrite = headersAsProxy({ authorization: undefined }, impersonationLines(alice), holder);
+  const rewrite = headersAsProxy(
+    { authorization: undefined },
+    identityLines(alice, 'Impersonate-'),
+    holder,
+  );
   fc.assert(
     fc.property(anyHeaders, (headers) => {
       const sent = rewrite(headers);
@@ -79,7 +83,7 @@ it('checks each value that it would send', () => {
   fc.assert(
     fc.property(anyHeaders, (headers) => {
       const asked = parseImpersonation(['Impersonate-User', 'bob', ...headers]);
-      const lines = 'code' in asked ? undefined : impersonationLines(asked);
+      const lines = 'code' in asked ? undefined : identityLines(asked, 'Impersonate-');
       if (!lines) return;
       const sent = [...headerLines(lines)].map(([, value]) => `${Buffer.from(value, 'latin1')}`);
       const checked = impersonationTargets(asked).map((target) => target.name);

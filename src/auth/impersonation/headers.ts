@@ -4,7 +4,7 @@ import { ANONYMOUS, AUTHENTICATED, UNAUTHENTICATED, type UserInfo } from '../../
 import { headerText, headerValue } from '../credential-headers.ts';
 
 const PREFIX = 'impersonate-';
-const EXTRA_PREFIX = 'impersonate-extra-';
+
 const SERVICE_ACCOUNT =
   /^system:serviceaccount:([a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?):([-a-z0-9.]{1,253})$/;
 const DNS_SUBDOMAIN_LABEL = /^[a-z0-9](?:[-a-z0-9]*[a-z0-9])?$/;
@@ -38,20 +38,28 @@ export function parseImpersonation(
   rawHeaders: readonly string[],
 ): UserInfo | Rejection | undefined {
   if (!rawHeaders.some((part, i) => i % 2 === 0 && isImpersonationHeader(part))) return undefined;
+  return userInHeaders(rawHeaders, PREFIX);
+}
+
+/** `X-Remote-*` headers have the same form. */
+export function userInHeaders(
+  rawHeaders: readonly string[],
+  prefix: string,
+): UserInfo | Rejection | undefined {
   let username: string | undefined;
   let uid: string | undefined;
   const groups: string[] = [];
   const extra = new Map<string, string[]>();
   for (const [rawName, value] of headerLines(rawHeaders)) {
-    if (!isImpersonationHeader(rawName)) continue;
-    const name = rawName.toLowerCase();
+    if (!rawName.toLowerCase().startsWith(prefix)) continue;
+    const name = rawName.toLowerCase().slice(prefix.length);
     const text = headerText(value);
     if (text === undefined) return NOT_TEXT;
-    if (name === 'impersonate-user') username ??= text;
-    else if (name === 'impersonate-uid') uid ??= text;
-    else if (name === 'impersonate-group') groups.push(text);
-    else if (name.startsWith(EXTRA_PREFIX)) {
-      const key = decodeExtraKey(name.slice(EXTRA_PREFIX.length));
+    if (name === 'user') username ??= text;
+    else if (name === 'uid') uid ??= text;
+    else if (name === 'group') groups.push(text);
+    else if (name.startsWith('extra-')) {
+      const key = decodeExtraKey(name.slice('extra-'.length));
       if (key === undefined) return NOT_TEXT;
       const values = extra.get(key) ?? [];
       values.push(text);
@@ -97,16 +105,16 @@ export function impersonationTargets(asked: UserInfo): ImpersonationTarget[] {
  * The header lines that make the API server see exactly this user, or undefined if there are none.
  * A server trims the spaces around a value, and an empty user would run as the proxy itself.
  */
-export function impersonationLines(user: UserInfo): string[] | undefined {
+export function identityLines(user: UserInfo, prefix: string): string[] | undefined {
   if (user.username === '') return undefined;
-  const lines: [string, string][] = [['Impersonate-User', user.username]];
-  for (const group of user.groups) lines.push(['Impersonate-Group', group]);
-  if (user.uid !== '') lines.push(['Impersonate-Uid', user.uid]);
+  const lines: [string, string][] = [['User', user.username]];
+  for (const group of user.groups) lines.push(['Group', group]);
+  if (user.uid !== '') lines.push(['Uid', user.uid]);
   for (const [key, values] of Object.entries(user.extra)) {
-    for (const value of values) lines.push([`Impersonate-Extra-${encodeExtraKey(key)}`, value]);
+    for (const value of values) lines.push([`Extra-${encodeExtraKey(key)}`, value]);
   }
   if (!lines.every(([, text]) => survivesHeader(text))) return undefined;
-  return lines.flatMap(([name, text]) => [name, headerValue(text)]);
+  return lines.flatMap(([name, text]) => [prefix + name, headerValue(text)]);
 }
 
 /** No control character, no half of a surrogate pair, and no space at either end. */

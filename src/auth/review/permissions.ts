@@ -22,7 +22,7 @@ const FOR_CERTIFICATES: readonly Permission[] = [
 /** Only warns: a right may be granted later, or on purpose for some names alone. */
 export async function warnOfMissingPermissions(
   reviewer: Reviewer,
-  servesCertificates: boolean,
+  impersonates: boolean,
   log: Log,
 ): Promise<void> {
   const warn = async (permissions: readonly Permission[], consequence: string): Promise<void> => {
@@ -36,7 +36,7 @@ export async function warnOfMissingPermissions(
     FOR_OPERATORS,
     "top, explain and brake need the operator token; bind the ClusterRole system:auth-delegator to the proxy's user",
   );
-  if (!servesCertificates) return;
+  if (!impersonates) return;
   await warn(
     FOR_CERTIFICATES,
     'callers with client certificates can be refused; grant the role for them in docs/security.md',

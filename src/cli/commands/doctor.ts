@@ -1,5 +1,6 @@
 import { Option, type Command } from 'commander';
 import { readAuditPolicy } from '../../doctor/checks/audit.ts';
+import { checkFrontDoor } from '../../doctor/checks/front-door.ts';
 import { checkNoRoutedPods } from '../../doctor/checks/routing.ts';
 import { examine, type CheckedFinding } from '../../doctor/doctor.ts';
 import { fault } from '../../doctor/finding.ts';
@@ -47,7 +48,12 @@ async function findingsOf(api: Api, flags: DoctorFlags): Promise<CheckedFinding[
     flags.auditPolicy === undefined ? undefined : readAuditPolicy(flags.auditPolicy);
   const install = flags.install ?? (await findInstall(api));
   const installed = await readInstall(api, install);
-  if (installed) return examine(installed, auditPolicy);
+  const frontDoor = (await checkFrontDoor(api)).map((finding) => ({
+    check: 'front-door',
+    ...finding,
+  }));
+  if (installed) return [...frontDoor, ...(await examine(installed, auditPolicy))];
+  if (frontDoor.length > 0 && !flags.install) return frontDoor;
   const message = `there is no Deployment ${install.namespace}/${install.name}`;
   return [{ check: 'replicas', ...fault(message, 'install the chart, or pass --install') }];
 }

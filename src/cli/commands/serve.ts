@@ -51,6 +51,26 @@ export function addCommand(program: Command): void {
     )
     .option('--client-ca-file <file>', "CA of callers' certificates, reloaded on change")
     .option(
+      '--proxy-client-cert-file <file>',
+      'forward certificate callers as a front proxy with this certificate, reloaded on change',
+    )
+    .option('--proxy-client-key-file <file>', "that certificate's key")
+    .option(
+      '--requestheader-client-ca-file <file>',
+      "as the API server's: CA of other front proxies",
+    )
+    .option(
+      '--requestheader-allowed-names <names>',
+      "as the API server's: their names (repeats; default: any)",
+      collect,
+    )
+    .addOption(
+      new Option(
+        '--front-door',
+        "stand at the API server's own address: start without it, and keep reserves for the control plane",
+      ).conflicts(['upstreamEndpoints', 'service']),
+    )
+    .option(
       '--replica-group <namespace/name>',
       'share seats with the replicas of this group',
       parseNamespaceAndName,
@@ -109,6 +129,12 @@ export function addCommand(program: Command): void {
       new Option('--log-level <level>', 'least level logged').choices(LOG_LEVELS).default('info'),
     )
     .action((options: ServeOptions) => {
+      if (options.requestheaderClientCaFile && !options.proxyClientCertFile)
+        throw new UserError('--requestheader-client-ca-file needs --proxy-client-cert-file');
+      if (options.frontDoor && !(options.clientCaFile && options.proxyClientCertFile))
+        throw new UserError(
+          "--front-door needs --client-ca-file and --proxy-client-cert-file, as the control plane's callers have certificates",
+        );
       const { service, tlsSecretName, tlsSan, routePods, podCaConfigmap, injectCaBundle } = options;
       if (
         !service &&

@@ -5,7 +5,7 @@ import { fault, ok, some, warning, type Finding } from '../finding.ts';
 import { toldBy, type Installed } from '../installed.ts';
 
 const DAY_MS = 24 * 3_600_000;
-const WARN_BEFORE_MS = 14 * DAY_MS;
+export const WARN_BEFORE_MS = 14 * DAY_MS;
 
 export async function checkCertificate(installed: Installed): Promise<Finding[]> {
   const { name, data } = await readServingSecret(installed);

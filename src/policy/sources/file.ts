@@ -32,7 +32,7 @@ export async function readPolicyBytes(input: Readable): Promise<PolicyContent> {
 }
 
 /**
- * Applies the policy in a file, and again whenever it changes. Throws if it is bad to begin with.
+ * Applies the policy in a file, and again whenever it changes. Throws if it is bad to begin with, unless `hasFallback`.
  *
  * It polls the path, where a file watcher would follow the old file after an editor's rename or the
  * kubelet's swap of a symbolic link, and would hear nothing on a network mount.
@@ -41,13 +41,14 @@ export async function followPolicyFile(
   path: string,
   listener: PolicyListener,
   log: Log,
+  hasFallback = false,
 ): Promise<Informer> {
   let seen = await fingerprint(path);
   let applied = seen;
   const updates = new PolicyUpdates(path, listener, log);
   const [fault, ...others] =
     (await updates.offer(await readPolicyBytes(createReadStream(path)))) ?? [];
-  if (fault !== undefined) {
+  if (fault !== undefined && !hasFallback) {
     const hint = others.length > 0 ? ` (and ${others.length} more: run "evenkeel check")` : '';
     throw new UserError(fault + hint);
   }

@@ -8,7 +8,7 @@ import { FOR_THE_POLICY, PolicyReader } from './reader.ts';
 
 export interface PolicyListener {
   /** If it gives a promise, the policy is in force once that resolves. */
-  changed(policy: Policy): unknown;
+  changed(policy: Policy, bytes: Buffer): unknown;
   /** The source holds a bad policy, or none. The faults are in the log already. */
   rejected(): void;
 }
@@ -50,7 +50,7 @@ export class PolicyUpdates {
     if (reading === undefined || signal.aborted) return undefined;
     if ('faults' in reading) return this.reject(reading.faults);
     const policy = completePolicy(reading.value);
-    await this.listener.changed(policy);
+    await this.listener.changed(policy, content);
     this.log.info({ source: this.source, tenants: policy.tenants.length }, 'policy applied');
     this.hasPolicy = true;
     this.becomeReady?.();

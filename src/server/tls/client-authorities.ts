@@ -38,8 +38,9 @@ export function followAuthorityFile(
   path: string,
   report: (authorities: Authorities) => void,
   log: Log,
+  flag = '--client-ca-file',
 ): () => void {
-  const load = (): void => report(parseCertificates(readText(path, '--client-ca-file'), path));
+  const load = (): void => report(parseCertificates(readText(path, flag), path));
   load();
   return followFiles(() => [path], load, log);
 }

@@ -1,6 +1,7 @@
 import { constants, X509Certificate } from 'node:crypto';
 import { createSecureContext, type TlsOptions } from 'node:tls';
 import type { ClientAuthorities } from '../../auth/certificate.ts';
+import type { FrontProxies } from '../../auth/front-proxy.ts';
 import type { ApiClient } from '../../kube-client/api-client.ts';
 import { Rejection } from '../../kube/status.ts';
 import type { Log } from '../../telemetry/log.ts';
@@ -21,6 +22,8 @@ export interface ServingTlsFlags {
   readonly tlsCertFile?: string;
   readonly tlsPrivateKeyFile?: string;
   readonly clientCaFile?: string;
+  readonly requestheaderClientCaFile?: string;
+  readonly requestheaderAllowedNames?: readonly string[];
   /** Where the self-signed pair is kept. */
   readonly certDir?: string;
   readonly listen: { readonly host: string };
@@ -38,6 +41,7 @@ interface PairState {
 export interface ServingTls {
   readonly options: TlsOptions;
   readonly clientAuthorities: ClientAuthorities;
+  readonly frontProxies: FrontProxies | undefined;
   readonly namesInUse: NamesInUse;
   readonly state: Readonly<PairState>;
 
@@ -66,10 +70,14 @@ export async function loadServingTls(
   inCluster?: InCluster,
 ): Promise<ServingTls> {
   const clientAuthorities: { current: ClientAuthorities['current'] } = { current: NOT_ON_LOOPBACK };
+  const frontProxies = {
+    current: [] as ClientAuthorities['current'],
+    allowedNames: flags.requestheaderAllowedNames ?? [],
+  };
   const listeners: ((options: TlsOptions) => void)[] = [];
   let pair: KeyPair | undefined;
   const announce = (what: string): void => {
-    for (const listener of listeners) listener(tlsOptions(pair, clientAuthorities.current));
+    for (const listener of listeners) listener(tlsOptions(pair, [clientAuthorities, frontProxies]));
     if (listeners.length > 0) log.info(`reloaded the ${what}`);
   };
   const namesInUse = new NamesInUse(() => inCluster?.hosts ?? []);
@@ -91,11 +99,14 @@ export async function loadServingTls(
     if (state.whyUnready) log.warn(`${EXPIRED}, so clients will refuse it; renew it`);
     announce('serving certificate');
   };
-  const useAuthorities = (latest: ClientAuthorities['current']): void => {
-    if (String(latest) === String(clientAuthorities.current)) return;
-    clientAuthorities.current = latest;
-    announce('client CA');
-  };
+  const updating =
+    (held: typeof clientAuthorities, what: string) =>
+    (latest: ClientAuthorities['current']): void => {
+      if (String(latest) === String(held.current)) return;
+      held.current = latest;
+      announce(what);
+    };
+  const useAuthorities = updating(clientAuthorities, 'client CA');
 
   const stops = [
     await (inCluster?.secret
@@ -106,15 +117,26 @@ export async function loadServingTls(
   else if (isLoopback(flags.listen.host)) {
     stops.push(await followClusterAuthorities(api, useAuthorities));
   }
+  const { requestheaderClientCaFile: frontProxyCaFile } = flags;
+  if (frontProxyCaFile)
+    stops.push(
+      followAuthorityFile(
+        frontProxyCaFile,
+        updating(frontProxies, 'front-proxy CA'),
+        log,
+        '--requestheader-client-ca-file',
+      ),
+    );
   const { current } = clientAuthorities;
   if (current instanceof Rejection) {
     log.info({ answer: current.message }, 'callers with client certificates are refused');
   }
   return {
     get options() {
-      return tlsOptions(pair, clientAuthorities.current);
+      return tlsOptions(pair, [clientAuthorities, frontProxies]);
     },
     clientAuthorities,
+    frontProxies: frontProxyCaFile ? frontProxies : undefined,
     namesInUse,
     state,
     onChange: (listener) => listeners.push(listener),
@@ -124,14 +146,16 @@ export async function loadServingTls(
 
 function tlsOptions(
   pair: KeyPair | undefined,
-  authorities: ClientAuthorities['current'],
+  authorities: readonly ClientAuthorities[],
 ): TlsOptions {
   return {
     ...pair,
     // Asked for even with no CA: the caller then hears why, instead of turning anonymous.
     requestCert: true,
     rejectUnauthorized: false,
-    ca: authorities instanceof Rejection ? [] : trustAnchors(authorities, 'client'),
+    ca: authorities.flatMap(({ current }) =>
+      current instanceof Rejection ? [] : trustAnchors(current, 'client'),
+    ),
     // A resumed session has lost its intermediates, and keeps the verdict of its first handshake.
     secureOptions: constants.SSL_OP_NO_TICKET | constants.SSL_OP_NO_RENEGOTIATION,
   };

@@ -1,5 +1,5 @@
 import type { RequestInfo } from '../../kube/request/request-info.ts';
-import type { UserInfo } from '../../kube/user-info.ts';
+import { POD_NAME, type UserInfo } from '../../kube/user-info.ts';
 import type { Payer } from '../../policy/tenant.ts';
 import type { RankingName } from './consumers.ts';
 import {
@@ -18,8 +18,6 @@ export interface Origin {
   readonly userAgent: string;
   readonly info: RequestInfo;
 }
-
-const POD_NAME = 'authentication.kubernetes.io/pod-name';
 
 /** One tenant in one period. */
 export class ActivityWindow {

@@ -48,10 +48,15 @@ export class ApiServer implements Candidate {
     credential: Credential,
     public health: Health,
     watchWindow = new WatchWindow(),
+    proxyPair?: { readonly current: KeyPair },
   ) {
     const certificate = (): KeyPair | undefined => credential.certificate;
     this.own = new ConnectionPool(address, certificate, watchWindow);
-    this.asProxy = new ConnectionPool(address, certificate, watchWindow);
+    this.asProxy = new ConnectionPool(
+      address,
+      () => proxyPair?.current ?? certificate(),
+      watchWindow,
+    );
     this.asCaller = new ConnectionPool(address, () => undefined, watchWindow);
     this.client = new ServerClient(this.own, this.asCaller, credential);
     this.pinger = new Pinger(() => new Dialer(address, certificate()));

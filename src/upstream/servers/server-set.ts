@@ -5,6 +5,7 @@ import { WatchWindow } from '../pools/watch-window.ts';
 import { ApiServer, type Health } from './api-server.ts';
 import { chooseServer } from './balancer.ts';
 import { CHECK_TIMES, ServerChecker } from './health-checker.ts';
+import type { ProxyClientPair } from './proxy-client-pair.ts';
 
 /** Only the best kind that there is gets requests, so with none ready the others are still tried. */
 const PREFERENCE: readonly Health[] = ['ready', 'unchecked', 'unready', 'unknown', 'unreachable'];
@@ -28,14 +29,18 @@ export class ServerSet extends EventEmitter<ServerEvents> {
     readonly credential: Credential,
     fallback: ServerAddress | undefined,
     private readonly checkTimes = CHECK_TIMES,
+    readonly proxyPair?: ProxyClientPair,
   ) {
     super();
     this.fallback =
-      fallback && new ApiServer('fallback', fallback, credential, 'unchecked', this.watchWindow);
+      fallback &&
+      new ApiServer('fallback', fallback, credential, 'unchecked', this.watchWindow, proxyPair);
     this.regroup();
-    credential.onCertificateChange(() => {
+    const retire = (): void => {
       for (const server of this.members) server.retireConnections('with-certificate');
-    });
+    };
+    credential.onCertificateChange(retire);
+    if (proxyPair) proxyPair.onChange = retire;
   }
 
   /** Replaces the checked servers. One that stays keeps its state; one that goes, its open requests. */
@@ -48,7 +53,14 @@ export class ServerSet extends EventEmitter<ServerEvents> {
       this.checkers.delete(server);
     }
     for (const [name, address] of wanted) {
-      const server = new ApiServer(name, address, this.credential, 'unknown', this.watchWindow);
+      const server = new ApiServer(
+        name,
+        address,
+        this.credential,
+        'unknown',
+        this.watchWindow,
+        this.proxyPair,
+      );
       if (!isFirstSet) server.startCold();
       this.checkers.set(server, this.startChecking(server));
     }

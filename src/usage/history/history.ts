@@ -37,7 +37,7 @@ export class History {
 
   charge({ payer, userAgent, info }: Origin, requests: number, refused: number, cost: Cost): void {
     this.table.add({
-      tenant: payer.tenant.name,
+      tenant: (payer.onBehalfOf ?? payer.tenant).name,
       user: clipped(payer.user),
       userAgent: clipped(userAgent),
       kind: clipped(kindOf(info)),
