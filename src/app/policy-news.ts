@@ -18,9 +18,9 @@ export function tenantNamesIn(tenancy: Tenancy): string[] {
 /** What to tell of the policy that has just come into force. `earlier` is missing for the first. */
 export async function newsOf(
   tenancy: Tenancy,
+  policy: Policy,
   earlier: { readonly policy: Policy; readonly names: readonly string[] } | undefined,
 ): Promise<Happening[]> {
-  const { policy } = tenancy.index;
   const news: Happening[] = [];
   if (earlier) {
     const { names } = earlier;

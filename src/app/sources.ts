@@ -108,7 +108,7 @@ export class Sources implements PolicyListener {
     this.announce();
     this.delegations.follow(tenancy.index.policy);
     if (earlier) this.policyChanges++;
-    void newsOf(tenancy, earlier).then((news) => {
+    void newsOf(tenancy, policy, earlier).then((news) => {
       for (const happening of news) {
         if (happening.type === 'Warning') this.log.warn(happening.message);
         this.journal.tell(happening, this.isWriter());

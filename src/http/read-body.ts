@@ -52,6 +52,8 @@ export function readBodyStart(
       if (!exchange.isClosed) resolve({ bytes: bytes() });
     };
     source.on('data', append).on('end', end);
+    // An empty HTTP/2 body ends with nobody reading.
+    if (source.readableEnded) end();
   });
   return race(start, exchange.signal, { ms: timeoutMs, error: () => bodyTooSlow(timeoutMs) });
 }

@@ -50,6 +50,8 @@ function streamedBody(exchange: Exchange, start: Buffer, rest: Readable): Readab
   const standIn = new PassThrough();
   standIn.write(start);
   rest.pipe(standIn, { end: false });
-  rest.on('end', () => exchange.isClosed || standIn.end());
+  const end = (): unknown => exchange.isClosed || standIn.end();
+  if (rest.readableEnded) end();
+  else rest.on('end', end);
   return standIn;
 }

@@ -62,7 +62,7 @@ it('listens before there is an API server, in observe mode, and relays once ther
   assert.equal((await fetch(`http://127.0.0.1:${plane.adminPort}/readyz`)).status, 200);
   server = plane.start('kube-apiserver');
   await plane.untilReady();
-  leaders = ['kube-controller-manager', 'kube-scheduler'].map((name) => plane.start(name));
+
   assert.match(await plane.kubectl('auth', 'whoami'), /kubernetes-super-admin/);
 });
 
@@ -174,13 +174,15 @@ it('takes up a new front-proxy certificate', async () => {
 });
 
 it("runs a tenant's Deployment, whose pods are its usage and pass its limits", async () => {
+  leaders = ['kube-controller-manager', 'kube-scheduler'].map((name) => plane.start(name));
   await plane.installPolicy(POLICY);
   team = await newTenant(plane, 'team');
   await waitUntil('the policy', async () => (await team.send('GET', '/version')).tenant === 'team');
   await nodes.join(2);
-  assert.ok((await timeDeployment(team, 'team', 'web', 5, 90_000)) < Infinity);
-  const usage = await evenkeel('usage', '--since=10m', '-o=csv');
-  assert.match(usage, /team,system:serviceaccount:kube-system:replicaset-controller,.*create pods/);
+  assert.ok((await timeDeployment(team, 'team', 'web', 5, 30_000)) < Infinity);
+  const usage = await evenkeel('usage', '--since=10m', '--output=csv');
+  assert.match(usage, /^user,team,system:serviceaccount:kube-system:replicaset-controller,/m);
+  assert.doesNotMatch(plane.read('evenkeel.log'), /with warnings/);
   for (const reserve of ['heartbeats', 'health'])
     assert.ok((await metric(`dispatched_requests_total{tenant="system:${reserve}"}`)) > 0);
 });
@@ -217,6 +219,8 @@ it("gives a webhook's pod a reserve for its callbacks, and no other pod of its a
     return plane.client({}, { authorization: `Bearer ${token.trim()}` });
   };
   const [hook, other] = [await tokenOf('hook'), await tokenOf('other')];
+  // Its empty body ends while its token is looked up.
+  assert.equal((await hook.send('GET', '/api')).status, 200);
   await admin.call('POST', '/apis/discovery.k8s.io/v1/namespaces/team/endpointslices', {
     metadata: { name: 'hook', labels: { 'kubernetes.io/service-name': 'hook' } },
     addressType: 'IPv4',
@@ -292,10 +296,13 @@ it('gives each node its own limit, while brakes, top and usage cover them all', 
     await Promise.all(
       [team, there].flatMap((client) => Array.from({ length: 60 }, () => list(client))),
     );
-    return (await evenkeel('top', '-o=json')).includes(url);
+    return (await evenkeel('top', '--output=json')).includes(url);
   });
   assert.deepEqual([await metric('seat_limit'), await metric('seat_limit', adminPort)], [20, 20]);
-  assert.match(await evenkeel('usage', '--since=10m', '-o=csv'), /team,team,elsewhere/);
+  assert.match(
+    await evenkeel('usage', '--since=10m', '--output=csv'),
+    /^userAgent,team,elsewhere,/m,
+  );
   await evenkeel('brake', '--tenant=team', '--block', '--for=1m');
   await waitUntil('the brake', async () => (await list(there)).status === 429);
 });
