@@ -46,11 +46,11 @@ const MAY_IMPORT = {
     'telemetry/log.ts',
   ],
   'front-door': [
-    'admission/brakes/brake.ts',
+    'admission',
     'kube',
     'kube-client',
     'policy',
-    'server/listen.ts',
+    'server',
     'telemetry/log.ts',
     'tenancy',
   ],

@@ -1,7 +1,7 @@
 import type { ChildProcess } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { usageOf } from '../run/process-usage.ts';
-import { waitUntil } from '../sandbox/wait-until.ts';
+
 import { endProcess, hasEnded } from '../sandbox/workspace.ts';
 import { KubeadmNode } from './kubeadm-node.ts';
 import { StandInNodes } from './stand-in-nodes.ts';
@@ -89,7 +89,7 @@ export function measureNodes(hasFrontDoor: boolean): Promise<string[]> {
   return withPlane(hasFrontDoor, async ({ nodes, proxy, server }) => {
     const idleMiB = usageOf(proxy?.pid)?.residentMiB;
     await nodes.join(NODE_COUNT);
-    await waitUntil('the watches', () => nodes.openWatches >= 5 * NODE_COUNT);
+
     await sleep(10_000);
     const before = [proxy, server].map((child) => usageOf(child?.pid));
     nodes.renewalsMs = [];
@@ -100,7 +100,7 @@ export function measureNodes(hasFrontDoor: boolean): Promise<string[]> {
     });
     const sorted = nodes.renewalsMs.toSorted((a, b) => a - b);
     return [
-      `${NODE_COUNT} nodes, ${nodes.openWatches} watches; p99 of a renewal ${sorted[Math.floor(0.99 * sorted.length)]?.toFixed(0)} ms; the API server takes ${ofServer}`,
+      `${NODE_COUNT} nodes, ${nodes.openWatches} watches open and ${nodes.refusedWatches} refused; p99 of a renewal ${sorted[Math.floor(0.99 * sorted.length)]?.toFixed(0)} ms; the API server takes ${ofServer}`,
       ...(proxy ? [`the proxy takes ${ofProxy}; with no nodes, ${idleMiB} MiB`] : []),
     ];
   });

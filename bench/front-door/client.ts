@@ -38,7 +38,7 @@ export class Client {
       'accept-encoding': 'gzip',
     };
     return this.session
-      .request({ ...headers, ...this.headers }, { endStream: false })
+      .request({ ...headers, ...this.headers }, { endStream: method === 'GET' })
       .on('error', ignore);
   }
 

@@ -3,12 +3,14 @@ import type { Client } from './client.ts';
 import type { KubeadmNode } from './kubeadm-node.ts';
 
 const RENEWAL_MS = 10_000;
+const RETRY_MS = 1000;
 const LEASES = '/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases';
 const JOINING_AT_ONCE = 8;
 
 /** Kubelets as the API server sees them: each has its own certificate and connection, a Lease and watches. */
 export class StandInNodes {
   openWatches = 0;
+  refusedWatches = 0;
   /** How long each renewal took, or Infinity if it failed. */
   renewalsMs: number[] = [];
   /** The longest that a Lease has gone without a renewal. */
@@ -41,10 +43,14 @@ export class StandInNodes {
       metadata: { name },
       status: { capacity, allocatable: capacity, conditions },
     });
-    await client.call('POST', LEASES, {
-      metadata: { name },
-      spec: { holderIdentity: name, leaseDurationSeconds: 40 },
-    });
+    const { metadata } = await client.call<{ metadata: { resourceVersion: string } }>(
+      'POST',
+      LEASES,
+      {
+        metadata: { name },
+        spec: { holderIdentity: name, leaseDurationSeconds: 40 },
+      },
+    );
     const watched = [
       `/api/v1/pods?fieldSelector=spec.nodeName=${name}&`,
       `/api/v1/nodes?fieldSelector=metadata.name=${name}&`,
@@ -52,18 +58,23 @@ export class StandInNodes {
       '/apis/storage.k8s.io/v1/csidrivers?',
       '/apis/node.k8s.io/v1/runtimeclasses?',
     ];
-    for (const path of watched) {
-      const stream = client
-        .open('GET', `${path}watch=1&allowWatchBookmarks=true&resourceVersion=0`)
-        .end()
-        .resume();
-      stream.on('response', (headers) => {
-        if (headers[':status'] !== 200) return;
-        this.openWatches++;
-        stream.on('close', () => this.openWatches--);
-      });
-    }
+    for (const path of watched)
+      this.watch(
+        client,
+        `${path}watch=1&allowWatchBookmarks=true&resourceVersion=${metadata.resourceVersion}`,
+      );
     void this.renew(client, name);
+  }
+
+  private watch(client: Client, path: string): void {
+    if (this.isStopped) return;
+    const stream = client.open('GET', path).resume();
+    stream.on('close', () => setTimeout(() => this.watch(client, path), RETRY_MS).unref());
+    stream.on('response', (headers) => {
+      if (headers[':status'] !== 200) return void this.refusedWatches++;
+      this.openWatches++;
+      stream.on('close', () => this.openWatches--);
+    });
   }
 
   private async renew(client: Client, name: string): Promise<void> {
@@ -78,7 +89,7 @@ export class StandInNodes {
       this.renewalsMs.push(isRenewed ? performance.now() - startMs : Infinity);
       this.longestGapMs = Math.max(this.longestGapMs, performance.now() - renewedMs);
       if (isRenewed) renewedMs = performance.now();
-      pauseMs = isRenewed ? RENEWAL_MS : RENEWAL_MS / 10;
+      pauseMs = isRenewed ? RENEWAL_MS : RETRY_MS;
     }
   }
 }

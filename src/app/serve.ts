@@ -6,7 +6,7 @@ import { Authenticator } from '../auth/authenticator.ts';
 import { OperatorAuthorizer } from '../auth/operator-authorizer.ts';
 import { BreakGlassToken } from '../auth/token/break-glass-token.ts';
 import { DirectTraffic } from '../direct/direct-traffic.ts';
-import { awaitPort } from '../front-door/await-port.ts';
+import { Addresses, awaitAddress } from '../front-door/addresses.ts';
 import { LIMITS } from '../http/limits.ts';
 import { Install, type InstallFlags } from '../install/install.ts';
 import { PodWebhook, WEBHOOK_PATH } from '../install/routing/webhook.ts';
@@ -32,7 +32,7 @@ import { scrape } from '../telemetry/metrics.ts';
 import { TenantMetrics } from '../telemetry/tenant-metrics.ts';
 import { Tenancy } from '../tenancy/tenancy.ts';
 import { refuseOwnUpstream } from '../upstream/servers/own-upstream.ts';
-import { openFrontDoor } from './front-door.ts';
+import { FRONT_DOOR_LIMITS, openFrontDoor, otherHostsOf } from './front-door.ts';
 import { Journal } from './journal.ts';
 import { createRegistry } from './metrics.ts';
 import { joinGroup, type JoinedGroup } from './replica-group.ts';
@@ -48,6 +48,7 @@ const LAST_WRITES_MS = 5000;
 export interface ServeOptions extends InstallFlags, PolicyFlags, ServerFlags, ServingTlsFlags {
   readonly kubeconfig?: string;
   readonly frontDoor?: boolean;
+  readonly alsoListen?: readonly string[];
   readonly listen: ListenAddress;
   readonly adminListen: ListenAddress;
   readonly replicaGroup?: GroupName;
@@ -139,7 +140,8 @@ export async function serve(options: ServeOptions, version: string): Promise<nev
   const routes = new OperatorRoutes({ ...common, authorizer, reports, actions, usage });
   const webhook =
     options.routePods === 'webhook' && new PodWebhook(() => install?.route, responder);
-  const listener = new Listener(servingTls.options, LIMITS, (exchange, client) => {
+  const listenerLimits = frontDoor ? FRONT_DOOR_LIMITS : LIMITS;
+  const listener = new Listener(servingTls.options, listenerLimits, (exchange, client) => {
     const own = webhook && exchange.target.startsWith(WEBHOOK_PATH) ? webhook : routes;
     const handler = exchange.target.startsWith(ROUTE_PREFIX) ? own : proxy;
     void handler.handle(new RequestContext(exchange, client));
@@ -159,9 +161,13 @@ export async function serve(options: ServeOptions, version: string): Promise<nev
         : (sources.whyUnready ?? servingTls.state.whyUnready ?? group?.whyUnready),
   );
 
-  if (frontDoor) await awaitPort(options.listen, log);
+  if (frontDoor) await awaitAddress(options.listen, log);
   const stopSignal = nextStopSignal();
   const address = await listen(listener.server, options.listen, '--listen');
+  const addresses =
+    frontDoor &&
+    new Addresses(listener, options.listen, otherHostsOf(servingTls, options.alsoListen), log);
+  void addresses?.follow(api);
   sources.followNamespaces();
   const adminAddress = await listen(admin, options.adminListen, '--admin-listen');
   for (const server of [listener.server, admin]) {
@@ -195,6 +201,7 @@ export async function serve(options: ServeOptions, version: string): Promise<nev
   isShuttingDown = true;
   log.info({ signal }, 'shutting down');
   await sleep(options.shutdownDelayDuration);
+  addresses?.stop();
   const watchGraceMs = options.shutdownWatchTerminationGracePeriod;
   const cutRequests = await shutDown(listener, proxy.forwarder, LIMITS.shutdownMs, watchGraceMs);
   log.info({ cutRequests }, 'stopped');

@@ -1,4 +1,5 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
+import { isIP } from 'node:net';
 import { certificateFolder } from '../server/tls/self-signed.ts';
 import { parseDurationMs } from '../util/duration.ts';
 
@@ -92,4 +93,10 @@ export function addConnectionOptions(command: Command): Command {
         .default(certificateFolder(undefined), 'as for "serve"'),
     )
     .optionsGroup('Options:');
+}
+
+export function parseAddresses(text: string, earlier: readonly string[] = []): string[] {
+  const addresses = collect(text, earlier);
+  if (addresses.every((address) => isIP(address))) return addresses;
+  throw new InvalidArgumentError('Write an IP address, with no port.');
 }

@@ -1,6 +1,7 @@
 // What the control plane cannot wait for starts at once, in a reserve: an exempt tenant with a bound on its
-// seats. There are three, so that those who can fill one cannot fill another.
+// seats. There are several, so that those who can fill one cannot fill another.
 import { isLeaseRenewal } from '../admission/brakes/brake.ts';
+import { isCollection } from '../admission/cost/cost-estimate.ts';
 import type { RequestInfo } from '../kube/request/request-info.ts';
 import { ANONYMOUS, type UserInfo } from '../kube/user-info.ts';
 import { BUILT_IN_POLICY } from '../policy/complete-policy.ts';
@@ -13,7 +14,12 @@ import {
 import { homeNamespaceOf } from '../tenancy/index/subject-index.ts';
 
 /** No policy can write a name with a colon. APF as shipped keeps about 120 seats for leaders and nodes. */
-const SEATS_BY_RESERVE = { 'system:heartbeats': 128, 'system:callbacks': 64, 'system:health': 8 };
+const SEATS_BY_RESERVE = {
+  'system:heartbeats': 128,
+  'system:reviews': 64,
+  'system:callbacks': 32,
+  'system:health': 8,
+};
 /** A kubelet has one for each ConfigMap and Secret that its pods use. */
 const LEAST_SYSTEM_WATCHES = 200_000;
 const COMPONENTS = new Set([
@@ -49,10 +55,12 @@ export function reserveFor(
       apiGroup === '' && resource === 'nodes' && (verb === 'get' || subresource === 'status');
     const isLease = isLeaseRenewal({ ...request, verb: verb === 'create' ? 'update' : verb });
     if (isLease || isNodeStatus || isHealthCheck) return 'system:heartbeats';
-    if (resource === 'tokenreviews' || resource === 'subjectaccessreviews')
-      return 'system:callbacks';
   }
-  return isCalledByServer ? 'system:callbacks' : undefined;
+  const isReview = resource === 'tokenreviews' || resource === 'subjectaccessreviews';
+  if (isReview && (isCalledByServer || isControlPlane(user))) return 'system:reviews';
+  // The same pod is often a controller too, which no request waits for while it lists the cluster.
+  const isClusterWide = isCollection(request) && request.namespace === '';
+  return isCalledByServer && !isClusterWide ? 'system:callbacks' : undefined;
 }
 
 /** Adds the reserves, and keeps what was meant for tenants from holding the control plane. */
@@ -62,15 +70,14 @@ export function withReserves(policy: Policy): Policy {
     ...{ ...builtIn, name, exempt: true },
     limits: { ...builtIn.limits, seats },
   }));
-  const own = <Key extends 'limits' | 'rateLimits'>(
-    tenant: PolicyTenant,
-    key: Key,
-  ): PolicyTenant[Key] => (tenant[key] === policy.unlisted[key] ? builtIn : tenant)[key];
   const tenants = policy.tenants.map((tenant) => {
     if (tenant.name !== SYSTEM_TENANT) return tenant;
-    const limits = own(tenant, 'limits');
-    const watches = Math.max(limits.watches, LEAST_SYSTEM_WATCHES);
-    return { ...tenant, limits: { ...limits, watches }, rateLimits: own(tenant, 'rateLimits') };
+    const own = (key: keyof PolicyTenant['limits']): number =>
+      (tenant.limits[key] === policy.unlisted.limits[key] ? builtIn : tenant).limits[key];
+    const watches = Math.max(own('watches'), LEAST_SYSTEM_WATCHES);
+    const limits = { seats: own('seats'), queued: own('queued'), streams: own('streams'), watches };
+    const rateLimits = tenant.rateLimits === policy.unlisted.rateLimits ? [] : tenant.rateLimits;
+    return { ...tenant, limits, rateLimits, skipsOverallRateLimits: true };
   });
   return { ...policy, tenants: [...tenants, ...reserves] };
 }

@@ -21,6 +21,7 @@ export class FrontDoorTenancy extends Tenancy {
     user: UserInfo | undefined,
     impersonated: UserInfo | undefined,
     request: RequestInfo,
+    sourceAddress = '',
   ): Payer {
     const payer = super.payerFor(user, impersonated, request);
     // Whoever acts as someone else does that one's work.
@@ -34,6 +35,8 @@ export class FrontDoorTenancy extends Tenancy {
         : [];
     if (!reserve) return served ? { ...payer, onBehalfOf: served } : payer;
     const onBehalfOf = served ?? payer.tenant;
-    return { ...payer, tenant: reserve, limitedBy: reserve, flow: user.username, onBehalfOf };
+    const flow = name === 'system:health' ? sourceAddress : user.username;
+    const brakedWith = name === 'system:callbacks' ? payer.limitedBy : reserve;
+    return { ...payer, tenant: reserve, limitedBy: reserve, flow, onBehalfOf, brakedWith };
   }
 }

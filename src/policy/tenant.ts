@@ -19,6 +19,8 @@ export interface Tenant {
     readonly streams: number;
   };
   readonly rateLimits: readonly RateLimit[];
+  /** As an exempt tenant does. */
+  readonly skipsOverallRateLimits?: boolean;
   /** True for `default`, which holds strangers: its limits apply to each flow. */
   readonly limitsPerFlow: boolean;
 }
@@ -56,6 +58,8 @@ export interface Payer {
   readonly limitedBy: Tenant;
   /** In whose usage it shows, where that is not `tenant`. */
   readonly onBehalfOf?: Tenant;
+  /** Whose brakes hold it, in place of those of `limitedBy`. */
+  readonly brakedWith?: Tenant;
   readonly user: string;
   /** The callers inside the tenant that queue as one. */
   readonly flow: string;

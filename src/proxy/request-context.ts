@@ -75,7 +75,12 @@ export class RequestContext implements AuthRequest {
   }
 
   classify(info: RequestInfo, identity: Identity, tenancy: Tenancy): ClassifiedRequest {
-    const payer = tenancy.payerFor(identity.caller, identity.impersonated, info);
+    const payer = tenancy.payerFor(
+      identity.caller,
+      identity.impersonated,
+      info,
+      this.client.address,
+    );
     this.client.lastPayer = payer.limitedBy.limitsPerFlow ? payer.flow : payer.limitedBy.name;
     [this.identity, this.info, this.payer] = [identity, info, payer];
     this.caller = identity.caller?.username ?? '';

@@ -6,6 +6,15 @@ import { Connections, type Handler } from './connections.ts';
 import { createHttp1Server } from './http1-server.ts';
 import { createHttp2Server } from './http2-server.ts';
 
+export const SOCKET_OPTIONS = {
+  noDelay: true,
+  // What a paused socket still takes in. Node 24 would allow four times as much.
+  highWaterMark: 16 * 1024,
+  // Finds clients that vanished during a quiet watch.
+  keepAlive: true,
+  keepAliveInitialDelay: 60_000,
+};
+
 /** The TLS port: turns connections of either HTTP version into exchanges. */
 export class Listener {
   readonly server: Server;
@@ -19,12 +28,7 @@ export class Listener {
       ...tlsOptions,
       ALPNProtocols: ['h2', 'http/1.1'],
       handshakeTimeout: limits.handshakeMs,
-      noDelay: true,
-      // What a paused socket still takes in. Node 24 would allow four times as much.
-      highWaterMark: 16 * 1024,
-      // Finds clients that vanished during a quiet watch.
-      keepAlive: true,
-      keepAliveInitialDelay: 60_000,
+      ...SOCKET_OPTIONS,
     });
     this.server.on('connection', (tcp: Socket) => this.connections.accept(tcp));
     this.server.on('tlsClientError', (_error, socket) => socket.destroy());

@@ -100,6 +100,7 @@ export class Tenancy implements TenantRegistry {
     user: UserInfo | undefined,
     impersonated: UserInfo | undefined,
     request: RequestInfo,
+    sourceAddress?: string,
   ): Payer {
     if (user === undefined) {
       const tenant = this.index.defaultTenant;
@@ -122,7 +123,7 @@ export class Tenancy implements TenantRegistry {
     if (this.keepIfClaimed(caller, payer)) return payer;
     // The room for its tenant has gone since the caller was first seen.
     this.callers.delete(caller.user);
-    return this.payerFor(user, impersonated, request);
+    return this.payerFor(user, impersonated, request, sourceAddress);
   }
 
   /** Takes the status of each response from the API server, and never of the proxy's own rejections. */

@@ -220,7 +220,7 @@ it("gives a webhook's pod a reserve for its callbacks, and no other pod of its a
   };
   const [hook, other] = [await tokenOf('hook'), await tokenOf('other')];
   // Its empty body ends while its token is looked up.
-  assert.equal((await hook.send('GET', '/api')).status, 200);
+  assert.equal((await hook.send('POST', '/api')).status, 403);
   await admin.call('POST', '/apis/discovery.k8s.io/v1/namespaces/team/endpointslices', {
     metadata: { name: 'hook', labels: { 'kubernetes.io/service-name': 'hook' } },
     addressType: 'IPv4',
@@ -330,8 +330,25 @@ it('is known to doctor, which finds an upgrade that lost the patch', async () =>
   );
 });
 
+it('answers at a virtual IP, and closes its ports while its API server is away', async () => {
+  const atVirtualIp = plane.client({}, {}, `https://127.0.0.3:${plane.port}`);
+  const statuses = async () =>
+    [
+      (await admin.send('GET', '/livez')).status,
+      (await atVirtualIp.send('GET', '/livez')).status,
+    ].join();
+  await Promise.all(leaders.map((child) => endProcess(child)));
+  await endProcess(proxy, 'SIGTERM');
+  proxy = plane.start('evenkeel', ['--also-listen=127.0.0.3']);
+  await waitUntil('both addresses', async () => (await statuses()) === '200,200');
+  await endProcess(server);
+  await waitUntil('no connection', async () => (await statuses()) === '0,0');
+  server = plane.start('kube-apiserver');
+  await waitUntil('both again', async () => (await statuses()) === '200,200');
+});
+
 it('starts from the last good policy while the cluster is away', async () => {
-  await Promise.all([proxy, server, ...leaders].map((child) => endProcess(child)));
+  await Promise.all([proxy, server].map((child) => endProcess(child)));
   proxy = plane.start('evenkeel');
   await waitUntil('an answer', async () => (await team.send('GET', '/version')).tenant === 'team');
   assert.equal(await modeOf(team), 'enforce');

@@ -42,13 +42,15 @@ it('starts the control plane at once in a full server, each reserve up to its ow
   assert.ok(send(500, userOf('flood'), 'GET', LEASE) < 20);
   assert.equal(send(1, userOf('flood'), 'GET', LEASE), 0);
   assert.equal(send(500, userOf('system:anonymous'), 'GET', '/readyz'), 8);
-  assert.equal(send(500, userOf('webhook'), 'GET', '/api/v1/namespaces/a'), 64);
+  assert.equal(send(1, userOf('webhook'), 'GET', '/api/v1/pods'), 0);
+  assert.equal(send(500, userOf('webhook'), 'GET', '/api/v1/namespaces/a'), 32);
+  assert.equal(send(500, node, 'POST', '/apis/authorization.k8s.io/v1/subjectaccessreviews'), 64);
   assert.equal(send(500, node, 'GET', LEASE), 128);
 });
 
 it('keeps limits that were meant for tenants from the control plane', async () => {
   const send = await rig(
-    'version: 1\nseats: 50\ndefaults: { limits: { watches: 1, seats: 1 }, rateLimits: [{ qps: 1, burst: 1 }] }',
+    'version: 1\nseats: 50\ndefaults: { limits: { watches: 1, seats: 1 }, rateLimits: [{ qps: 1, burst: 1 }] }\nrateLimits: [{ qps: 1, burst: 1 }]\ntenants: [{ name: system, limits: { queued: 9 } }]',
   );
   assert.equal(send(3, userOf('ann'), 'GET', '/api/v1/namespaces/a'), 1);
   assert.equal(send(3, node, 'GET', '/api/v1/namespaces/a/pods/a?watch=1'), 3);

@@ -105,7 +105,7 @@ export class BrakeMatcher {
 
   matchesSender({ payer, caller, userAgent }: Sender): boolean {
     return (
-      (this.isTenant(payer.tenant) || this.isTenant(payer.limitedBy)) &&
+      (this.isTenant(payer.tenant) || this.isTenant(payer.brakedWith ?? payer.limitedBy)) &&
       (this.isUser(payer.user) || this.isUser(caller)) &&
       this.isAgent(userAgent)
     );

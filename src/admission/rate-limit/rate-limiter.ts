@@ -50,7 +50,7 @@ export class RateLimiter {
       this.addReservations(reservations, limit, tenant, attributes, nowMs);
     for (const limit of parent?.rateLimits ?? [])
       this.addReservations(reservations, limit, parent, attributes, nowMs);
-    if (tenant.exempt) return reservations;
+    if (tenant.exempt || tenant.skipsOverallRateLimits) return reservations;
     for (const limit of this.overallLimits)
       this.addReservations(reservations, limit, undefined, attributes, nowMs);
     return reservations;

@@ -3,12 +3,14 @@ import { resolve } from 'node:path';
 import { scriptFor } from '../../front-door/kubeadm/script.ts';
 import { readServerManifest } from '../../front-door/kubeadm/server-manifest.ts';
 import { readText } from '../../util/files.ts';
+import { parseAddresses } from '../flags.ts';
 
 interface FrontDoorFlags {
   readonly image: string;
   readonly manifest: string;
   readonly dir: string;
   readonly adminPort: number;
+  readonly alsoListen?: readonly string[];
 }
 
 export function addCommand(program: Command): void {
@@ -25,6 +27,11 @@ export function addCommand(program: Command): void {
     )
     .option('--dir <dir>', 'where the script puts its files', '/etc/kubernetes/evenkeel')
     .option('--admin-port <port>', 'for /metrics and /healthz, on loopback', parsePort, 10_290)
+    .option(
+      '--also-listen <address>',
+      'an address of the node that clients reach by a DNS name, such as a virtual IP (repeats)',
+      parseAddresses,
+    )
     .action(({ manifest, dir, ...rest }: FrontDoorFlags) => {
       const server = readServerManifest(readText(manifest, '--manifest'), manifest);
       process.stdout.write(scriptFor({ ...server, ...rest, dir: resolve(dir) }));

@@ -4,7 +4,7 @@ import { serve, type ServeOptions } from '../../app/serve.ts';
 import { parseHttpsUrl } from '../../kubeconfig/cluster.ts';
 import type { ListenAddress } from '../../server/listen.ts';
 import { UserError } from '../../util/errors.ts';
-import { collect, durationFlag, parseNamespaceAndName } from '../flags.ts';
+import { collect, durationFlag, parseAddresses, parseNamespaceAndName } from '../flags.ts';
 
 const DNS_NAME = /^(?=.{1,253}$)[a-z0-9][a-z0-9-]*(\.[a-z0-9-]+)*$/;
 const parseDuration = durationFlag(0, 3_600_000, '0s to 1h');
@@ -71,6 +71,11 @@ export function addCommand(program: Command): void {
       ).conflicts(['upstreamEndpoints', 'service']),
     )
     .option(
+      '--also-listen <address>',
+      'with --front-door, another address of the node, such as a virtual IP (repeats)',
+      parseAddresses,
+    )
+    .option(
       '--replica-group <namespace/name>',
       'share seats with the replicas of this group',
       parseNamespaceAndName,
@@ -131,6 +136,8 @@ export function addCommand(program: Command): void {
     .action((options: ServeOptions) => {
       if (options.requestheaderClientCaFile && !options.proxyClientCertFile)
         throw new UserError('--requestheader-client-ca-file needs --proxy-client-cert-file');
+      if (options.alsoListen && !options.frontDoor)
+        throw new UserError('--also-listen needs --front-door');
       if (options.frontDoor && !(options.clientCaFile && options.proxyClientCertFile))
         throw new UserError(
           "--front-door needs --client-ca-file and --proxy-client-cert-file, as the control plane's callers have certificates",

@@ -19,6 +19,7 @@ export interface NodeLayout extends ServerManifest {
   /** Holds the proxy's files. */
   readonly dir: string;
   readonly adminPort: number;
+  readonly alsoListen?: readonly string[];
 }
 
 export function needed({ flags }: ServerManifest, name: string): string {
@@ -85,6 +86,7 @@ export function staticPod(node: NodeLayout): object {
     'serve',
     '--front-door',
     `--listen=${isIPv6(address) ? `[${address}]` : address}:${needed(node, '--secure-port')}`,
+    ...(node.alsoListen ?? []).map((other) => `--also-listen=${other}`),
     `--admin-listen=${LOOPBACK}:${adminPort}`,
     `--kubeconfig=${dir}/kubeconfig.yaml`,
     ...shared.map((flag) => `${flag}=${needed(node, flag)}`),
