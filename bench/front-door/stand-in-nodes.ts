@@ -71,9 +71,9 @@ export class StandInNodes {
     const stream = client.open('GET', path).resume();
     stream.on('close', () => setTimeout(() => this.watch(client, path), RETRY_MS).unref());
     stream.on('response', (headers) => {
-      if (headers[':status'] !== 200) return void this.refusedWatches++;
-      this.openWatches++;
-      stream.on('close', () => this.openWatches--);
+      const isOpen = headers[':status'] === 200;
+      this[isOpen ? 'openWatches' : 'refusedWatches']++;
+      if (isOpen) stream.on('close', () => this.openWatches--);
     });
   }
 

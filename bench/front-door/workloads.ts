@@ -40,7 +40,8 @@ export async function timeDeployment(
     },
   });
   const bound = `/api/v1/namespaces/${namespace}/pods?resourceVersion=0&labelSelector=app=${name}&fieldSelector=spec.nodeName!=`;
-  for (; performance.now() - startMs < limitMs; await sleep(POLL_MS)) {
+  while (performance.now() - startMs < limitMs) {
+    await sleep(POLL_MS);
     const answer = await client.send('GET', bound);
     if (
       answer.status === 200 &&

@@ -58,7 +58,7 @@ export class Addresses {
 
   /** Call once the main address is bound. Never rejects. */
   async follow(api: Api): Promise<void> {
-    for (; ; await sleep(CHECK_MS, undefined, { ref: false })) {
+    for (;;) {
       const fault = await api.request(LIVENESS).then(() => undefined, codeOf);
       if (this.isStopped) return;
       this.hasSeenServer ||= fault === undefined;
@@ -66,6 +66,7 @@ export class Addresses {
       else
         for (const [server, address] of this.servers)
           if (!server.listening) await tryToListen(server, address);
+      await sleep(CHECK_MS, undefined, { ref: false });
     }
   }
 

@@ -28,11 +28,7 @@ export class Backends {
 
   /** Never ends. */
   async follow(api: Api, log: Log): Promise<void> {
-    for (
-      let hasFailed = false;
-      ;
-      await sleep(hasFailed ? RETRY_MS : POLL_MS, undefined, { ref: false })
-    ) {
+    for (let hasFailed = false; ;) {
       try {
         this.pods = await readPods(api);
         hasFailed = false;
@@ -44,6 +40,7 @@ export class Backends {
           );
         hasFailed = true;
       }
+      await sleep(hasFailed ? RETRY_MS : POLL_MS, undefined, { ref: false });
     }
   }
 }

@@ -300,7 +300,7 @@ it('gives each node its own limit, while brakes, top and usage cover them all', 
   });
   assert.deepEqual([await metric('seat_limit'), await metric('seat_limit', adminPort)], [20, 20]);
   assert.match(
-    await evenkeel('usage', '--since=10m', '--output=csv'),
+    await evenkeel('usage', '--all-replicas', '--output=csv'),
     /^userAgent,team,elsewhere,/m,
   );
   await evenkeel('brake', '--tenant=team', '--block', '--for=1m');
