@@ -144,11 +144,22 @@ it('a frozen server gets waiting requests a 429, and loses no write or watch whe
   sandbox.freezeServer();
   t.after(() => sandbox.thawServer());
   const earlier = load.retried.length;
-  await waitUntil('the refusals', () => load.retried.length >= earlier + WRITERS / 2);
+  // All of the load may be in the server, and parked, before the freeze shows. So more must come.
+  const late = proxy.client('noisy');
+  t.after(() => late.close());
+  const lateAnswers = [];
+  let lateRefusals = 0;
+  await waitUntil('the refusals', () => {
+    lateAnswers.push(
+      late.send('/version').then(({ status }) => (lateRefusals += Number(status === 429))),
+    );
+    return load.retried.length + lateRefusals >= earlier + WRITERS / 2;
+  });
   assert.ok((await proxy.metric('rejected_requests_total', { reason: 'time-out' })) > 0);
   assert.ok(await isReady(proxy));
   sandbox.thawServer();
 
+  await Promise.all(lateAnswers);
   await load.untilServed();
   const { outcomes, reads } = await load.finish();
   assertOnly(outcomes, ['201 left 1', 'retry left 0']);

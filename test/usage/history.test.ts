@@ -205,7 +205,11 @@ it('keeps a minute of long names to its part of the week', async (t) => {
 
 it('keeps places for teams however many strangers read, and names no operator', async (t) => {
   const { history } = rig(scratchFolder(t).path);
-  history.note({ reason: 'BrakeSet', tenant: 'a', message: 'olga set the brake' });
+  history.note({
+    reason: 'BrakeSet',
+    tenant: 'a',
+    message: 'olga set the brake b-1: in the namespace b',
+  });
   const [since, until] = [START_MS, START_MS + DAY_MS].map((ms) => new Date(ms).toISOString());
   const excerpts = new TeamExcerpts(history);
   const read = (party, isTeam) =>
@@ -213,6 +217,6 @@ it('keeps places for teams however many strangers read, and names no operator', 
   const strangers = Promise.allSettled(Array.from({ length: 20 }, (_, at) => read(`${at}`, false)));
   const alive = setInterval(() => undefined, 1000);
   t.after(() => clearInterval(alive));
-  assert.match((await read('a', true)).events[0].message, /^An operator set a brake/);
+  assert.equal((await read('a', true)).events[0].message, 'An operator set the brake b-1.');
   assert.equal((await strangers).filter(({ status }) => status === 'fulfilled').length, 2);
 });

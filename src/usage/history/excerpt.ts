@@ -13,10 +13,7 @@ const MAX_WAITING_STRANGERS = 2;
 /** After a team's excerpt the reader rests so many times as long, so teams get a tenth of the CPU at most. */
 const REST_FACTOR = 9;
 
-const OWN_MESSAGES = new Map([
-  ['BrakeSet', 'An operator set a brake. While it lasts, "evenkeel top" shows it.'],
-  ['BrakeLifted', 'An operator lifted a brake.'],
-]);
+const BRAKE_NEWS = / (?:set|lifted) the brake [a-z0-9-]+/;
 
 /** One replica's history, for up to a day. */
 export interface Excerpt {
@@ -84,7 +81,14 @@ export async function excerptOf(
 function ownEvents(events: readonly TimelineEvent[], view: OwnView): TimelineEvent[] {
   return events
     .filter(({ tenant = '' }) => view.isOwn({ tenant }))
-    .map((event) => ({ ...event, message: OWN_MESSAGES.get(event.reason) ?? event.message }));
+    .map((event) =>
+      event.reason.startsWith('Brake')
+        ? {
+            ...event,
+            message: `An operator${BRAKE_NEWS.exec(event.message)?.[0] ?? ' changed a brake'}.`,
+          }
+        : event,
+    );
 }
 
 /** Anyone may read their own history, so these reads take turns. */
