@@ -164,7 +164,7 @@ export class KubeadmNode {
     const kubeadm = this.programs('kubeadm');
     const etcdPort = await startEtcd(workspace, this.programs('etcd'));
     const kubernetesVersion = (await this.run(kubeadm, ['version', '-o', 'short'])).trim();
-    // The older form of kubeadm's configuration is the one that every supported version reads.
+
     const apiVersion = 'kubeadm.k8s.io/v1beta3';
     const withoutPort = { extraArgs: { 'secure-port': '0' } };
     const cluster = {
