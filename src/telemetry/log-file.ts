@@ -37,6 +37,7 @@ export class LogFile {
   /** Resolves when all is written, or when the time is up. */
   async close(deadlineMs: number): Promise<void> {
     clearInterval(this.rotationCheck);
+    this.rotationCheck = undefined;
     const signal = AbortSignal.timeout(deadlineMs);
     while (this.isWriting && !signal.aborted)
       await once(this.destination, 'drain', { signal }).catch(ignore);
@@ -46,7 +47,9 @@ export class LogFile {
 
   /** logrotate moves the file away. */
   private async followRotation(): Promise<void> {
-    if ((await stat(this.path).catch(ignore))?.ino === this.inode) return;
+    const inode = (await stat(this.path).catch(ignore))?.ino;
+    // It may have been closed meanwhile.
+    if (inode === this.inode || this.rotationCheck === undefined) return;
     try {
       const rotated = this.destination;
       this.destination = this.open();

@@ -11,7 +11,9 @@ const RETRY_MS = 100;
 export function openDestination(fd: number, sync: boolean): Destination {
   const options = { fd, sync, maxLength: MAX_UNWRITTEN_BYTES, retryEAGAIN: () => false };
   const destination = pino.destination(options);
-  const retry = setTimeout(() => destination.write(''), RETRY_MS).unref();
+  // It is destroyed some time before it says 'close', and a write then throws.
+  const isDestroyed = (): boolean => 'destroyed' in destination && destination.destroyed === true;
+  const retry = setTimeout(() => isDestroyed() || destination.write(''), RETRY_MS).unref();
   destination.on('error', () => retry.refresh()).on('close', () => clearTimeout(retry));
   return destination;
 }

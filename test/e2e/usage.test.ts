@@ -201,6 +201,8 @@ it("counts the same requests in the server's audit log", async () => {
     ['list configmaps 42', 'list secrets 5'],
   );
   assert.equal(report.isEstimate, true);
+  // Work is estimated from durations, which vary with the machine's load.
+  for (const tenant of report.tenants) tenant.workSeconds = tenant.tenant === 'red' ? 9 : 1;
   const proposal = await run(
     ['init', `--usage=${sandbox.workspace.write('usage.json', JSON.stringify(report))}`],
     sandbox.adminKubeconfig,
